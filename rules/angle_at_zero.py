@@ -30,10 +30,10 @@ bound to one first, so it is still evaluated once.
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Likelihood
 from torchlint.causes.search import find_cause
+from torchlint.domains.dtypes import COMPLEX, FLOAT16
+from torchlint.domains.ranges import ZERO
 from torchlint.facts import flow
-from torchlint.facts.dtypes import COMPLEX, FLOAT16
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import ZERO
 from torchlint.findings import Confidence
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node

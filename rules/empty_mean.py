@@ -25,9 +25,9 @@ Unsafe: the mean of a named selection becomes its sum over `max(numel(), 1)`, so
 
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
+from torchlint.domains.ranges import NAN
 from torchlint.facts import flow, selections
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NAN
 from torchlint.findings import Confidence
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node

@@ -26,10 +26,10 @@ There is no fix: only the author knows what bound makes sense.
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
 from torchlint.causes.singularities import LOGS
+from torchlint.domains.ranges import INF, exactly
 from torchlint.facts import flow, formulas
 from torchlint.facts.conditions import conditions
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import INF, exactly
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Given, Node
 from torchlint.graph.numbering import before

@@ -30,9 +30,9 @@ from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
 from torchlint.causes.search import find_cause
 from torchlint.causes.singularities import SINGULAR, singularities
-from torchlint.facts.dtypes import FLOAT16
+from torchlint.domains.dtypes import FLOAT16
+from torchlint.domains.ranges import INF, ZERO
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import INF, ZERO
 from torchlint.findings import Confidence
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node

@@ -24,8 +24,8 @@ two factors are negative.
 
 from torchlint.catalogue import rule
 from torchlint.causes.singularities import LOGS, likeliest
+from torchlint.domains.ranges import ZERO
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import ZERO
 from torchlint.fixes import stable
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard

@@ -26,9 +26,9 @@ from functools import partial
 
 from torchlint.catalogue import rule
 from torchlint.causes.singularities import LOGS, likeliest
+from torchlint.domains.ranges import ZERO
 from torchlint.facts import formulas
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import ZERO
 from torchlint.fixes import guards, stable
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard

@@ -25,10 +25,10 @@ or a row of zeros is right depends on the model.
 
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
+from torchlint.domains.ranges import NAN
 from torchlint.facts import flow, infinities
 from torchlint.facts.conditions import is_tested
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NAN
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard

@@ -32,8 +32,8 @@ from functools import partial
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Cause, Likelihood, Step
 from torchlint.causes.singularities import likeliest, pole
+from torchlint.domains.ranges import ZERO, between
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import ZERO, between
 from torchlint.findings import Confidence
 from torchlint.fixes import guards, stable
 from torchlint.graph.nodes import Node

@@ -27,8 +27,8 @@ from functools import partial
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Likelihood
 from torchlint.causes.singularities import likeliest
+from torchlint.domains.ranges import NEGATIVE, ZERO
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NEGATIVE, ZERO
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard

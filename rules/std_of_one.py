@@ -29,9 +29,9 @@ There is no fix: `correction=0` changes every result, by 29% for two elements.
 
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
+from torchlint.domains.ranges import NAN
 from torchlint.facts import flow, selections
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NAN
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard

@@ -24,9 +24,9 @@ There is no fix.
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
 from torchlint.causes.search import find_cause
+from torchlint.domains.ranges import NAN, ZERO
 from torchlint.facts import flow, infinities
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NAN, ZERO
 from torchlint.facts.record import Source
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Node

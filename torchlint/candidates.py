@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from torchlint.catalogue import all_rules
-from torchlint.facts.dtypes import FLOAT16
+from torchlint.domains.dtypes import FLOAT16
 from torchlint.graph import layers, spelling
 from torchlint.graph.definitions import Definition
 from torchlint.graph.modules import Module, aliases

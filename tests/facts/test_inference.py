@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from linting import ROOT, function
 
-from torchlint.facts.dtypes import BY_NAME
+from torchlint.domains.dtypes import BY_NAME
 from torchlint.facts.inference import Inference
 from torchlint.graph.frames import Graph
 from torchlint.graph.modules import Module

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from linting import is_finite, observe
 
-from torchlint.facts.dtypes import BY_NAME
+from torchlint.domains.dtypes import BY_NAME
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
 

@@ -6,9 +6,9 @@ from torchlint.causes.chain import INPUT, LUCK, MADE, SETTING, Cause, Likelihood
 from torchlint.causes.curves import saturation
 from torchlint.causes.reductions import cosine
 from torchlint.causes.search import Search, origin
+from torchlint.domains.dtypes import BOOL
+from torchlint.domains.ranges import NEGATIVE, Range, above, below
 from torchlint.facts import formulas, relations
-from torchlint.facts.dtypes import BOOL
-from torchlint.facts.ranges import NEGATIVE, Range, above, below
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Given, Node
 from torchlint.graph.numbering import before

@@ -2,8 +2,8 @@
 
 from torchlint.causes.chain import INPUT, LUCK, MADE, Cause, Reason, Step
 from torchlint.causes.search import Search, described, origin
+from torchlint.domains.ranges import INF, ZERO
 from torchlint.facts import formulas
-from torchlint.facts.ranges import INF, ZERO
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

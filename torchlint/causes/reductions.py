@@ -5,9 +5,9 @@ from dataclasses import replace
 from torchlint.causes.chain import INPUT, LUCK, MADE, Cause, Step
 from torchlint.causes.search import Search, described, origin
 from torchlint.causes.sources import any_operand, unexplained
+from torchlint.domains.ranges import NEGATIVE, POSITIVE, ZERO, above
 from torchlint.facts import flow, formulas, relations
 from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import NEGATIVE, POSITIVE, ZERO, above
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

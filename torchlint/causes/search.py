@@ -8,12 +8,12 @@ from itertools import count, product
 from typing import NamedTuple
 
 from torchlint.causes.chain import INPUT, LUCK, SETTING, Cause, Likelihood, Reason, Step
+from torchlint.domains.dtypes import FLOAT64
+from torchlint.domains.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above, below, between, exactly
 from torchlint.facts import flow, narrowing
 from torchlint.facts.conditions import conditions
-from torchlint.facts.dtypes import FLOAT64
 from torchlint.facts.inference import Inference
 from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above, below, between, exactly
 from torchlint.facts.record import Kind, Source
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Given, Node

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 
 from torchlint.causes.chain import Cause, Likelihood
 from torchlint.causes.search import find_cause
-from torchlint.facts import flow
-from torchlint.facts.dtypes import COMPLEX
-from torchlint.facts.inference import Inference
-from torchlint.facts.ranges import (
+from torchlint.domains.dtypes import COMPLEX
+from torchlint.domains.ranges import (
     FINITE,
     INF,
     NAN,
@@ -25,6 +23,8 @@ from torchlint.facts.ranges import (
     between,
     exactly,
 )
+from torchlint.facts import flow
+from torchlint.facts.inference import Inference
 from torchlint.facts.record import Facts, Kind, Source
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Node

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from torchlint.causes.chain import INPUT, LUCK, SETTING, Cause, Reason
 from torchlint.causes.search import Search, described, origin
+from torchlint.domains.ranges import INF, ZERO
 from torchlint.facts import flow, names, relations
 from torchlint.facts.conditions import conditions
 from torchlint.facts.operations import Role
-from torchlint.facts.ranges import INF, ZERO
 from torchlint.facts.record import Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

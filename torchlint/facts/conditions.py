@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchlint.facts.dtypes import BOOL
+from torchlint.domains.dtypes import BOOL
 from torchlint.facts.names import is_mask
 from torchlint.facts.operations import OPERATIONS
 from torchlint.graph.nodes import Given, Node, force

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from torchlint.domains.dtypes import BOOL
+from torchlint.domains.ranges import FINITE, INF, NOT_FINITE, UNIT, Range, between, exactly
 from torchlint.facts import names
-from torchlint.facts.dtypes import BOOL
 from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import FINITE, INF, NOT_FINITE, UNIT, Range, between, exactly
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
 from torchlint.graph.uses import consumers

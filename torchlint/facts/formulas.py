@@ -8,8 +8,8 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from torchlint.domains.ranges import MOST, between
 from torchlint.facts import names, relations
-from torchlint.facts.ranges import MOST, between
 from torchlint.facts.record import Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from torchlint.facts import dtypes, narrowing, presumptions, propagation, transfers
-from torchlint.facts.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype
-from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import (
+from torchlint.domains import dtypes
+from torchlint.domains.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype
+from torchlint.domains.ranges import (
     BINARY,
     FINITE,
     INF,
@@ -25,6 +24,8 @@ from torchlint.facts.ranges import (
     rounded,
     stored,
 )
+from torchlint.facts import narrowing, presumptions, propagation, transfers
+from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.facts.record import Facts, Kind, Source, either
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import Numbering

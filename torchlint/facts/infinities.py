@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from torchlint.domains.ranges import INF
 from torchlint.facts.inference import Inference
 from torchlint.facts.names import is_named
-from torchlint.facts.ranges import INF
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Node, alternatives
 from torchlint.graph.numbering import before

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from torchlint.facts.conditions import Bound, conditions
-from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import (
+from torchlint.domains.ranges import (
     ANYTHING,
     INF,
     NAN,
@@ -21,6 +19,8 @@ from torchlint.facts.ranges import (
     rounded,
     stored,
 )
+from torchlint.facts.conditions import Bound, conditions
+from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.graph.nodes import Given, Node
 
 if TYPE_CHECKING:

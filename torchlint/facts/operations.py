@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-from torchlint.facts import transfers as t
-from torchlint.facts.dtypes import BFLOAT16, BOOL, COMPLEX, FLOAT16, FLOAT32, FLOAT64, INTEGER, Dtype
-from torchlint.facts.ranges import (
+from torchlint.domains.dtypes import BFLOAT16, BOOL, COMPLEX, FLOAT16, FLOAT32, FLOAT64, INTEGER, Dtype
+from torchlint.domains.ranges import (
     ANYTHING,
     BINARY,
     FINITE,
@@ -22,6 +21,7 @@ from torchlint.facts.ranges import (
     between,
     exactly,
 )
+from torchlint.facts import transfers as t
 
 
 class Role(Enum):

@@ -6,10 +6,10 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
+from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.facts import names
-from torchlint.facts.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.facts.record import Facts, Kind, Source
 from torchlint.graph.nodes import Node, Site, force
 from torchlint.graph.terms import Parameter, path_of

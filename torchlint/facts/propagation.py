@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from torchlint.domains.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
+from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.facts import names, presumptions, relations
-from torchlint.facts.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
 from torchlint.facts.operations import OPERATIONS, Operation, Role
-from torchlint.facts.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.facts.record import Facts, Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

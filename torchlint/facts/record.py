@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import reduce
 
-from torchlint.facts.dtypes import Dtype, promote
-from torchlint.facts.ranges import FINITE, Range, union
+from torchlint.domains.dtypes import Dtype, promote
+from torchlint.domains.ranges import FINITE, Range, union
 
 
 class Kind(IntEnum):

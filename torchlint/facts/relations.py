@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
 from torchlint.facts import transfers
 from torchlint.facts.operations import OPERATIONS, Role
-from torchlint.facts.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
 from torchlint.facts.record import Facts, Peak
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import product
 
-from torchlint.facts.ranges import (
+from torchlint.domains.ranges import (
     ANYTHING,
     BINARY,
     FINITE,

@@ -6,8 +6,8 @@ import libcst as cst
 
 from torchlint.causes.chain import Cause
 from torchlint.causes.singularities import is_fractional
+from torchlint.domains.dtypes import COMPLEX, FLOAT16, Dtype
 from torchlint.facts import formulas
-from torchlint.facts.dtypes import COMPLEX, FLOAT16, Dtype
 from torchlint.facts.inference import Inference
 from torchlint.facts.record import Kind
 from torchlint.fixes import hoisting, namespaces

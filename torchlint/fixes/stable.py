@@ -1,7 +1,7 @@
 """Rewrites of hand-written formulas to their stable equivalents."""
 
+from torchlint.domains.ranges import between
 from torchlint.facts import relations
-from torchlint.facts.ranges import between
 from torchlint.facts.record import Source
 from torchlint.fixes.editing import Code, Editor, Patch, Withheld, require
 from torchlint.fixes.rewriting import Rewrite

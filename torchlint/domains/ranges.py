@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache, reduce
 from weakref import WeakValueDictionary
 
-from torchlint.facts.dtypes import FLOAT32, Dtype
+from torchlint.domains.dtypes import FLOAT32, Dtype
 
 Interval = tuple[float, float]
 INF = math.inf
