@@ -27,13 +27,13 @@ import re
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Step
 from torchlint.facts.inference import Inference
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.findings import Confidence
 from torchlint.graph.calls import arguments_of
 from torchlint.graph.nodes import Node, Site, force
 from torchlint.graph.numbering import before, keeps_values
 from torchlint.graph.uses import consumers
 from torchlint.hazard import Hazard
+from torchlint.ops import OPERATIONS, Role
 
 _ADVICE = "use `torch.zeros` or `torch.full`, or call an initialiser from `torch.nn.init`"
 _INITIALISES_ALL = re.compile(

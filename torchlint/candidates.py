@@ -6,10 +6,10 @@ from functools import cache, lru_cache
 
 from torchlint.catalogue import all_rules
 from torchlint.domains.dtypes import FLOAT16
-from torchlint.graph import layers, spelling
 from torchlint.graph.definitions import Definition
 from torchlint.graph.modules import Module, aliases
 from torchlint.graph.terms import Body, Term
+from torchlint.ops import names_of
 from torchlint.source.blanking import blanked
 from torchlint.source.deferring import parse_natively
 from torchlint.source.limits import check_limits
@@ -86,5 +86,5 @@ def _is_large_literal(term: Term) -> bool:
 
 @cache
 def _names() -> frozenset[str]:
-    functions = spelling.names_of({op for rule in all_rules() for op in rule.on} - _PRODUCTS - _FILLS)
-    return frozenset({*functions, *(f"{name}_" for name in functions), *layers.names_of(functions)})
+    functions = names_of({op for rule in all_rules() for op in rule.on} - _PRODUCTS - _FILLS)
+    return frozenset({*functions, *(f"{name}_" for name in functions)})

@@ -5,13 +5,12 @@ import re
 from torchlint.causes.singularities import SINGULAR, singularities
 from torchlint.facts import names
 from torchlint.facts.inference import Inference
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.graph.nodes import Node, Site
 from torchlint.graph.uses import consumers
 from torchlint.hazard import Hazard
+from torchlint.ops import OPERATIONS, Role, Trait, has
 
 _NAN = re.compile(r"(?i)\bnans?\b")
-_CHECKS = frozenset({"isnan", "isinf", "isfinite", "isclose", "eq", "ne"})
 _FARTHEST_CHECK = 3
 
 
@@ -40,7 +39,9 @@ def _is_acknowledged(node: Node) -> bool:
 
 def _is_checked(node: Node, steps: int) -> bool:
     return any(
-        user.op in _CHECKS or (steps and _rearranges(user) and _is_checked(user, steps - 1))
+        has(user.op, Trait.DETECTS)
+        or user.op == "isclose"
+        or (steps and _rearranges(user) and _is_checked(user, steps - 1))
         for user in filter(None, consumers(node))
     )
 

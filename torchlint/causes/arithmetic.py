@@ -123,7 +123,7 @@ def _floored(search: Search, operand: Node, beyond: Range) -> Likelihood:
     return INPUT if search.goal.whole else MADE
 
 
-@origin("maximum", "minimum", "hardtanh")
+@origin("maximum", "minimum", "fmax", "fmin", "hardtanh")
 def _clamp(search: Search) -> Cause | None:
     node, inference, point = search.node, search.inference, search.goal.values.point
     operand, *bounds = sorted(node.operands, key=lambda operand: search.range(operand).point is not None)
@@ -132,7 +132,7 @@ def _clamp(search: Search) -> Cause | None:
         limit = search.range(bound).point
         if limit is None or point is None or dtype.round(limit) != point:
             continue
-        is_ceiling = node.op == "minimum" or (node.op == "hardtanh" and bound is node.operands[2])
+        is_ceiling = node.op in ("minimum", "fmin") or (node.op == "hardtanh" and bound is node.operands[2])
         beyond = above(point) if is_ceiling else below(point)
         if limit == point and not search.range(operand) & beyond:
             continue
@@ -144,7 +144,7 @@ def _clamp(search: Search) -> Cause | None:
         return search.born(likelihood, "lost-epsilon", lost, live=live)
     varying = [operand for operand in node.operands if search.range(operand).point is None]
     is_low = search.goal.values.high <= 0
-    if len(varying) > 1 and is_low == (node.op == "maximum"):
+    if len(varying) > 1 and is_low == (node.op in ("maximum", "fmax")):
         # Each side holds the other back, so it takes both.
         return search.each(varying)
     return search.best(map(search.follow, varying))

@@ -72,8 +72,11 @@ def _exponential(search: Search) -> Cause | None:
         return search.through_operands()
     if (logs := before(node.operand, selections=True)).op == "log_softmax":
         return saturation(search, "softmax", logs.operand)
+    beta = inference.setting(node, "beta").range.point if node.op == "softplus" else 1
     return search.born(
-        likelihood, "underflow", f"exactly 0 once its input is below -{dtype.underflows_exp:.0f}"
+        likelihood,
+        "underflow",
+        f"exactly 0 once its input is below {-round(dtype.underflows_exp) / (beta or 1):.3g}",
     )
 
 

@@ -48,13 +48,13 @@ def _total(search: Search, operand: Node) -> Cause | None:
         return cause.then("count", node, "so this count is 0")
     if cause and cause.last("count"):
         cause = cause.at_most(INPUT)  # Now every count must be 0.
-    noun = {"sum": "sum", "amax": "maximum", "mean": "mean"}.get(node.op, "result")
+    noun = {"sum": "sum", "amax": "maximum", "mean": "mean"}.get(node.op.removeprefix("nan"), "result")
     signed = ", or when its terms cancel" if search.range(operand).low < 0 and node.op != "amax" else ""
     return search.then(cause, "sum", f"this {noun} is 0 when every term is{signed}")
 
 
 @origin("sum", "cumsum", "trace", "mean", "amax", "avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool2d")
-@origin("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d")
+@origin("nansum", "nanmean", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d")
 def _reduction(search: Search) -> Cause | None:
     if (
         search.goal.values != NEGATIVE
@@ -85,21 +85,20 @@ def _count(search: Search) -> Cause | None:
     )
 
 
-@origin("norm", "vector_norm")
+@origin("norm", "vector_norm", "matrix_norm")
 def _norm(search: Search) -> Cause | None:
     if not search.wants(0):
         cause = search.follow(search.node.operand, above(1)) if search.goal.values.point is None else None
         return cause and cause.at_most(LUCK)
-    return search.then(
-        search.follow(search.node.operand, whole=True), "norm", "this norm is 0 for a zero vector"
-    )
+    cause = search.follow(search.node.operand, whole=True)
+    return search.then(cause, "norm", "this norm is 0 for a zero vector")
 
 
-@origin("cdist", "dist", "pdist", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
+@origin("cdist", "dist", "pdist", "pairwise_distance", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 def _distance(search: Search) -> Cause | None:
     if not search.wants(0):
         return None
-    if search.node.op.endswith("dist"):
+    if not search.node.op.endswith("_loss"):
         return search.born(INPUT, "norm", "this distance is 0 between equal points", live=False)
     cause = search.born(INPUT, "sum", "0 when {0} equals {1}")
     return cause.then("square", search.node, "") if search.node.op == "mse_loss" else cause

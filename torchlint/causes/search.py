@@ -13,11 +13,11 @@ from torchlint.domains.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above,
 from torchlint.facts import flow, narrowing
 from torchlint.facts.conditions import conditions
 from torchlint.facts.inference import Inference
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.facts.record import Kind, Source
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Given, Node
 from torchlint.graph.numbering import before
+from torchlint.ops import OPERATIONS, Role
 
 _DEEPEST = 40
 _MOST_STEPS = 200
@@ -173,12 +173,29 @@ class Search:
             cause = (
                 _ORIGINS.get(node.op) or _ORIGINS[OPERATIONS[node.op].role if node.op in OPERATIONS else None]
             )(self)
+            if node.options and node.op in OPERATIONS and OPERATIONS[node.op].settings:
+                cause = self.best([cause, self._by_an_option()])
         if cause is None:
             return None
         tests = [conditions(given, inference).tested for given in self.goal.given]
         if any(tests) and any(inference.number(node) in tested for tested in tests):
             cause = cause.at_most(Likelihood.SETTING).then("tested", node, "a test of {it} may rule that out")
         return replace(cause, path=(*cause.path, node), live=cause.live and inference(node).gradient)
+
+    def _by_an_option(self) -> Cause | None:
+        """For a value that the operation gives only with the options that it is passed."""
+        node, goal = self.node, self.goal
+        if self.inference.apply_by_default(node, list(map(self.range, node.operands))) & goal.values:
+            return None
+        passed = [name for name in OPERATIONS[node.op].settings if name in node.options]
+        values = self.range(node)
+        if not passed or any(node.literal(name) is ... for name in passed):
+            likelihood = SETTING
+        else:
+            is_inside = goal.values.point is not None and values.low < goal.values.point < values.high
+            likelihood = LUCK if goal.whole or is_inside else INPUT
+        options = " and ".join(f"`{name}`" for name in passed) or "options"
+        return self.born(likelihood, "note", f"with its {options}, this can be {described(goal.values)}")
 
     def _ordinary(self, operand: Node, values: Range) -> Range:
         """What an operand is taken to be while another is at fault. Settings are taken to be positive."""

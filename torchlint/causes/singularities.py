@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from torchlint.causes.chain import Cause, Likelihood
 from torchlint.causes.search import find_cause
@@ -12,16 +12,10 @@ from torchlint.domains.ranges import (
     FINITE,
     INF,
     NAN,
-    NEGATIVE,
     NOT_FINITE,
-    ONE,
     POSITIVE,
-    ZERO,
     Range,
-    above,
-    below,
     between,
-    exactly,
 )
 from torchlint.facts import flow
 from torchlint.facts.inference import Inference
@@ -29,23 +23,12 @@ from torchlint.facts.record import Facts, Kind, Source
 from torchlint.findings import Confidence
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_family
+from torchlint.ops.spec import settings_of
 
-LOGS = ("log", "log2", "log10")
-INVERSES = ("acos", "asin", "atanh", "acosh", "logit")
-SINGULAR = ("pow", "div", "xlogy", *LOGS, *INVERSES)
-
-_FINITE = Range()
-_PAST_ONE = [(above(1), NAN), (below(-1), NAN)]
-_DOMAINS: dict[str, list[tuple[Range, Range]]] = {
-    **{name: [(ZERO, exactly(-INF)), (NEGATIVE, NAN)] for name in LOGS},
-    **{name: [(ONE, _FINITE), (-ONE, _FINITE), *_PAST_ONE] for name in ("acos", "asin")},
-    "atanh": [(ONE, exactly(INF)), (-ONE, exactly(-INF)), *_PAST_ONE],
-    "acosh": [(ONE, _FINITE), (below(1), NAN)],
-    "logit": [(ZERO, exactly(-INF)), (ONE, exactly(INF))],
-    "xlogy": [(ZERO, _FINITE)],
-    "div": [(ZERO, NOT_FINITE)],
-}
-"""Each bad operand and what it gives. The gradient is not finite either, except for a log of a negative."""
+LOGS = tuple(op for op in OPERATIONS if has(op, Trait.LOGARITHM))
+INVERSES = of_family(Family.INVERSE)
+SINGULAR = of_family(*Family)
 
 
 @dataclass(frozen=True)
@@ -93,63 +76,62 @@ def is_fractional(power: Node, inference: Inference) -> bool:
     return is_reciprocal or (exponent <= between(-1, 1) | NAN and not inference(power.operands[1]).integral)
 
 
-def _domain(node: Node, inference: Inference) -> tuple[list[tuple[Range, Range]], Likelihood]:
-    if node.op != "pow":
-        return [] if node.op == "logit" and node.option("eps") else _DOMAINS[node.op], Likelihood.MADE
-    exponent = inference(node.operands[1])
-    if exponent.range.point is None and (exponent.integral or inference(node.operand).range.low > 0):
-        return [], Likelihood.MADE
-    fractional = is_fractional(node, inference)
-    domain = [(NEGATIVE, NAN)] if fractional or exponent.range.point is None else []
-    if exponent.range.high < 0:
-        domain.insert(0, (ZERO, exactly(INF)))
-    elif exponent.range & between(1e-9, 1 - 1e-9):
-        domain.insert(0, (ZERO, _FINITE))
-    return domain, Likelihood.MADE if fractional or exponent.range.point else Likelihood.SETTING
+def _applies(requirement: Requires, node: Node, inference: Inference) -> bool:
+    unless = requirement.unless
+    return not (unless and unless(**{name: inference.setting(node, name) for name in settings_of(unless)}))
 
 
-def _usual(numerator: Facts) -> Range:
+def _ceiling(node: Node, inference: Inference) -> Likelihood:
+    """An exponent that is not in view may well be a harmless one."""
+    is_open = node.op == "pow" and not (
+        is_fractional(node, inference) or inference(node.operands[1]).range.point
+    )
+    return Likelihood.SETTING if is_open or inference(node).kind is Kind.UNKNOWN else Likelihood.MADE
+
+
+def _usual(other: Facts) -> Range:
     """A setting is taken to be positive, so that it gives an infinity and no NaN."""
-    return (
-        numerator.source <= Source.SETTING and numerator.range & POSITIVE & FINITE
-    ) or numerator.range & FINITE
+    return (other.source <= Source.SETTING and other.range & POSITIVE & FINITE) or other.range & FINITE
 
 
 def _find(node: Node, inference: Inference) -> Iterator[Singularity]:
-    if node.library == "python":
-        return
-    position = 1 if node.op in ("div", "xlogy") else 0
-    operand = node.operands[position]
-    domain, ceiling = _domain(node, inference)
-    domain = [(at, value) for at, value in domain if inference(operand).range & at]
-    for at, value in domain:
-        if at.point is None and inference(operand).dtype is COMPLEX:
-            continue
-        if not (value or inference(operand).gradient):
-            continue
-        if not (cause := find_cause(operand, at, node, inference, live=not value)):
-            continue
-        if cause.likelihood is Likelihood.SETTING and inference.options.min_confidence > Confidence.LOW:
-            # It is not shown, and only tells whether callers are worth a look. That needs no more work.
-            yield Singularity(position, at, cause, bool(value), True, ())
-            continue
-        if inference(node).kind is Kind.NUMBER:
-            return
-        if inference(node).kind is Kind.UNKNOWN:
-            ceiling = Likelihood.SETTING
-        if node.op == "div":
-            value = (
-                inference.apply(node, [_usual(inference(node.operand)), inference(operand).range & FINITE])
-                & NOT_FINITE
-            )
-        # A quotient's numerator gets 0/0 whichever way the denominator came by its 0.
-        exposed = cause.live or (node.op == "div" and inference(node.operand).gradient)
-        exposed &= not (node.op in LOGS and at.point is None)
-        breaks_gradient = exposed and flow.gradient_is_used(node, inference)
-        fate = flow.fate(node, value or NAN, inference) if value or breaks_gradient else flow.Fate()
-        if breaks_gradient or (value and fate.survives):
-            cause = cause if breaks_gradient or fate.is_seen else cause.at_most(Likelihood.INPUT)
-            found = Singularity(position, at, cause, bool(value) and fate.survives, breaks_gradient, ())
-            yield replace(
-                found, cause=cause.at_most(ceiling), discards=() if fate.survives else tuple(fate.discards)
-            )
+    spec = OPERATIONS[node.op]
+    for requirement in spec.requires if node.library != "python" else ():
+        position = spec.position(requirement.operand)
+        if position is not None and (found := _breach(requirement, position, node, inference)):
+            yield found
+
+
+def _breach(requirement: Requires, position: int, node: Node, inference: Inference) -> Singularity | None:
+    operand, at, breaks = node.operands[position], requirement.bad, requirement.breaks
+    if not _applies(requirement, node, inference) or not inference(operand).range & at:
+        return None
+    value = requirement.gives if breaks & (Breaks.VALUE | Breaks.RAISES) else Range()
+    if (at.point is None and inference(operand).dtype is COMPLEX) or not (
+        value or inference(operand).gradient
+    ):
+        return None
+    if not (cause := find_cause(operand, at, node, inference, live=not value)):
+        return None
+    if cause.likelihood is Likelihood.SETTING and inference.options.min_confidence > Confidence.LOW:
+        # It is not shown, and only tells whether callers are worth a look. That needs no more work.
+        return Singularity(position, at, cause, bool(value), True, ())
+    if inference(node).kind is Kind.NUMBER:
+        return None
+    others = [inference(other) for index, other in enumerate(node.operands) if index != position]
+    if value is NOT_FINITE:
+        ranges = list(map(_usual, others))
+        ranges.insert(position, inference(operand).range & FINITE)
+        value &= inference.apply(node, ranges)
+    exposed = (Breaks.GRADIENT in breaks and cause.live) or (
+        Breaks.OTHER_GRADIENTS in breaks and any(other.gradient for other in others)
+    )
+    breaks_gradient = exposed and flow.gradient_is_used(node, inference)
+    fate = flow.fate(node, value or NAN, inference) if value or breaks_gradient else flow.Fate()
+    if Breaks.RAISES in breaks:
+        fate = flow.Fate(survives=True, is_seen=True)
+    if not (breaks_gradient or (value and fate.survives)):
+        return None
+    cause = cause if breaks_gradient or fate.is_seen else cause.at_most(Likelihood.INPUT)
+    cause, discards = cause.at_most(_ceiling(node, inference)), () if fate.survives else tuple(fate.discards)
+    return Singularity(position, at, cause, bool(value) and fate.survives, breaks_gradient, discards)

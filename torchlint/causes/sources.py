@@ -7,10 +7,10 @@ from torchlint.causes.search import Search, described, origin
 from torchlint.domains.ranges import INF, ZERO
 from torchlint.facts import flow, names, relations
 from torchlint.facts.conditions import conditions
-from torchlint.facts.operations import Role
 from torchlint.facts.record import Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import Role
 
 
 @origin(None)
@@ -149,9 +149,25 @@ def unexplained(search: Search) -> Cause | None:
     return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")
 
 
-@origin("amin", "median", "quantile", "interpolate", "outer", "dropout", "nan_to_num", "lerp", "polar")
+@origin("amin", "median", "quantile", "interpolate", "outer", "nan_to_num", "lerp", "polar")
 def _passing(search: Search) -> Cause | None:
     return search.follow(search.node.operand)
+
+
+@origin("dropout")
+def _dropout(search: Search) -> Cause | None:
+    cause = search.follow(search.node.operand)
+    if cause or not search.wants(0) or search.goal.whole or search.range(search.node.operand).zero:
+        return cause
+    return search.born(INPUT, "note", "dropout sets some elements to 0", live=False)
+
+
+@origin("pad", "tril", "triu", "diag_embed")
+def _filled(search: Search) -> Cause | None:
+    """What is filled in is often cut off or masked afterwards, which the search does not see."""
+    cause = _selection(search)
+    is_zero = search.wants(0) and not search.goal.whole and not search.range(search.node.operand).zero
+    return cause or (search.born(SETTING, "note", "this fills in zeros", live=False) if is_zero else None)
 
 
 @origin(Role.MEASURES)

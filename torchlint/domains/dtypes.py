@@ -14,6 +14,8 @@ class Dtype:
     """The higher wins when two meet."""
     digits: int = 53
     top_exponent: int = 1023
+    span: tuple[int, int] | None = None
+    """Of an integer type that is narrow enough to wrap around."""
 
     @cached_property
     def eps(self) -> float:
@@ -74,6 +76,9 @@ class Dtype:
 
 BOOL = Dtype("bool", 0)
 INTEGER = Dtype("int64", 1)
+UINT8 = Dtype("uint8", 1, span=(0, 255))
+INT8 = Dtype("int8", 1, span=(-128, 127))
+INT16 = Dtype("int16", 1, span=(-32768, 32767))
 FLOAT16 = Dtype("float16", 2, 11, 15)
 BFLOAT16 = Dtype("bfloat16", 2, 8, 127)
 FLOAT32 = Dtype("float32", 3, 24, 127)
@@ -82,11 +87,12 @@ COMPLEX = Dtype("complex64", 5, 24, 127)
 
 BY_NAME = {
     **dict.fromkeys(("bool", "BoolTensor"), BOOL),
-    **dict.fromkeys(
-        ("long", "int", "short", "int8", "int16", "int32", "int64", "uint8", "LongTensor"), INTEGER
-    ),
+    **dict.fromkeys(("long", "int", "int32", "int64", "LongTensor", "IntTensor"), INTEGER),
+    **dict.fromkeys(("uint8", "ByteTensor"), UINT8),
+    **dict.fromkeys(("int8", "CharTensor"), INT8),
+    **dict.fromkeys(("short", "int16", "ShortTensor"), INT16),
     **dict.fromkeys(("half", "float16", "HalfTensor"), FLOAT16),
-    "bfloat16": BFLOAT16,
+    **dict.fromkeys(("bfloat16", "BFloat16Tensor"), BFLOAT16),
     **dict.fromkeys(("float", "float32", "FloatTensor"), FLOAT32),
     **dict.fromkeys(("double", "float64", "DoubleTensor"), FLOAT64),
     **dict.fromkeys(("cfloat", "cdouble", "complex64", "complex128"), COMPLEX),
@@ -96,6 +102,8 @@ BY_NAME = {
 def promote(left: Dtype | None, right: Dtype | None) -> Dtype | None:
     """None is a floating-point dtype that the code does not show."""
     if left and right:
-        return FLOAT32 if {left, right} == {FLOAT16, BFLOAT16} else max(left, right, key=lambda d: d.rank)
+        if left is not right and left.rank == right.rank:
+            return INTEGER if left.is_integer else FLOAT32
+        return max(left, right, key=lambda d: d.rank)
     known = left or right
     return known if known and known.rank >= FLOAT32.rank else None

@@ -156,6 +156,8 @@ def stored(values: Range, dtype: Dtype) -> Range:
 @_remembered
 def rounded(values: Range, dtype: Dtype, ulps: int = 0) -> Range:
     """`ulps` is the error of a kernel that is not correctly rounded. It still gets 0 and ±1 right."""
+    if dtype.span and not values <= between(*dtype.span):
+        return between(*dtype.span)
     if dtype.digits == 53:
         return values
 

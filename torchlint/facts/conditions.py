@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.domains.dtypes import BOOL
 from torchlint.facts.names import is_mask
-from torchlint.facts.operations import OPERATIONS
 from torchlint.graph.nodes import Given, Node, force
 from torchlint.graph.numbering import Numbering, before
+from torchlint.ops import OPERATIONS, Trait, has
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
@@ -23,8 +23,6 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 _NOT_NUMERIC = frozenset({"is", "is_not", "in", "not_in", "slice", "constant", "call"})
 _CHECKS = re.compile(r"(?i)assert|check|verify|ensure|require|validate")
 _TESTS = frozenset({"and", "or", *(name for name, op in OPERATIONS.items() if op.result is BOOL)})
-_SUMMARIES = frozenset({"abs", "sum", "mean", "norm", "vector_norm", "amax", "amin", "std", "var"})
-_SUMMARIES |= {"pow", "mul", "add", "sub", "count_nonzero", "long", "nonzero"}
 
 
 class Bound(NamedTuple):
@@ -129,8 +127,8 @@ class _Reader:
             self._limit(node.operand, bound._replace(of_size=True))
         elif (node.op, bound.relation[0], bound.of_size) in (("amin", "g", False), ("amax", "l", False)):
             self._limit(node.operand, bound)
-        elif node.op in _SUMMARIES or node.op in ("size", "index") or is_vague:
-            self._mention(node, itself=node.op not in _SUMMARIES and node.op != "index")
+        elif has(node.op, Trait.SUMMARISES) or node.op in ("size", "index") or is_vague:
+            self._mention(node, itself=not has(node.op, Trait.SUMMARISES) and node.op != "index")
 
     def _record(self, number: int, bound: Bound) -> None:
         self.found.bounds[number] = (*self.found.bounds.get(number, ()), bound)
@@ -144,9 +142,9 @@ class _Reader:
             self.found.tested.add(self.number(node))
         if measured := _measured(node):
             self.found.sized.add(self.number(measured))
-        elif depth < 3 and (node.op in _SUMMARIES or node.op in _TESTS or node.op == "call"):
+        elif depth < 3 and (has(node.op, Trait.SUMMARISES) or node.op in _TESTS or node.op == "call"):
             for operand in node.operands:
-                self._mention(operand, depth + (node.op in _SUMMARIES))
+                self._mention(operand, depth + (has(node.op, Trait.SUMMARISES)))
 
 
 def _measured(node: Node) -> Node | None:

@@ -6,20 +6,23 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL
-from torchlint.domains.ranges import FINITE, INF, NOT_FINITE, UNIT, Range, between, exactly
+from torchlint.domains.ranges import FINITE, INF, NAN, NOT_FINITE, UNIT, Range, between, exactly
 from torchlint.facts import names
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
 from torchlint.graph.uses import consumers
+from torchlint.ops import OPERATIONS, Role, Trait, has
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
 
 _FARTHEST = 80
 _WRAPPERS = frozenset({"given", "join", "loop", "tuple", "collection", "append", "dict"})
-_IGNORES_MINUS_INF = frozenset({"softmax", "log_softmax", "logsumexp", "logaddexp", "amax", "gumbel_softmax"})
-_DETECTS = frozenset({"isnan", "isinf", "isfinite", "eq", "ne"})
+_IGNORED = {
+    exactly(-INF): Trait.IGNORES_MINUS_INF,
+    exactly(INF): Trait.IGNORES_PLUS_INF,
+    NAN: Trait.IGNORES_NAN,
+}
 _USUAL = between(1e-3, 1e3) | -between(1e-3, 1e3)
 
 
@@ -43,9 +46,7 @@ def gradient_is_used(node: Node, inference: Inference) -> bool:
         if not users or len(seen) > _FARTHEST:
             return True
         for user in users:
-            if user is None or (
-                user.op not in OPERATIONS and user.op not in ("where", "format") and not _only_looks(user)
-            ):
+            if user is None or (user.op not in OPERATIONS and user.op != "format" and not _only_looks(user)):
                 return True
             if user not in seen and inference(user).gradient and not _only_looks(user):
                 seen.add(user)
@@ -123,14 +124,12 @@ def _carried(node: Node, carrier: Node, values: Range, inference: Inference) -> 
     if node.op not in OPERATIONS:
         return None
     role, dtype = OPERATIONS[node.op].role, inference(node).dtype
-    if node.op in _DETECTS or role in (Role.CREATES, Role.DRAWS, Role.MEASURES):
+    if has(node.op, Trait.DETECTS) or role in (Role.CREATES, Role.DRAWS, Role.MEASURES):
         return Range()
     if dtype and dtype.is_integer:
         # An infinity compares and sorts as it should. A NaN silently gives a wrong mask or index.
         return None if values.nan or node.op == "long" else Range()
-    if (node.op in _IGNORES_MINUS_INF and values == exactly(-INF)) or (
-        node.op == "amin" and values == exactly(INF)
-    ):
+    if values in _IGNORED and has(node.op, _IGNORED[values]):
         return Range()
     if role is not Role.ELEMENTWISE:
         return values if role in (Role.KEEPS, Role.SELECTS) else NOT_FINITE

@@ -13,13 +13,13 @@ from torchlint.facts import names, relations
 from torchlint.facts.record import Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import Trait, has
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
 
 _DEEPEST = 8
 _MOST_VISITS = 64
-_SUMS = frozenset({"sum", "mean", "cumsum", "scatter_add", "index_add", "matmul"})
 _LARGE = between(40, MOST) | between(-MOST, -40)
 
 
@@ -63,14 +63,17 @@ def _exponential_factors(node: Node, found: ExponentialSum, inference: Inference
     if (
         depth == _DEEPEST
         or found.visits > _MOST_VISITS
-        or node.op not in {*_SUMS, "mul", "add", "div", "amax", "where", "join", "tuple", "loop"}
+        or not (
+            has(node.op, Trait.SUMS)
+            or node.op in ("mul", "add", "div", "amax", "where", "join", "tuple", "loop")
+        )
     ):
         return []
     operands = node.operands[:1] if node.op == "div" else node.operands[node.op == "where" :]
     if node.op == "div" and inference(node.operands[1]).source > Source.SETTING:
         return []
     factors = [_exponential_factors(operand, found, inference, depth + 1) for operand in operands]
-    found.has_many |= (node.op in _SUMS and any(factors)) or (node.op == "add" and all(factors))
+    found.has_many |= (has(node.op, Trait.SUMS) and any(factors)) or (node.op == "add" and all(factors))
     return list(dict.fromkeys(chain(*factors)))
 
 
@@ -230,5 +233,5 @@ def _degree(node: Node, inference: Inference, depth: int) -> str | None:
         return None  # `b*b - 4*a*c` is negative in exact arithmetic too.
     if node.op in ("mul", "matmul"):
         return "square" if is_quadratic(node, inference) and node.op == "mul" else "product"
-    averages = node.op in ("sum", "mean", "div") or node.op.startswith(("avg_pool", "conv"))
+    averages = has(node.op, Trait.AVERAGES)
     return _degree(node.operand, inference, depth + 1) if averages and depth < _DEEPEST else None

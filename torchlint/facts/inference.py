@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from torchlint.domains import dtypes
@@ -24,11 +23,11 @@ from torchlint.domains.ranges import (
     rounded,
     stored,
 )
-from torchlint.facts import narrowing, presumptions, propagation, transfers
-from torchlint.facts.operations import OPERATIONS, Role
+from torchlint.facts import narrowing, presumptions, propagation
 from torchlint.facts.record import Facts, Kind, Source, either
-from torchlint.graph.nodes import Node
+from torchlint.graph.nodes import Node, alternatives
 from torchlint.graph.numbering import Numbering
+from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
 from torchlint.options import Options
 
 T = TypeVar("T")
@@ -86,12 +85,35 @@ class Inference:
 
     def apply(self, node: Node, ranges: Sequence[Range], dtype: Dtype | None = None) -> Range:
         """What the node's operation gives for operands in `ranges`."""
-        return _apply(node.op, tuple(ranges), dtype or self.format(self(node)))
+        spec = OPERATIONS[node.op]
+        settings = tuple([self.setting(node, name) for name in spec.settings])
+        return _apply(spec, tuple(ranges), settings, dtype or self.format(self(node)))
+
+    def apply_by_default(self, node: Node, ranges: Sequence[Range]) -> Range:
+        """What it would give if it were passed no option."""
+        spec = OPERATIONS[node.op]
+        settings = tuple([Setting.of(spec.signature.defaults.get(name)) for name in spec.settings])
+        return _apply(spec, tuple(ranges), settings, self.format(self(node)))
+
+    def setting(self, node: Node, name: str) -> Setting:
+        """What is known of an operation's argument."""
+        spec = OPERATIONS[node.op]
+        if (position := spec.position(name)) is not None:
+            facts = self(node.operands[position])
+            return Setting(..., facts.range, facts.integral)
+        if (option := node.option(name)) is None or (value := node.literal(name)) is None:
+            is_hidden = "*" in node.options and name not in node.options
+            return Setting(...) if is_hidden else Setting.of(spec.signature.defaults.get(name))
+        return Setting(value, self(option).range, self(option).integral)
 
     def dtype_named(self, node: Node) -> Dtype | None:
         """The dtype that an expression such as `torch.half` or `x.dtype` stands for."""
         if node.op == "input" and node.sources and node.operand.op == "external":
             return None
+        if node.op == "constant" and isinstance(node.detail, str):
+            return dtypes.BY_NAME.get(node.detail.rpartition(".")[2])
+        if node.op == "join" and len(named := set(map(self.dtype_named, alternatives(node)))) == 1:
+            return named.pop()
         if node.op == "attribute" and node.detail == "dtype":
             return self(node.operand).dtype
         if node.op == "external":
@@ -104,6 +126,8 @@ class Inference:
 
     def _infer(self, node: Node) -> Facts:
         op = node.op
+        if op == "where":
+            return self._of_choice(node)
         if op in OPERATIONS:
             return propagation.of_operation(node, self)
         if op in _CONTAINERS:
@@ -121,8 +145,6 @@ class Inference:
                 return presumptions.of_attribute(node, self)
             case "call" | "network":
                 return presumptions.of_call(node, self)
-            case "where":
-                return self._of_choice(node)
             case "loop":
                 return presumptions.of_state(node, self._of_loop(node))
             case "or":
@@ -199,9 +221,8 @@ def _of_constant(value: object) -> Facts:
     return Facts(Kind.NUMBER, exactly(number), Source.CONSTANT, dtype, integral=number.is_integer())
 
 
-def _complex_result(op: str, operands: tuple[Range, ...]) -> Range:
+def _complex_result(op: str, as_real: Range) -> Range:
     """A complex number's range says only whether it can be 0, and whether it can be anything else."""
-    as_real = OPERATIONS[op].transfer(*operands)
     if as_real.point == 0:
         return ZERO
     never_zero = op == "exp" or (op not in ("add", "sub") and not as_real.zero)
@@ -209,20 +230,24 @@ def _complex_result(op: str, operands: tuple[Range, ...]) -> Range:
 
 
 @lru_cache(maxsize=16384)
-def _apply(op: str, operands: tuple[Range, ...], dtype: Dtype) -> Range:
-    operation = OPERATIONS[op]
+def _apply(spec: OpSpec, operands: tuple[Range, ...], settings: tuple[Setting, ...], dtype: Dtype) -> Range:
+    transfer = partial(spec.transfer, **dict(zip(spec.settings, settings, strict=True)))
     if dtype is COMPLEX:
-        return _complex_result(op, operands)
-    if dtype is BOOL and operation.role is Role.KEEPS:
-        return BINARY
-    if dtype is INTEGER and operation.role is Role.KEEPS:
-        return transfers.whole(math.trunc)(*operands)
-    if op == "nan_to_num":
-        return stored(rounded(operation.transfer(*operands), dtype), dtype)
-    if operation.role is not Role.ELEMENTWISE or dtype.digits == 53:
-        return rounded(operation.transfer(*operands), dtype, operation.ulps)
+        return _complex_result(spec.name, transfer(*operands))
+    if spec.role is not Role.ELEMENTWISE:
+        if dtype is BOOL and spec.role is not Role.SELECTS and not transfer(*operands) <= BINARY:
+            return BINARY
+        if dtype.is_integer and spec.role is not Role.SELECTS:
+            operands = tuple(map(transfers.truncated, operands))
+        elif dtype.is_half and spec.role is not Role.CREATES:
+            operands = tuple([values | rounded(values, dtype) for values in operands])
+        return rounded(transfer(*operands), dtype, spec.ulps)
+    if spec.name == "nan_to_num":
+        return stored(rounded(transfer(*operands), dtype), dtype)
+    if dtype.digits == 53:
+        return rounded(transfer(*operands), dtype, spec.ulps)
     # A Python number is rounded before it is used: to float32 by some half-precision kernels.
     result = Range()
     for working in {dtype, FLOAT32}:
-        result |= operation.transfer(*(rounded(values, working) for values in operands))
-    return rounded(result, dtype, operation.ulps)
+        result |= transfer(*(rounded(values, working) for values in operands))
+    return rounded(result, dtype, spec.ulps)

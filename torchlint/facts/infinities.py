@@ -9,6 +9,7 @@ from torchlint.facts.names import is_named
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Node, alternatives
 from torchlint.graph.numbering import before
+from torchlint.ops import Trait, has
 
 _DEEPEST = 10
 _MOST_SEEN = 40
@@ -17,7 +18,6 @@ _WRAPS_CONSTANT = frozenset(
     {"neg", "mul", "tensor", "to", "full", "full_like", "new_full", "new_tensor", "fill"}
 )
 _LENGTHS = re.compile(r"(?:^|_)(?:lens|lengths)$")
-_FROM_SCORES = frozenset({"topk", "sort", "kthvalue", "amax", "cumsum", "scatter", "argmax", "quantile"})
 
 
 def is_infinity(node: Node, inference: Inference) -> bool:
@@ -58,7 +58,7 @@ def can_cover_a_row(mask: Node, filling: Node, inference: Inference) -> bool:
     pending, depends_on_data = [(mask, 0)], False
     while pending:
         node, depth = pending.pop()
-        if node.op in _FROM_SCORES or (node.op in ("triu", "tril", "eye") and depth < 3 and not pending):
+        if has(node.op, Trait.RANKS) or (node.op in ("triu", "tril", "eye") and depth < 3 and not pending):
             return False
         if inference.number(node) in scores:
             return False

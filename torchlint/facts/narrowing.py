@@ -20,15 +20,15 @@ from torchlint.domains.ranges import (
     stored,
 )
 from torchlint.facts.conditions import Bound, conditions
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.graph.nodes import Given, Node
+from torchlint.ops import OPERATIONS, Role
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
 
 _NEIGHBOURS = 16
 _DEEPEST = 6
-_PASSES_ON = frozenset({"given", "where", "join", "tuple", "loop", *OPERATIONS}) - {"size"}
+_PASSES_ON = frozenset({"given", "join", "tuple", "loop", *OPERATIONS}) - {"size"}
 _LOCAL = (Role.KEEPS, Role.ELEMENTWISE)
 """A test of each element says nothing of what other elements make of it."""
 _ANY_ROLE = (*_LOCAL, Role.SELECTS, Role.REDUCES, Role.CREATES)

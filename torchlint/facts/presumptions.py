@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.facts import names
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.facts.record import Facts, Kind, Source
 from torchlint.graph.nodes import Node, Site, force
 from torchlint.graph.terms import Parameter, path_of
+from torchlint.ops import OPERATIONS, Role
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference

@@ -6,27 +6,18 @@ from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from torchlint.domains.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
+from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.facts import names, presumptions, relations
-from torchlint.facts.operations import OPERATIONS, Operation, Role
 from torchlint.facts.record import Facts, Kind, Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
 
-_LEAVES_TORCH = frozenset({"item", "tolist", "numpy", "astype"})
-_ALSO_OF_COLLECTIONS = frozenset({"split", "add", "copy", "sort", "select", "index", "element"})
-_KEEPS_WHOLE = frozenset(
-    {"add", "sub", "mul", "neg", "abs", "relu", "maximum", "minimum", "sum", "amax", "amin"}
-)
-_KEEPS_WHOLE |= {"cumsum", "scatter_add", "index_add", "matmul", "full", "full_like", "new_full", "arange"}
-_APPLIES_WEIGHTS = frozenset({"matmul", "linear", "conv1d", "conv2d", "conv3d", "mul"})
-_STAYS_ARBITRARY = frozenset({"add", "sub", "mul", "div", "matmul", "linear", "conv1d", "conv2d", "conv3d"})
 _OPAQUE = frozenset({"call", "attribute", "unknown"})
-_MAKES_WHOLE = frozenset({"floor", "ceil", "trunc", "sign", "eye", "bernoulli", "floor_divide"})
 
 
 def of_operation(node: Node, inference: Inference) -> Facts:
@@ -37,7 +28,9 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         return _of_storage(node, inference)
     if _asks_for_gradient(node) and not (node.sources and inference(node.operand).source is Source.DATA):
         # An optimizer will take it anywhere from its initial value.
-        return Facts(Kind.TENSOR, stored(FINITE, inference.precision), Source.LEARNED, gradient=True)
+        dtype = _dtype(node, operation, Kind.TENSOR, _of_operands(node, inference), inference)
+        dtype = None if dtype and dtype.is_integer else dtype
+        return Facts(Kind.TENSOR, stored(FINITE, dtype or inference.precision), Source.LEARNED, dtype, True)
     given = _of_operands(node, inference)
     kind = _kind(node, given)
     dtype = _dtype(node, operation, kind, given, inference)
@@ -45,7 +38,7 @@ def of_operation(node: Node, inference: Inference) -> Facts:
     values = inference.apply(node, [facts.range for facts in given], precision)
     values &= relations.reduced_peak(node, inference)
     whole_operands = all(facts.integral for facts in given)
-    keeps_whole = node.op in _KEEPS_WHOLE or operation.role in (Role.KEEPS, Role.SELECTS)
+    whole_operands &= not (operation.settings and "alpha" in node.options)
     facts = Facts(
         kind,
         (values & rounded(relations.bound(node, inference), precision, operation.ulps)) or values,
@@ -53,8 +46,8 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         dtype,
         _has_gradient(node, operation, given, dtype) and kind is not Kind.NUMBER,
         bool(dtype and dtype.is_integer)
-        or node.op in _MAKES_WHOLE
-        or (keeps_whole and whole_operands)
+        or has(node.op, Trait.MAKES_WHOLE)
+        or (Trait.KEEPS_WHOLE in operation.traits and whole_operands)
         or values.point in (0, 1),
         any(facts.presumed for facts in given),
         relations.peak(node, given, inference),
@@ -68,7 +61,7 @@ def of_operation(node: Node, inference: Inference) -> Facts:
 
 def _of_operands(node: Node, inference: Inference) -> list[Facts]:
     """Arithmetic on an arbitrary tensor gives another, so the rest of its operands need not be read."""
-    is_binary = node.op in _STAYS_ARBITRARY and len(node.sources) > 1
+    is_binary = has(node.op, Trait.STAYS_ARBITRARY) and len(node.sources) > 1
     if is_binary and inference.is_arbitrary(first := inference(node.operand)):
         written = node.written(1)
         if not (written and written.kind == "constant"):
@@ -76,11 +69,11 @@ def _of_operands(node: Node, inference: Inference) -> list[Facts]:
     return [inference(operand) for operand in node.operands]
 
 
-def _source(node: Node, operation: Operation, given: list[Facts]) -> Source:
+def _source(node: Node, operation: OpSpec, given: list[Facts]) -> Source:
     source = max((facts.source for facts in given), default=Source.CONSTANT)
     if source is Source.DATA:
         return source
-    if source is Source.LEARNED and len(given) > 1 and node.op in _APPLIES_WEIGHTS:
+    if source is Source.LEARNED and len(given) > 1 and has(node.op, Trait.APPLIES_WEIGHTS):
         # Weights that are applied to a tensor make a network, wherever that tensor came from.
         others = [facts for facts in given if facts.source is not Source.LEARNED]
         if node.op != "mul" or any(facts.is_tensor and facts.source is Source.RANDOM for facts in others):
@@ -99,11 +92,14 @@ def _asks_for_gradient(node: Node) -> bool:
 
 def _of_storage(node: Node, inference: Inference) -> Facts:
     data = node.option("data") or node.option("size")
+    dtype = BY_NAME.get(node.literal("dtype"))
     if data and (node.literal("requires_grad") is False or (node.op == "Tensor" and data.op == "tuple")):
         held = inference(data)
-        return Facts(Kind.TENSOR, held.range, held.source, presumed=held.presumed)
+        values = rounded(held.range, dtype) if dtype else held.range
+        return Facts(Kind.TENSOR, values, held.source, dtype, presumed=held.presumed)
     if node.op == "Tensor":
-        return Facts(Kind.TENSOR, stored(FINITE, FLOAT32), inference(data).source if data else Source.STATE)
+        source = inference(data).source if data else Source.STATE
+        return Facts(Kind.TENSOR, stored(FINITE, dtype or FLOAT32), source, dtype)
     source = (
         Source.DATA
         if data and data.op == "input" and inference(data).source is Source.DATA
@@ -113,27 +109,31 @@ def _of_storage(node: Node, inference: Inference) -> Facts:
 
 
 def _kind(node: Node, given: list[Facts]) -> Kind:
-    if node.library == "python" or node.op in _LEAVES_TORCH:
+    if node.library == "python" or has(node.op, Trait.LEAVES_TORCH):
         return Kind.NUMBER
     if node.library == "torch":
         return Kind.TENSOR
     kind = max((facts.kind for facts in given), default=Kind.UNKNOWN)
-    if node.library != "method" or node.op in _ALSO_OF_COLLECTIONS or kind is not Kind.UNKNOWN:
+    if node.library != "method" or has(node.op, Trait.ALSO_OF_COLLECTIONS) or kind is not Kind.UNKNOWN:
         return kind
     return Kind.NUMBER if node.site.frame.module.is_foreign else Kind.TENSOR
 
 
 def _dtype(
-    node: Node, operation: Operation, kind: Kind, given: list[Facts], inference: Inference
+    node: Node, operation: OpSpec, kind: Kind, given: list[Facts], inference: Inference
 ) -> Dtype | None:
-    if isinstance(operation.result, Dtype):
-        return operation.result
     if named := node.option("dtype"):
         cast = inference.dtype_named(named)
-        if cast or not _is_device(named):
+        if cast or not (_is_device(named) or isinstance(operation.result, Dtype)):
             return cast
-    elif like := node.option("like"):
+    if (out := node.option("out")) and (held := inference(out).dtype):
+        return held
+    if isinstance(operation.result, Dtype):
+        return operation.result
+    if like := node.option("like"):
         return inference(like).dtype
+    if node.op == "to" and "*" in node.options:
+        return None
     typed = [facts.dtype for facts in given if facts.kind is not Kind.NUMBER]
     numbers = [facts.dtype for facts in given if facts.kind is Kind.NUMBER]
     if kind is Kind.NUMBER:
@@ -151,9 +151,8 @@ def _dtype(
     if dtype and dtype.is_integer:
         if not all(d and d.is_integer for d in numbers) or (operation.result != "same" and node.op != "abs"):
             return None
-        return (
-            INTEGER if dtype is BOOL and (numbers or operation.role in (Role.REDUCES, Role.MIXES)) else dtype
-        )
+        is_widened = operation.role in (Role.REDUCES, Role.MIXES) or (dtype is BOOL and numbers)
+        return INTEGER if is_widened else dtype
     return dtype
 
 
@@ -161,7 +160,7 @@ def _is_device(node: Node) -> bool:
     return node.op == "constant" or any("dev" in name.lower() for name in names.of(node))
 
 
-def _has_gradient(node: Node, operation: Operation, given: list[Facts], dtype: Dtype | None) -> bool:
+def _has_gradient(node: Node, operation: OpSpec, given: list[Facts], dtype: Dtype | None) -> bool:
     if _asks_for_gradient(node):
         return True
     differentiable = operation.differentiable and not (dtype and dtype.is_integer) and not is_untracked(node)

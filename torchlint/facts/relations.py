@@ -6,18 +6,15 @@ import re
 from typing import TYPE_CHECKING
 
 from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
-from torchlint.facts import transfers
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.facts.record import Facts, Peak
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import OPERATIONS, Role, Trait, has, transfers
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
 
 _MAXIMUM = re.compile(r"(?:^|_)a?max(?:es|imum|s|val)?(?:_|$)")
-_COSINES = between(-1.0000005, 1.0000005)
-_KEEPS_PEAK = frozenset({"sum", "amax", "mean", "norm", "vector_norm", "scatter_add", "index_add"})
 _DEEPEST = 3
 
 
@@ -35,7 +32,7 @@ def bound(node: Node, inference: Inference) -> Range:
     if is_square(node, inference):
         values = transfers.square(inference(node.operands[-1]).range)
         return values if node.op == "mul" else transfers.total(values)
-    return _COSINES | NAN if is_cosine(node, inference) else ANYTHING
+    return transfers.COSINES | NAN if is_cosine(node, inference) else ANYTHING
 
 
 def is_square(node: Node, inference: Inference) -> bool:
@@ -71,13 +68,20 @@ def is_cosine(node: Node, inference: Inference) -> bool:
 def _is_unit(node: Node, inference: Inference) -> bool:
     node = before(node, selections=True)
     if node.op != "div":
-        return node.op == "normalize"
+        return node.op == "normalize" and _is_euclidean_or_longer(node, inference)
     length = before(node.operands[1])
     if length.op in ("add", "maximum"):
         length = before(length.operand)
-    return length.op in ("norm", "vector_norm") and inference.number(length.operand) == inference.number(
-        node.operand
+    return (
+        length.op in ("norm", "vector_norm")
+        and _is_euclidean_or_longer(length, inference)
+        and inference.number(length.operand) == inference.number(node.operand)
     )
+
+
+def _is_euclidean_or_longer(norm: Node, inference: Inference) -> bool:
+    order = inference.setting(norm, "p").range.point
+    return order is None or 0 < order <= 2
 
 
 def is_at_least(larger: Node, smaller: Node, inference: Inference, depth: int = 0) -> bool:
@@ -161,11 +165,15 @@ def subtracted_maximum(difference: Node, inference: Inference) -> Node | None:
 
 def reduced_peak(reduction: Node, inference: Inference) -> Range:
     """What a sum, a maximum or a norm keeps of its operand's peak."""
-    if reduction.op not in _KEEPS_PEAK:
+    if not has(reduction.op, Trait.KEEPS_PEAK):
         return ANYTHING
     facts = inference(reduction.operands[-1])
     if not facts.peak or facts.range.low < 0:
         return ANYTHING
-    if not facts.peak.lies_along(reduction.literal("dim")):
+    # An option such as a negative `p` or `alpha` undoes it.
+    is_altered = any(
+        inference.setting(reduction, name).range.high < 1 for name in OPERATIONS[reduction.op].settings
+    )
+    if is_altered or not facts.peak.lies_along(reduction.literal("dim")):
         return ANYTHING
-    return between(facts.peak.range.low * (1e-3 if reduction.op == "mean" else 1), INF) | NAN
+    return between(facts.peak.range.low * (1e-3 if reduction.op.endswith("mean") else 1), INF) | NAN

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from torchlint.facts import flow
 from torchlint.facts.conditions import conditions, is_tested
 from torchlint.facts.inference import Inference
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.facts.record import Source
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
+from torchlint.ops import OPERATIONS, Role
 
 _DEEPEST = 5
 

@@ -2,10 +2,10 @@
 
 from itertools import chain, count
 
-from torchlint.facts.operations import OPERATIONS
 from torchlint.fixes.editing import Editor, require
 from torchlint.graph.scope import is_in_place
 from torchlint.graph.terms import Term, path_of
+from torchlint.ops import OPERATIONS
 
 _LONGEST_REPEATED = 16
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.facts.operations import OPERATIONS
 from torchlint.fixes.editing import Code, Editor, Patch, require
 from torchlint.graph.nodes import Node, Site
 from torchlint.graph.scope import is_in_place
 from torchlint.graph.terms import Term, path_of
+from torchlint.ops import OPERATIONS
 from torchlint.source.positions import Extent
 
 _PLAIN = frozenset({"read", "free", "attribute", "constant", "slice", "tuple", "index", "bind"})

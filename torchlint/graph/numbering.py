@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable
 
-from torchlint.facts.operations import OPERATIONS, Role
 from torchlint.graph.nodes import Node, force
+from torchlint.ops import OPERATIONS, Role
 
 _STRUCTURAL = frozenset({"attribute", "tuple", "slice", "external", "finfo"})
 
@@ -40,7 +40,7 @@ class Numbering:
         if node.op == "constant":
             return repr(node.detail)
         operation = OPERATIONS.get(node.op)
-        # The table does not keep a reshaping's arguments, so two cannot be compared.
+        # Reshapings are many, and comparing their arguments would cost more than it finds.
         is_pure = operation and operation.pure and operation.role is not Role.KEEPS
         if not (depth and (is_pure or node.op in _STRUCTURAL)):
             return node.detail if node.op == "external" else node

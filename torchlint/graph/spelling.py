@@ -2,10 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 
-from torchlint.facts.operations import ALIASES, OPERATIONS, Signature
+from torchlint import ops
+from torchlint.domains import dtypes
 from torchlint.graph import containers
 from torchlint.graph.nodes import Arguments, Library, Node, Operand, Site, force
 
@@ -18,14 +18,12 @@ CUSTOMARY_IMPORTS = {
 }
 """For names that no import in view explains, as in a notebook or after `import *`."""
 
-_NAMESPACES: dict[str, Library] = {
-    **dict.fromkeys(("torch", "torch.Tensor", "torch.linalg", "torch.special", "torch.fft"), "torch"),
-    **dict.fromkeys(("torch.nn", "torch.nn.functional", "torch.nn.init", "torch.nn.parameter"), "torch"),
-    **dict.fromkeys(("torch.autograd", "torch.functional"), "torch"),
+_LIBRARIES: dict[str, Library] = {
     **dict.fromkeys(("math", "numpy", "numpy.linalg", "scipy.special"), "python"),
     **dict.fromkeys(("builtins", "operator"), "operator"),
     "einops": "method",
 }
+"""Of the namespaces that are not torch's."""
 _PYTHON_RESULTS = (
     "math.",
     "cmath.",
@@ -40,111 +38,14 @@ _PYTHON_RESULTS = (
     "decimal.",
     "fractions.",
 )
-_BUILTINS = {
-    "abs": "abs",
-    "pow": "pow",
-    "round": "round",
-    "sum": "sum",
-    "len": "size",
-    "all": "all",
-    "any": "any",
-}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "tau": math.tau}
 _FLOAT_INFO = {"epsilon": sys.float_info.epsilon, "min": sys.float_info.min, "max": sys.float_info.max}
-_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "a_min": "min", "a_max": "max", "ord": "p"}
-_SOURCES = {"value": "src", "source": "src", "mat2": "other", "val": "fill_value"}
-_FIRST = ("input", "self", "x", "A", "data", "tensor", "tensors")
-_PROPERTIES = {"T": "t", "mT": "t", "H": "t", "mH": "t", "data": "detach", "grad": "grad", "real": "real"}
-_PROPERTIES |= {"imag": "imag", "shape": "size", "ndim": "size"}
-
-Builder = Callable[..., Node]
-Shorthand = Callable[..., Node]
-"""Takes a builder of nodes and the arguments by name, and spells an operation out in simpler ones."""
-
-
-def _clamp(make: Builder, input: Operand, min: Operand | None = None, max: Operand | None = None) -> Node:
-    floored = make("maximum", input, min) if min and not force(min).is_none else input
-    if max and not force(max).is_none:
-        return make("minimum", floored, max)
-    return make("clone", input) if floored is input else force(floored)
-
-
-def _scaled(make: Builder, value: Operand, factor: Operand | None) -> Operand:
-    return make("mul", value, factor) if factor else value
-
-
-def _where(make: Builder, condition: Operand, input: Operand, other: Operand) -> Node:
-    site = make("unknown").site
-    return make(
-        "where", condition, site.assuming(condition, True, input), site.assuming(condition, False, other)
-    )
-
-
-_SHORTHANDS: dict[str, tuple[str, Shorthand]] = {
-    "sqrt": ("input", lambda make, input: make("pow", input, 0.5)),
-    "rsqrt": ("input", lambda make, input: make("pow", input, -0.5)),
-    "square": ("input", lambda make, input: make("pow", input, 2)),
-    "reciprocal": ("input", lambda make, input: make("div", 1, input)),
-    "log1p": ("input", lambda make, input: make("log", make("add", 1, input))),
-    "expm1": ("input", lambda make, input: make("sub", make("exp", input), 1)),
-    "rsub": ("input other", lambda make, input, other: make("sub", other, input)),
-    "add": (
-        "input other alpha=",
-        lambda make, input, other, alpha=None: make("add", input, _scaled(make, other, alpha)),
-    ),
-    "sub": (
-        "input other alpha=",
-        lambda make, input, other, alpha=None: make("sub", input, _scaled(make, other, alpha)),
-    ),
-    "addcmul": (
-        "input tensor1 tensor2 value=1",
-        lambda make, input, tensor1, tensor2, value: make(
-            "add", input, make("mul", make("mul", tensor1, tensor2), value)
-        ),
-    ),
-    "addcdiv": (
-        "input tensor1 tensor2 value=1",
-        lambda make, input, tensor1, tensor2, value: make(
-            "add", input, make("mul", make("div", tensor1, tensor2), value)
-        ),
-    ),
-    "addmm": (
-        "input mat1 mat2 beta=1 alpha=1",
-        lambda make, input, mat1, mat2, beta, alpha: make(
-            "add", make("mul", input, beta), make("mul", make("matmul", mat1, mat2), alpha)
-        ),
-    ),
-    "clamp": ("input min= max=", _clamp),
-    "clamp_min": ("input min", _clamp),
-    "clamp_max": ("input max", _clamp),
-    "relu6": ("input", lambda make, input: make("hardtanh", input, 0, 6)),
-    "softmin": ("input", lambda make, input: make("softmax", make("neg", input))),
-    "where": ("condition input other", _where),
-    "masked_fill": ("input mask value", lambda make, input, mask, value: _where(make, mask, value, input)),
-    "hypot": (
-        "input other",
-        lambda make, input, other: make(
-            "pow", make("add", make("pow", input, 2), make("pow", other, 2)), 0.5
-        ),
-    ),
-}
-_SEVERAL = {"aminmax": ("amin", "amax"), "eigh": ("eigvalsh", "basis"), "svd": ("basis", "svdvals", "basis")}
-"""Those that give a tuple."""
-_SINGULAR_SHORTHANDS = {"sqrt": "pow", "rsqrt": "pow", "hypot": "pow", "reciprocal": "div", "addcdiv": "div"}
-_SINGULAR_SHORTHANDS |= {"log1p": "log", "expm1": "exp", "softmin": "softmax"}
-"""Those that hold an operation which a rule looks at."""
-_signature = cache(Signature)
-
-
-def names_of(operations: set[str]) -> set[str]:
-    """Every name, in any namespace, that may give one of `operations`."""
-    names = operations | {name for name, op in _SINGULAR_SHORTHANDS.items() if op in operations}
-    return names | {alias for alias, name in ALIASES.items() if name in names}
 
 
 def exports(namespace: str, name: str) -> bool:
-    known = name in OPERATIONS or name in ALIASES or name in _SHORTHANDS or name in _CONSTANTS
-    return namespace in _NAMESPACES and (known or (namespace == "torch.nn" and name[0].isupper()))
+    if namespace == "torch.nn":
+        return name[0].isupper()
+    return bool(ops.lookup(namespace, name)) or (namespace in ops.NAMESPACES and name in _CONSTANTS)
 
 
 def external(site: Site, dotted: str) -> Node:
@@ -159,8 +60,9 @@ def external(site: Site, dotted: str) -> Node:
 def attribute(site: Site, owner: Node, name: str) -> Node:
     if owner.op == "tuple" and owner.detail and name in owner.detail:
         return force(owner.sources[owner.detail.index(name)])
-    if name in _PROPERTIES and owner.op not in ("instance", "module", "class"):
-        return site.node(_PROPERTIES[name], owner, library="operator", spelled=name)
+    spec = ops.lookup("property", name)
+    if (spec or name == "grad") and owner.op not in ("instance", "module", "class"):
+        return site.node(spec.name if spec else name, owner, library="operator", spelled=name)
     if owner.op == "categorical" and name in ("probs", "logits") and (logits := owner.option("logits")):
         return site.node(
             "softmax" if name == "probs" else "log_softmax", logits, library="torch", spelled=name
@@ -198,11 +100,9 @@ def function(site: Site, dotted: str, arguments: Arguments) -> Node | None:
     if dotted.startswith("torch.distributions.") and name.endswith("Categorical"):
         first = {"probs": arguments.positional[0]} if arguments.positional else {}
         return site.node("categorical", options={**first, **(arguments.named or {})})
-    if dotted in ("einops.einsum", "torch.einsum") and len(arguments.positional) > 1:
-        factors = arguments.positional[1:] if namespace == "torch" else arguments.positional[:-1]
-        return site.node("matmul", *factors, library="torch", spelled="einsum")
-    library = _NAMESPACES.get(namespace)
-    if library and (found := operation(site, name, arguments, library)):
+    if dotted == "einops.einsum":  # Its equation comes last.
+        namespace, arguments = "torch", Arguments((*arguments.positional[-1:], *arguments.positional[:-1]))
+    if found := operation(site, namespace, name, arguments, _LIBRARIES.get(namespace, "torch")):
         return found
     if dotted.startswith(_PYTHON_RESULTS):
         return site.node("call", *arguments.all(), detail=name, library="python")
@@ -216,14 +116,14 @@ def _builtin(site: Site, name: str, arguments: Arguments) -> Node | None:
     given = arguments.positional
     if not given:
         return None
-    if name in ("max", "min"):
+    if name in ("max", "min") and not arguments.named:
         if len(given) == 1:
             return site.node(f"a{name}", given[0], spelled=name)
         result = given[0]
         for other in given[1:]:
             result = site.node(f"{name}imum", result, other, spelled=name)
         return force(result)
-    if name in ("float", "int", "bool"):
+    if name in ("float", "int", "bool") and len(given) == 1:
         if (text := force(given[0])).op == "constant" and isinstance(text.detail, str):
             try:
                 return site.constant(float(text.detail))
@@ -232,100 +132,71 @@ def _builtin(site: Site, name: str, arguments: Arguments) -> Node | None:
         return site.node({"float": "item", "int": "long", "bool": "bool"}[name], given[0], library="python")
     if name == "getattr" and len(given) > 1 and isinstance(key := force(given[1]).detail, str):
         return site.node("attribute", given[0], detail=key)
-    return (
-        operation(site, _BUILTINS[name], Arguments(given[: 1 + (name == "pow")]), "operator")
-        if name in _BUILTINS
-        else None
-    )
+    return operation(site, "builtins", name, arguments, "operator")
 
 
 def method(site: Site, receiver: Site, name: str, arguments: Arguments) -> Node | None:
     given = arguments.positional
-    if name == "where" and given:
-        return operation(site, name, Arguments((given[0], receiver, *given[1:]), arguments.named), "method")
     if name == "get" and given and isinstance(key := force(given[0]).detail, str):
         return site.node("attribute", receiver, detail=key)
-    if name.startswith("addmm") and len(given) == 4:  # The old order: beta, alpha, then the matrices.
-        return operation(site, name, Arguments((receiver, *given[2:], *given[:2])), "method")
-    bare = name.removesuffix("_")
-    unary = (
-        _SHORTHANDS[bare][0] == "input"
-        if bare in _SHORTHANDS
-        else bare in OPERATIONS and OPERATIONS[bare].is_unary
-    )
-    if unary and (given or arguments.named or arguments.open) and bare != "softmin":
-        return None  # `logger.log("...")`: the tensor's method takes nothing.
-    return operation(site, name, arguments.after(receiver), "method")
+    return operation(site, "torch.Tensor", name, arguments.after(receiver), "method")
 
 
-def operation(site: Site, spelled: str, arguments: Arguments, library: Library) -> Node | None:
-    """None where the table does not know the name, or the arguments do not fit it."""
-    bare = spelled.removesuffix("_")
-    name = "copy_into" if spelled == "copy_" else ALIASES.get(bare, bare)
-    if name in ("index", "element", "basis"):
-        return None
-    if name in ("max", "min"):
-        name = _extremum(name, arguments, library)
+def operation(
+    site: Site, namespace: str, spelled: str, arguments: Arguments, library: Library
+) -> Node | None:
+    """None where the table does not know the name, or one of the arguments."""
+    named = arguments.named or {}
+    call = ops.bind(namespace, spelled, arguments.positional, named, value_of, is_open=arguments.open)
+    if call is None or (arguments.open and library == "method" and len(call.signature.parameters) == 1):
+        return None  # `logger.log(*message)`: the tensor's method takes nothing.
+    operands, options = _operands_and_options(site, call, arguments)
 
-    def make(op: str, *operands: Operand | float, options: Mapping[str, Operand] | None = None) -> Node:
-        nodes = [site.constant(value) if isinstance(value, int | float) else value for value in operands]
+    def make(op: str, *parts: Operand | float) -> Node:
+        nodes = [site.constant(part) if isinstance(part, int | float) else part for part in parts]
+        if op == "where":
+            nodes[1:] = site.assuming(nodes[0], True, nodes[1]), site.assuming(nodes[0], False, nodes[2])
         return site.node(op, *nodes, options=options, library=library, spelled=spelled)
 
-    if name in _SEVERAL and arguments.positional:
-        options = {"dim": dim} if (dim := (arguments.named or {}).get("dim")) else None
-        parts = [make(op, arguments.positional[0], options=options) for op in _SEVERAL[name]]
-        return site.node("tuple", *parts)
-    if name in _SHORTHANDS:
-        signature, expand = _SHORTHANDS[name]
-        bound = _bind(site, _signature(signature), arguments)
-        return bound and expand(make, **bound[0])
-    if name not in OPERATIONS or not (bound := _bind(site, OPERATIONS[name].signature, arguments)):
-        return None
-    operands, options = list(bound[0].values()), bound[1]
-    if "rounding_mode" in options and name == "div":
-        return make("floor", make("div", *operands))
-    if bare in ("var_mean", "std_mean"):
-        return site.node(
-            "tuple", make(name, *operands, options=options), make("mean", *operands, options=options)
-        )
-    values = make(name, *operands, options=options)
-    paired = bare in ("max", "min", "median") and "dim" in options
-    if library != "python" and (paired or bare in ("topk", "sort", "kthvalue", "cummax", "cummin", "mode")):
-        return site.node("tuple", values, make("argmax", *operands), detail=("values", "indices"))
-    return values
+    if call.spelling.expand:
+        expanded: Node = call.spelling.expand(make, **operands)
+        return expanded
+    if call.spelling.gives:
+        members = [member.rpartition("=") for member in call.spelling.gives.split()]
+        fields = tuple(field for field, _, _ in members if field) or None
+        return site.node("tuple", *[make(op, *operands.values()) for _, _, op in members], detail=fields)
+    return make(call.spec.name, *operands.values())
 
 
-def _extremum(name: str, arguments: Arguments, library: Library) -> str:
-    """`max` is a reduction or an elementwise maximum, by its second argument."""
-    if "other" in (arguments.named or {}):
-        return f"{name}imum"
-    if len(arguments.positional) == 2 and library != "python" and not arguments.named:
-        second = force(arguments.positional[1])
-        label = getattr(second.detail, "name", second.detail) if second.op in ("input", "attribute") else ""
-        if second.op != "constant" and not any(word in label for word in ("dim", "axis")):
-            return f"{name}imum"
-    return f"a{name}"
+def value_of(argument: Operand) -> object:
+    """What tells overloads apart: a literal, a dtype, or Ellipsis."""
+    node = force(argument)
+    if node.op == "constant":
+        return node.detail
+    if node.op == "external":
+        return dtypes.BY_NAME.get(node.detail.rpartition(".")[2], ...)
+    label = getattr(node.detail, "name", node.detail) if node.op in ("input", "attribute") else ""
+    return -1 if "dim" in label or "axis" in label else ...
 
 
-def _bind(
-    site: Site, signature: Signature, arguments: Arguments
-) -> tuple[dict[str, Operand], dict[str, Operand]] | None:
-    given = dict(zip(signature.names, arguments.positional, strict=False))
-    for keyword, value in (arguments.named or {}).items():
-        is_first = keyword in _FIRST and keyword not in signature.names and signature.operands
-        if keyword not in signature.names and _SOURCES.get(keyword) in signature.names:
-            keyword = _SOURCES[keyword]
-        given[signature.operands[0] if is_first else _KEYWORDS.get(keyword, keyword)] = value
+def _operands_and_options(
+    site: Site, call: ops.Call[Operand], arguments: Arguments
+) -> tuple[dict[str, Operand], Mapping[str, Operand]]:
+    options = dict(call.arguments)
     operands: dict[str, Operand] = {}
-    for name in signature.operands:
-        if name in given:
-            operands[name] = given.pop(name)
-        elif name not in signature.defaults:
-            return None
-        elif arguments.open:
+    for parameter in call.signature.operands:
+        name = parameter.name
+        given = options.pop(name, None)
+        if given and (parameter.is_required or not force(given).is_none):
+            operands[name] = given
+        elif arguments.open and not given:
             operands[name] = site.node("unknown")  # As the bounds in `x.clamp(*bounds)`.
-        elif signature.defaults[name] is not None:
-            operands[name] = site.constant(signature.defaults[name])
+        elif parameter.default is not None:
+            operands[name] = site.constant(parameter.default)
+        if parameter.stars:
+            operands |= {key: options.pop(key) for key in call.arguments if key.startswith(f"{name}.")}
+    for name, value in call.spelling.implies.items():
+        options[name] = site.constant(value)
     if arguments.open:
-        given["*"] = arguments.rest or site.node("unknown")
-    return operands, given
+        options["*"] = arguments.rest or site.node("unknown")
+    return operands, options

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import product
 
+from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.ranges import (
     ANYTHING,
     BINARY,
-    FINITE,
     INF,
+    MOST,
     NAN,
     NEGATIVE,
     NON_NEGATIVE,
@@ -19,15 +20,18 @@ from torchlint.domains.ranges import (
     POSITIVE,
     ZERO,
     Range,
-    above,
     between,
     covering,
     exactly,
     union,
 )
+from torchlint.ops.spec import Transfer
 
-Transfer = Callable[..., Range]
 _INFINITIES = exactly(INF) | exactly(-INF)
+NUMBERS = between(-INF, INF)
+HUGE = between(FLOAT16.max, MOST) | between(-MOST, -FLOAT16.max)
+"""Holds the largest value of every dtype."""
+COSINES = between(-1.0000005, 1.0000005)
 
 
 def monotone(function: Callable[..., float], domain: Range = ANYTHING) -> Transfer:
@@ -64,10 +68,6 @@ def exponential(x: float) -> float:
     return math.exp(x) if x < 709.78 else INF
 
 
-def logarithm(x: float) -> float:
-    return math.log(x) if x else -INF
-
-
 def logistic(x: float) -> float:
     return 1 / (1 + exponential(-x))
 
@@ -95,6 +95,7 @@ multiply = monotone(operator.mul)
 maximum = monotone(max)
 minimum = monotone(min)
 absolute = monotone(abs)
+truncated = whole(math.trunc)
 _quotient = monotone(lambda a, b: a / b if b else a * INF)
 _raised = monotone(_power)
 
@@ -104,6 +105,10 @@ def divide(numerator: Range, denominator: Range) -> Range:
     # A zero is presumed to be +0.0, unless it may have come from below.
     may_flip = denominator.zero and denominator.low < 0 and numerator & (POSITIVE | NEGATIVE)
     return result | _INFINITIES if may_flip else result
+
+
+def floor_divide(numerator: Range, denominator: Range) -> Range:
+    return whole(math.floor)(divide(numerator, denominator))
 
 
 def power(base: Range, exponent: Range) -> Range:
@@ -150,45 +155,12 @@ def affine(values: Range, weight: Range, bias: Range = ZERO) -> Range:
     return add(inner_product(values, weight), bias)
 
 
-def length(values: Range) -> Range:
-    size = absolute(values)
-    # The squares may underflow where the length would not.
-    return covering([(size.low if size.low > 1e-18 else 0, INF)], nan=values.nan)
-
-
-def scaled_to_unit(values: Range) -> Range:
-    return between(-1.0 * (values.low < 0), 1.0 * (values.high > 0)) | NAN
-
-
 def comparison(*_: Range) -> Range:
     return BINARY
 
 
-def counting(start: Range, end: Range | None = None, step: Range = ONE) -> Range:
-    if end is None:
-        return between(0, start.high)
-    return between(start.low, max(start.high, end.high)) if step.low >= 0 else spanning(start, end)
-
-
 def spanning(start: Range, end: Range) -> Range:
     return between(min(start.low, end.low), max(start.high, end.high))
-
-
-def remainder(_: Range, divisor: Range) -> Range:
-    return spanning(ZERO, divisor) | NAN
-
-
-def made_finite(values: Range, nan: Range) -> Range:
-    largest = union(end for end, has in ((POSITIVE, values.plus_inf), (NEGATIVE, values.minus_inf)) if has)
-    return ((values | largest) & FINITE) | (nan if values.nan else Range())
-
-
-def rectified(values: Range) -> Range:
-    return maximum(values, ZERO)
-
-
-def thresholded(values: Range, threshold: Range, value: Range) -> Range:
-    return (values & (above(threshold.low) | NAN)) | value
 
 
 def sign(values: Range) -> Range:
@@ -211,12 +183,9 @@ def gated(dip: float) -> Transfer:
     return transfer
 
 
-def dropped(values: Range) -> Range:
-    return multiply(values, ZERO | between(1, 100))
-
-
 def soft_maximum(values: Range) -> Range:
     return covering([(values.low, values.high + 30)], nan=values.nan) if values.pieces else values
 
 
 LOSS = always(NON_NEGATIVE | NAN)
+COUNT = always(between(0, 2.0**63))

@@ -1,0 +1,161 @@
+"""Products of matrices, norms, distances, decompositions and spectra."""
+
+from collections.abc import Callable
+
+from torchlint.domains.dtypes import COMPLEX
+from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, Range, between, covering
+from torchlint.ops import transfers as t
+from torchlint.ops.spec import Role, Setting, Spelling, Trait
+from torchlint.ops.table import define
+
+REDUCES, MIXES = Role.REDUCES, Role.MIXES
+_UNKNOWN = t.always(ANYTHING)
+
+
+def _added_product(
+    make: Callable[..., object], input: object, mat1: object, mat2: object, beta: object, alpha: object
+) -> object:
+    return make("add", make("mul", input, beta), make("mul", make("matmul", mat1, mat2), alpha))
+
+
+define(
+    "matmul",
+    MIXES,
+    "input other",
+    t.inner_product,
+    also=[
+        "inner vdot",
+        Spelling("mm bmm", "input other|mat2"),
+        Spelling("mv", "input other|vec"),
+        Spelling("dot", "input other|tensor"),
+        Spelling("vecdot", "input other|y * ~dim=-1"),
+        Spelling("tensordot", "input other|b ~dims|axes=2"),
+        Spelling("torch.einsum", "~equation *factors"),
+        Spelling("addmm baddbmm", "input mat1|batch1 mat2|batch2 * beta=1 alpha=1", _added_product),
+        Spelling("Tensor.addmm", "input mat1 mat2 * beta=1 alpha=1", _added_product),
+        Spelling("Tensor.addmm", "input beta alpha mat1 mat2", _added_product),
+    ],
+    traits=Trait.KEEPS_WHOLE | Trait.APPLIES_WEIGHTS | Trait.STAYS_ARBITRARY | Trait.SUMS,
+)
+define("outer", MIXES, "input vec2", t.multiply)
+define("cross", MIXES, "input other ~dim=", _UNKNOWN)
+define("det", MIXES, "input", _UNKNOWN)
+define("basis", MIXES, "input", _UNKNOWN, spelled=[], pure=False)
+define(
+    "eigvalsh",
+    MIXES,
+    "input ~UPLO='L'",
+    _UNKNOWN,
+    "real",
+    also=[Spelling("eigh", gives="eigenvalues=eigvalsh eigenvectors=basis")],
+)
+define(
+    "svdvals",
+    MIXES,
+    "input * ~driver=",
+    t.LOSS,
+    "real",
+    also=[
+        Spelling("svd", "input ~some=True ~compute_uv=True", gives="U=basis S=svdvals V=basis"),
+        Spelling(
+            "linalg.svd np.svd", "input ~full_matrices=True * ~driver=", gives="U=basis S=svdvals Vh=basis"
+        ),
+    ],
+)
+
+
+def _length(values: Range, *, p: Setting) -> Range:
+    """Only a norm of positive order is as large as each element."""
+    order = 2 if p.value in (None, "fro", "nuc") else p.range.low
+    if order <= 0:
+        return NON_NEGATIVE | NAN
+    least = t.absolute(values).low
+    # The powers may underflow where the length would not.
+    floor = 1e-36 ** (1 / max(2, p.range.point or 2)) if order < INF else 0
+    return covering([(least if least > floor else 0, INF)], nan=values.nan)
+
+
+_NORM = Trait.SUMMARISES | Trait.KEEPS_PEAK
+define(
+    "norm vector_norm",
+    REDUCES,
+    "input ~p|ord= ~dim= ~keepdim=False * ~dtype=",
+    _length,
+    "real",
+    traits=_NORM,
+    ulps=4,
+)
+define(
+    "matrix_norm",
+    REDUCES,
+    "input ~p|ord= ~dim= ~keepdim=False * ~dtype=",
+    _length,
+    "real",
+    traits=_NORM,
+    ulps=4,
+)
+
+
+def _scaled_to_unit(values: Range, *, p: Setting) -> Range:
+    reach = 1.0 if p.range.high > 0 else INF
+    return between(-reach if values.low < 0 else 0, reach if values.high > 0 else 0) | NAN
+
+
+def _offset_distance(*_: Range, p: Setting, eps: Setting) -> Range:
+    """A difference is presumed not to cancel the epsilon that is added to it."""
+    return _length(t.multiply(eps.range, between(0.1, 1)), p=p) | NAN
+
+
+define(
+    "normalize",
+    MIXES,
+    "input ~p=2 ~dim=1 ~eps=1e-12",
+    _scaled_to_unit,
+    "floating",
+    spelled=[
+        Spelling(
+            "normalize",
+            "input ~p=2 ~dim=1 ~eps:0",
+            lambda make, input: make("div", input, make("norm", input)),
+        ),
+        "normalize",
+    ],
+)
+define(
+    "cosine_similarity",
+    MIXES,
+    "x1 x2 ~dim=1 ~eps=1e-8",
+    t.always(t.COSINES | NAN),
+    "floating",
+    also=["nn.CosineSimilarity"],
+    ulps=2,
+)
+define("cdist", MIXES, "x1 x2 ~p=2 ~compute_mode=", t.LOSS, "floating")
+define("dist", MIXES, "input other ~p=2", t.LOSS, "floating")
+define("pdist", MIXES, "input ~p=2", t.LOSS, "floating")
+define(
+    "pairwise_distance",
+    MIXES,
+    "x1 x2 ~p=2 ~eps=1e-6 ~keepdim=False",
+    _offset_distance,
+    "floating",
+    also=["nn.PairwiseDistance"],
+)
+
+define("fft rfft ifft", MIXES, "input ~n= ~dim=-1 ~norm=", _UNKNOWN, COMPLEX)
+define("fft2 fftn rfft2 rfftn ifft2 ifftn", MIXES, "input ~s= ~dim= ~norm=", _UNKNOWN, COMPLEX)
+_STFT = "input ~n_fft ~hop_length= ~win_length= ~window= ~center=True ~pad_mode='reflect' ~normalized=False"
+_STFT += " ~onesided= ~return_complex{} ~align_to_window="
+define(
+    "stft",
+    MIXES,
+    _STFT.format(""),
+    _UNKNOWN,
+    COMPLEX,
+    spelled=[
+        Spelling(
+            "stft", _STFT.format(":False"), lambda make, input: make("view_as_real", make("stft", input))
+        ),
+        "stft",
+    ],
+)
