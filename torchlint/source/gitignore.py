@@ -4,56 +4,121 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
-from dataclasses import dataclass
+from codecs import BOM_UTF8
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from torchlint.source.wildmatch import translate
+
+_UP_TO_TRAILING_SPACES = re.compile(rb"(?: *+(?:\\.?|[^ ]))*+")
+# `check` runs nothing of the user's, and a repository's settings can name a monitor for git to run.
+_LIST_TRACKED = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "-c", "-i", "--exclude-standard")
+_SET_FOR_HOOKS = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+
+
+class _Pattern(NamedTuple):
+    regex: re.Pattern[bytes]
+    is_negated: bool
+    is_for_folders: bool
+
+
+class _File(NamedTuple):
+    folder: Path
+    """Where its patterns start from."""
+    last_first: list[_Pattern]
+
+    def verdict(self, path: Path, is_folder: bool) -> bool | None:
+        relative = os.fsencode("/".join(path.parts[len(self.folder.parts) :]))
+        for regex, is_negated, is_for_folders in self.last_first:
+            if (is_folder or not is_for_folders) and regex.fullmatch(relative):
+                return not is_negated
+        return None
+
+
+@dataclass
+class _Repository:
+    root: Path
+
+    @cached_property
+    def tracked(self) -> set[Path]:
+        """The tracked files that a pattern matches, and their folders, if git is installed."""
+        import subprocess
+
+        env = {name: value for name, value in os.environ.items() if name not in _SET_FOR_HOOKS}
+        try:
+            listed = subprocess.run(_LIST_TRACKED, cwd=self.root, env=env, capture_output=True).stdout
+        except OSError:
+            return set()
+        files = [self.root / os.fsdecode(name) for name in listed.split(b"\0") if name]
+        return set(files).union(*(file.parents for file in files))
 
 
 @dataclass(frozen=True)
 class GitIgnore:
-    """The ignore files that bear on one folder, each with the folder that its patterns start from."""
+    """The rules for the entries of one folder."""
 
-    innermost_first: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
+    innermost_first: tuple[_File, ...] = ()
+    repository: _Repository | None = None
+    is_ignored: bool = False
+    """Whether the folder itself is, so that no pattern can bring back what it holds."""
 
     @classmethod
     def above(cls, folder: Path) -> GitIgnore:
-        """Leaves out a file that ignores `folder` itself, as the user has asked for that folder by name."""
+        """The user has named `folder`, so a file that ignores it, or a folder above it, is left out."""
         ignore = cls()
-        for parent in reversed(folder.parents):
+        for parent, child in reversed(list(zip(folder.parents, (folder, *folder.parents), strict=False))):
             ignore = ignore.entering(parent)
-        return cls(
-            tuple(one for one in ignore.innermost_first if not cls((one,)).ignores(folder, is_folder=True))
-        )
+            if ignore._matches(child, is_folder=True):
+                kept = (file for file in ignore.innermost_first if not file.verdict(child, is_folder=True))
+                ignore = replace(ignore, innermost_first=tuple(kept))
+        return ignore
 
     def entering(self, folder: Path) -> GitIgnore:
-        known, names = self.innermost_first, [".gitignore"]
+        path = folder / ".gitignore"
+        own = () if os.path.islink(path) else _read(path, folder)  # noqa: PTH114
         if os.path.lexists(folder / ".git"):
-            known, names = (), [".gitignore", ".git/info/exclude"]
-        return GitIgnore((*((folder, spec) for name in names if (spec := _read(folder / name))), *known))
+            return GitIgnore(
+                (*own, *_read(_git_folder(folder) / "info/exclude", folder)), _Repository(folder)
+            )
+        return GitIgnore(
+            (*own, *self.innermost_first), self.repository, self._matches(folder, is_folder=True)
+        )
 
     def ignores(self, path: Path, *, is_folder: bool) -> bool:
-        for folder, spec in self.innermost_first:
-            relative = "/".join(path.parts[len(folder.parts) :]) + "/" * is_folder
-            if (ignored := spec.check_file(relative).include) is not None:
-                return ignored
-        return False
+        return self._matches(path, is_folder) and not (self.repository and path in self.repository.tracked)
+
+    def _matches(self, path: Path, is_folder: bool) -> bool:
+        verdicts = (file.verdict(path, is_folder) for file in self.innermost_first)
+        return self.is_ignored or next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-def _read(path: Path) -> GitIgnoreSpec | None:
+def _git_folder(root: Path) -> Path:
+    """In a submodule or a worktree, `.git` is a file that names it. Worktrees share one."""
+    own = root / (_first_line(root / ".git").removeprefix("gitdir: ") or ".git")
+    return own / _first_line(own / "commondir")
+
+
+def _first_line(path: Path) -> str:
+    return os.fsdecode(re.split(rb"[\r\n\0]", _content(path))[0])
+
+
+def _content(path: Path) -> bytes:
     try:
-        lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
+        return path.read_bytes()
     except OSError:
-        return None
-    from pathspec import GitIgnoreSpec
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+        return b""
 
-    patterns = []
-    for line in lines:
-        # git passes over a malformed pattern.
-        with suppress(ValueError, re.error):
-            patterns.append(GitIgnoreSpecPattern(line))
-    return GitIgnoreSpec(patterns, backend="simple")
+
+def _read(path: Path, folder: Path) -> tuple[_File, ...]:
+    lines = re.split(rb"\r?(?:\n|\Z)", _content(path).removeprefix(BOM_UTF8))
+    patterns = [_pattern(line) for line in reversed(lines) if line and not line.startswith(b"#")]
+    return (_File(folder, patterns),) if patterns else ()
+
+
+def _pattern(line: bytes) -> _Pattern:
+    line = _UP_TO_TRAILING_SPACES.findall(line)[0]
+    glob = line.removeprefix(b"!").removesuffix(b"/")
+    regex = translate(glob.removeprefix(b"/") if b"/" in glob else b"**/" + glob)
+    return _Pattern(re.compile(regex, re.DOTALL), line.startswith(b"!"), line.endswith(b"/"))
