@@ -3,7 +3,8 @@
 ## Why
 Nothing in such a file is checked, so staying silent would pass off its hazards as absent. The finding
 gives the position and the cause: a syntax error, bytes that are not in the declared encoding, a broken
-notebook, or a limit on size or nesting. The other files are still checked.
+notebook, or a limit on size or nesting. The other files are still checked, and so are the other cells
+of a notebook.
 
 ## What to do
 Mend the file, or leave it out with `exclude`.

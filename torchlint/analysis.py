@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchlint.candidates import holds_nothing
@@ -15,6 +15,8 @@ from torchlint.graph.imports import load
 from torchlint.graph.modules import Module
 from torchlint.options import Options
 from torchlint.project import Project
+from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
+from torchlint.source.parsing import Source
 
 _DIRECTIVE = re.compile(r"(?i:torchlint)|TL\d")
 _ONE_AT_A_TIME = threading.Lock()
@@ -31,7 +33,10 @@ class Comment:
 @dataclass(frozen=True)
 class Analysis:
     findings: tuple[Finding, ...]
-    """Of every rule, in source order, before selection and suppression. A lone TL001 if it does not parse."""
+    """Of every rule, in source order, before selection and suppression.
+
+    A lone TL001 if it does not parse. In a notebook, one for each cell that does not, among the others'.
+    """
     comments: tuple[Comment, ...]
     """All comments, or none where the text holds neither `torchlint` nor `TL` and a digit."""
     consulted: dict[Path, str | None]
@@ -65,6 +70,26 @@ def analyse(text: str, path: Path, project: Project, options: Options, *, shortc
 
 
 def _analyse(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
+    if not cell_starts(path, text):
+        return _analyse_module(text, path, project, options, shortcuts)
+    # libcst refuses a few forms that Python accepts, and is asked about every cell only when it has.
+    for parse in (_parse_quickly, Source):
+        parsable, broken = without_broken_cells(text, parse)
+        analysis = _analyse_module(parsable, path, project, options, shortcuts)
+        if not any(finding.is_unreadable_source for finding in analysis.findings):
+            break
+    unread = [_tl001(cell.message, path, cell.position) for cell in broken]
+    return replace(analysis, findings=tuple(sorted([*analysis.findings, *unread], key=lambda one: one.span)))
+
+
+def _parse_quickly(cell: str) -> None:
+    try:
+        parse_as_python_does(cell)
+    except SyntaxError:
+        Source(cell)
+
+
+def _analyse_module(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
     has_directives = bool(_DIRECTIVE.search(text))
     try:
         if shortcuts and not has_directives and holds_nothing(text):
@@ -85,9 +110,11 @@ def _analyse(text: str, path: Path, project: Project, options: Options, shortcut
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:
-    start = Position(error.lineno or 1, error.offset or 1)
-    finding = Finding("TL001", "unreadable-source", error.msg, Confidence.HIGH, path, Span(start, start))
-    return Analysis((finding,), (), {})
+    return Analysis((_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), {})
+
+
+def _tl001(message: str, path: Path, start: Position) -> Finding:
+    return Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, Span(start, start))
 
 
 def _comments(module: Module) -> Iterator[Comment]:

@@ -78,5 +78,5 @@ class Finding:
 
     @property
     def is_unreadable_source(self) -> bool:
-        """Whether it says that its file went unchecked."""
+        """Whether it says that its file, or a cell of it, went unchecked."""
         return self.code == "TL001"

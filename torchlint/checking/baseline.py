@@ -22,6 +22,10 @@ class _Known(NamedTuple):
     code: str
     expression: str
 
+    @property
+    def key(self) -> str:
+        return identity(self.code, self.scope, self.expression)
+
 
 class Baseline:
     """Raises UserError for a file that is missing or is no baseline."""
@@ -30,7 +34,7 @@ class Baseline:
         self._path = path
         self._by_file: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for known in _read(path):
-            self._by_file[known.file][identity(known.code, known.scope, known.expression)] += 1
+            self._by_file[known.file][known.key] += 1
 
     def new(self, document: Document, findings: Sequence[Finding]) -> list[Finding]:
         """Each entry excuses one finding, so a second copy of a known hazard is new."""
@@ -45,7 +49,7 @@ class Baseline:
 
 
 def write_baseline(path: Path, checked: Iterable[tuple[Document, Sequence[Finding]]]) -> None:
-    """Entries for other files stay, as long as those files exist."""
+    """Entries for other files stay, as long as those files exist. So do a file's own beside a TL001."""
     from torchlint.source.writing import replace_file
 
     entries: defaultdict[str, list[_Known]] = defaultdict(list)
@@ -54,9 +58,10 @@ def write_baseline(path: Path, checked: Iterable[tuple[Document, Sequence[Findin
             entries[known.file].append(known)
     for document, findings in checked:
         file = _name(document.path, path)
-        entries[file] = [
-            _Known(file, found.scope, found.code, expression(found, document)) for found in findings
-        ]
+        # Accepting what cannot be read would hide every hazard that is added to it.
+        read = [found for found in findings if not found.is_unreadable_source]
+        own = [_Known(file, found.scope, found.code, expression(found, document)) for found in read]
+        entries[file] = own if len(read) == len(findings) else own + _unmatched(entries[file], own)
     in_order = sorted(known for own in entries.values() for known in own)
     lines = ",".join(f"\n    {json.dumps(known._asdict())}" for known in in_order)
     try:
@@ -64,6 +69,13 @@ def write_baseline(path: Path, checked: Iterable[tuple[Document, Sequence[Findin
         replace_file(path, f'{{\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'.encode())
     except OSError as error:
         raise UserError(f"{path}: cannot write the baseline: {error.strerror}") from None
+
+
+def _unmatched(old: Sequence[_Known], new: Sequence[_Known]) -> list[_Known]:
+    """These may stand for findings in what went unread."""
+    by_key = {known.key: known for known in old}
+    left = Counter(known.key for known in old) - Counter(known.key for known in new)
+    return [by_key[key] for key in left.elements()]
 
 
 def _name(file: Path, baseline: Path) -> str:

@@ -84,6 +84,8 @@ def _filtered(document: Document, settings: Settings, baseline: Baseline | None,
 
 def _offered(finding: Finding, document: Document, settings: Settings) -> Finding:
     """A fix that may not be applied still says what to do by hand."""
-    if (fix := finding.fix) and not (settings.is_fixable(finding) and document.accepts(fix)):
-        return replace(finding, fix=None, advice=finding.advice or fix.message)
-    return finding
+    if not (fix := finding.fix):
+        return finding
+    if settings.is_fixable(finding) and document.accepts(fix):
+        return replace(finding, fix=document.fitted(fix))
+    return replace(finding, fix=None, advice=finding.advice or fix.message)

@@ -40,6 +40,10 @@ def _check(job: Job, project: Project) -> Result:
             closer = analyse(job.text, job.path, project, replace(job.options, min_confidence=Confidence.LOW))
             idle = list(unused(suppressions, [*findings, *closer.findings], rules, job.path, rows))
             consulted = consulted | closer.consulted
+        if any(finding.is_unreadable_source for finding in findings):
+            # A comment may be needed again once the broken cell is mended.
+            file_wide = {one.span for one in suppressions if one.row is None and not one.fault}
+            idle = [replace(finding, fix=None) for finding in idle if finding.span not in file_wide]
         kept = (finding for finding in [*findings, *idle] if not is_silenced(finding, suppressions))
         findings = tuple(sorted(kept, key=lambda finding: finding.span.start))
     return Result(findings, {str(path): _digest(text) for path, text in consulted.items()})

@@ -72,15 +72,18 @@ def _show_diff(outcome: Outcome, flags: Flags) -> None:
 
 
 def _accept(outcome: Outcome, flags: Flags) -> None:
-    # Accepting a file that cannot be read would hide every hazard that is added to it.
+    # A TL001 counts even where it is not selected.
     complete = [
-        (one.document, one.findings)
+        (
+            one.document,
+            [*one.findings, *(found for found in one.result.findings if found.is_unreadable_source)],
+        )
         for one in outcome.checked
-        if not one.result.failure and not any(found.is_unreadable_source for found in one.result.findings)
+        if not one.result.failure
     ]
     write_baseline(absolute(flags["write_baseline"]), complete)
     fixed = [f"Fixed {counted(outcome.cured, 'finding')}."] * bool(outcome.cured)
-    written = counted(sum(len(findings) for _, findings in complete), "finding")
+    written = counted(sum(not found.is_unreadable_source for found in outcome.findings), "finding")
     conclude(outcome, flags, [*_unread(outcome), *fixed, f"Wrote {written} to {flags['write_baseline']}."])
 
 

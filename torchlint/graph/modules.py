@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchlint.graph.statements import lower
+from torchlint.source.cells import cell_starts
 from torchlint.source.parsing import Source
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Module:
     def __init__(self, path: Path, text: str, *, whole: bool = False) -> None:
         self.path = path
         self.source = Source(text, whole=whole)
+        self.cell_starts = cell_starts(path, text)
         self.imported_names: set[str] = set()
         self.body = lower(self, self.source.outline, self.source.outline.tree)
 

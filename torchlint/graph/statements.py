@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -12,7 +14,7 @@ import libcst as cst
 from torchlint.graph.definitions import Definition, Signature
 from torchlint.graph.expressions import ExpressionLowering, annotated_names, dotted, identifier
 from torchlint.graph.scope import Path, Scope
-from torchlint.graph.terms import Body, Parameter, Statement, Term
+from torchlint.graph.terms import Body, Guard, Parameter, Statement, Term
 
 if TYPE_CHECKING:
     from torchlint.graph.modules import Module
@@ -39,6 +41,8 @@ def lower(
             scope.bind(parameter.name, scope.term("parameter", (), parameter))
     if isinstance(code, cst.BaseExpression):
         scope.body.returns.append(scope.term("return", (lowering.header(code),)))
+    elif isinstance(code, cst.Module) and module.cell_starts:
+        lowering.cells(code)
     else:
         lowering.block(code)
     scope.statement = None
@@ -56,7 +60,23 @@ class StatementLowering(ExpressionLowering):
 
     def block(self, suite: cst.CSTNode) -> None:
         outer, self._block = self._block, suite.body  # type: ignore[attr-defined]
-        for statement in self._block:
+        self._in_turn(self._block)
+        self._block = outer
+
+    def cells(self, notebook: cst.Module) -> None:
+        """However a cell ends, the next can be run, with the names that it left."""
+        self._block, scope, starts = notebook.body, self.scope, self.module.cell_starts
+        extent = scope.body.fragment.extent
+        for _, cell in groupby(
+            notebook.body, lambda statement: bisect_right(starts, extent(statement).start)
+        ):
+            before = scope.guard
+            self._in_turn(cell)
+            scope.guard = _without_switches(scope.guard, before) if scope.reachable else before
+            scope.reachable, self.exits = True, []
+
+    def _in_turn(self, statements: Iterable[cst.CSTNode]) -> None:
+        for statement in statements:
             if not self.scope.reachable:
                 break
             if isinstance(statement, cst.SimpleStatementLine):
@@ -64,7 +84,6 @@ class StatementLowering(ExpressionLowering):
                     self._run(small, statement if len(statement.body) == 1 else None)
             else:
                 self._run(statement, None)
-        self._block = outer
 
     def _run(self, node: cst.CSTNode, line: cst.SimpleStatementLine | None) -> None:
         self.begin(node, line)
@@ -341,6 +360,20 @@ class StatementLowering(ExpressionLowering):
             definition.captured = dict(self.scope.names)
         body.children.append(definition)
         return definition
+
+
+def _without_switches(guard: Guard | None, before: Guard | None) -> Guard | None:
+    """What a cell checked of its values holds in the next. An `assert False` only stops "Run all"."""
+    if guard is None or guard is before:
+        return guard
+    outer = _without_switches(guard.outer, before)
+    return outer if _is_switch(guard.test) else Guard(guard.test, guard.holds, outer)
+
+
+def _is_switch(test: Term) -> bool:
+    if test.kind == "operator" and test.detail in ("not", "and", "or", "is", "is_not", "eq", "ne"):
+        return any(map(_is_switch, test.operands if test.detail in ("and", "or") else test.operands[:1]))
+    return test.kind == "constant" or test.name is not None
 
 
 def _deferred_signature(module: Module, extent: Extent) -> Signature:

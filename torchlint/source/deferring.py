@@ -19,10 +19,18 @@ class Deferred(NamedTuple):
 def parse_natively(text: str) -> ast.Module | None:
     """None for a syntax error, which libcst then words, and for syntax that is newer than this Python."""
     try:
+        return native_tree(text)
+    except SyntaxError:
+        return None
+
+
+def native_tree(text: str) -> ast.Module:
+    """Raises SyntaxError."""
+    try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None
 
 
 def deferrable(text: str, code: str, lines: Lines) -> Iterator[Deferred]:

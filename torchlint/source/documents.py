@@ -23,11 +23,16 @@ class Document:
         """The rows of `text` as their author wrote them."""
         return Rows(self.text)
 
+    @property
+    def runnable(self) -> str:
+        """`text`, in the same rows, less the cells that would keep Python from parsing the others."""
+        return self.text
+
     def cell(self, row: int) -> int | None:
         return None
 
     def local(self, span: Span) -> Span:
-        """With rows counted from the start of its cell."""
+        """With rows counted from the start of its cell, and columns from before a prompt."""
         return span
 
     def saved_row(self, row: int) -> int:
@@ -40,6 +45,10 @@ class Document:
 
     def accepts(self, fix: Fix) -> bool:
         return True
+
+    def fitted(self, fix: Fix) -> Fix:
+        """With each row that it adds starting as the rows around it do."""
+        return fix
 
     def edited(self, edits: Sequence[Edit]) -> Document:
         return Document(self.path, self.rows.edited(edits), self.encoding)

@@ -6,18 +6,20 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchlint.findings import Edit, Fix, Position, Span
+from torchlint.source.cells import MARK, parse_as_python_does, without_broken_cells
 from torchlint.source.documents import Document
 from torchlint.source.layout import Value, elements, member
 from torchlint.source.magics import as_python
+from torchlint.source.prompts import unprompted
 from torchlint.source.rows import Rows
 
-_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")
 _SAVED_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -36,27 +38,38 @@ class Notebook(Document):
         self._cells: list[_Cell] = []
         self._written: list[str] = []
         self._python: list[str] = []
+        self._prompts: dict[int, str] = {}
+        """By row, what IPython strips from its start."""
         for number, source in _python_cells(json.loads(saved)) if saved.strip() else ():
-            python, rows = as_python(source), Rows(source)
-            # IPython runs a cell that is indented as a whole.
-            if _INDENTED.match("\n".join(python)):
-                self._python.append("if 1:")
-                self._written.append("")
-            self._cells.append(_Cell(number, source, len(self._python) + 1))
-            self._python += python
-            self._written += [rows.row(row + 1) for row in range(len(rows))]
+            rows = Rows(source)
+            typed = [rows.row(row + 1) for row in range(len(rows))]
+            written, first_row = unprompted(typed), len(self._python) + 2
+            self._cells.append(_Cell(number, source, first_row))
+            self._python += [MARK, *(f"{row} " if row == MARK else row for row in as_python(written))]
+            self._written += ["", *written]
+            for row, (whole, rest) in enumerate(zip(typed, written, strict=True), first_row):
+                self._prompts[row] = whole.removesuffix(rest)
         super().__init__(path, "".join(f"{row}\n" for row in self._python), encoding)
 
     @cached_property
     def rows(self) -> Rows:
         return Rows("".join(f"{row}\n" for row in self._written))
 
+    @cached_property
+    def runnable(self) -> str:
+        return without_broken_cells(self.text, parse_as_python_does)[0]
+
     def cell(self, row: int) -> int | None:
         return self._cell_at(row).number if self._cells else None
 
     def local(self, span: Span) -> Span:
         before = self._cell_at(span.start.row).first_row - 1 if self._cells else 0
-        return Span(*(Position(max(row - before, 1), column) for row, column in span))
+        return Span(
+            *(
+                Position(max(row - before, 1), column + len(self._prompts.get(row, "")))
+                for row, column in span
+            )
+        )
 
     def saved_row(self, row: int) -> int:
         if not self._cells:
@@ -80,6 +93,13 @@ class Notebook(Document):
         return len({self.cell(row) for row in rows}) == 1 and all(
             self._python[row - 1 : row] == self._written[row - 1 : row] for row in rows
         )
+
+    def fitted(self, fix: Fix) -> Fix:
+        edits = (
+            Edit(edit.content.replace("\n", "\n" + self._prompts.get(edit.span.start.row, "")), edit.span)
+            for edit in fix.edits
+        )
+        return replace(fix, edits=tuple(edits))
 
     def edited(self, edits: Sequence[Edit]) -> Notebook:
         saved = self._saved

@@ -54,6 +54,9 @@ def read_suppressions(comments: Sequence[Comment], rows: Rows) -> list[Suppressi
 
 
 def is_silenced(finding: Finding, suppressions: Sequence[Suppression]) -> bool:
+    # Fixes and baselines must know that a cell went unread.
+    if finding.is_unreadable_source:
+        return False
     # A bare `ignore` that silenced the report of its own disuse could never be reported.
     return any(s.silences(finding) and (s.rules or finding.code != _UNUSED[0]) for s in suppressions)
 
