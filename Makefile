@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test fuzz lint docs
 
 # The examples are meant to have findings, so the exit status is forced to 0.
 demo: $(VENV)/linter
@@ -10,6 +10,9 @@ demo: $(VENV)/linter
 
 test: $(VENV)/tools
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+fuzz: $(VENV)/tools
+	FUZZ_PROGRAMS=$${FUZZ_PROGRAMS:-20000} $(BIN)/pytest -q -s tests/fixes/test_property.py
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Random programs around each fixable formula, and what torch makes of them before and after a fix."""
