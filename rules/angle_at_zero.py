@@ -24,7 +24,7 @@ def phase(real, imag):
 
 ## Fix safety
 Unsafe: magnitudes below 1e-10 get an angle near 0 and no gradient. An operand that is more than a name is
-bound to one first, so it is still evaluated once.
+bound to one first, so it is still evaluated once. That is not done where it would reorder effects.
 """
 
 from torchlint.catalogue import rule

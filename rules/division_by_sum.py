@@ -20,8 +20,8 @@ def masked_mean(loss, labels):
 ```
 
 ## Fix safety
-Unsafe: a count is floored at 1, and any other denominator that cannot be negative at the epsilon. A sum
-that may be negative has no fix, since a floor would turn `-2` into the epsilon.
+Unsafe: a count is floored at 1, and any other denominator that cannot be negative at the epsilon. One that
+some caller may make negative has no fix, since a floor would turn `-2` into the epsilon.
 """
 
 from functools import partial

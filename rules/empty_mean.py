@@ -7,20 +7,21 @@ unless the call names an index of its own.
 
 ## Example
 ```python
-def foreground_error(error, labels):
+def foreground_error(error: torch.Tensor, labels):
     return error[labels > 0].mean()
 ```
 It fails on `foreground_error(torch.ones(2), torch.zeros(2))`.
 
 ## Use instead
 ```python
-def foreground_error(error, labels):
+def foreground_error(error: torch.Tensor, labels):
     chosen = labels > 0
     return error[chosen].sum() / chosen.sum().clamp_min(1)
 ```
 
 ## Fix safety
-Unsafe: the mean of a named selection becomes its sum over `max(numel(), 1)`, so an empty one gives 0.
+Unsafe: the mean becomes `(selected / selected.numel()).sum()`, which is 0 for an empty selection and has no
+branch for torch.fx to refuse. It is not offered in float16, where the quotients can underflow.
 """
 
 from torchlint.catalogue import rule

@@ -20,8 +20,12 @@ def surprise(logits, actions):
 ```
 
 ## Fix safety
-Safe where both are in one function, with at most gathers, indices and reshapes between them. A softmax in
-another function stays, since other callers need it: the log gets a floor, which is unsafe.
+Safe where both are in one function, with at most gathers, indices and reshapes between them. Such a finding
+is always shown. A softmax that is given a `dtype` is not rewritten under an autocast in view, where the log
+would have widened a half type to float32.
+
+A softmax in another function or in a layer stays, since other code needs it or may replace it: the log gets
+a floor, which is unsafe.
 """
 
 from functools import partial
@@ -53,6 +57,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
                 _advice(step.node, log),
                 fixes,
                 names_cure=True,
+                shown_if_exact=True,
             )
     return None
 

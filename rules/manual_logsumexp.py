@@ -19,7 +19,12 @@ def marginal(log_joint):
 ```
 
 ## Fix safety
-Safe: the formula becomes `logsumexp`, or `logaddexp` for two terms. Unsafe where that drops an epsilon.
+Safe: the formula becomes `logsumexp`, if the text shows which dimensions are summed, or `logaddexp` for two
+terms.
+CUDA autocast would leave `logaddexp` in half precision where the formula gave float32, so it is not offered
+under an autocast in view.
+
+Unsafe where it drops a constant epsilon of at most 1e-6, which it does only if no mask can reach the logits.
 """
 
 from functools import partial
@@ -57,6 +62,6 @@ def check(log: Node, inference: Inference) -> Hazard | None:
             found.cause.confidence,
             found.cause.steps,
             "fill the masked logits with -inf and use `logsumexp`",
-            [partial(guards.floor, position=0)],
+            [stable.logsumexp, partial(guards.floor, position=0)],
         )
     return None

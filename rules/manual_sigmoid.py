@@ -19,6 +19,8 @@ def gate(x):
 
 ## Fix safety
 Safe: the formula becomes `sigmoid`.
+CUDA autocast would leave it in half precision where the formula gave float32, so it is not offered
+under an autocast in view.
 """
 
 from torchlint.catalogue import rule

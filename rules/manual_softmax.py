@@ -20,17 +20,20 @@ def attend(scores):
 ```
 
 ## Fix safety
-Safe where the sum keeps its dimension: the formula becomes `softmax`, or `sigmoid(a - b)` for two terms, and
-temporaries that are left unused go. Unsafe where that drops an epsilon. Where the terms are masked or
-weighted, an unsafe fix subtracts the maximum. A sum without `keepdim` may broadcast along another dimension,
-so it has no fix.
+Safe where the sum keeps its dimension, and the text shows that to be one integer: the formula becomes
+`softmax`, or `sigmoid(a - b)` for two terms. Such a finding is always shown. CUDA autocast would leave that
+`sigmoid` in half precision where the formula gave float32, so it is not offered under an autocast in view.
+
+Unsafe where it drops a constant epsilon of at most 1e-6, which it does only if no mask can reach the logits.
+Otherwise an unsafe fix subtracts the maximum. Terms that are multiplied by a mask get only advice, as
+their maximum may be masked out. So does a sum without `keepdim`, which may broadcast along another dimension.
 """
 
 from torchlint.catalogue import rule
 from torchlint.facts import formulas
 from torchlint.facts.inference import Inference
 from torchlint.findings import Confidence
-from torchlint.fixes import guards, stable
+from torchlint.fixes import shifting, stable
 from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
 from torchlint.hazard import Hazard
@@ -50,7 +53,10 @@ def check(division: Node, inference: Inference) -> Hazard | None:
         f"this hand-written {name} is NaN once its exponentials overflow or all underflow",
         risk.confidence if is_written_here else min(risk.confidence, Confidence.MEDIUM),
         risk.evidence,
-        f"use `{name}`, or subtract the maximum before `exp`",
-        [stable.softmax, guards.subtract_maximum],
+        "fill the masked logits with -inf and use `softmax`"
+        if before(division.operand).op == "mul"
+        else f"use `{name}`, or subtract the maximum before `exp`",
+        [stable.softmax, shifting.subtract_maximum],
         softmax.exponentials,
+        shown_if_exact=True,
     )

@@ -23,8 +23,13 @@ def rmse(pred, target):
 ```
 
 ## Fix safety
-A root of summed squares becomes `torch.linalg.vector_norm`, and a root of a variance becomes `std`. Both
-are safe, and have gradient 0 at 0. Anything else gets a floor, which is unsafe: it changes results below it.
+A root of summed squares becomes `norm` or `torch.linalg.vector_norm`, and a root of a variance becomes `std`.
+Both are safe, and have gradient 0 at 0. CUDA autocast would leave `std` in half precision where
+`var() ** 0.5` gave float32, so that one is not offered under an autocast in view.
+
+Anything else gets a floor, which is unsafe: it changes results below it. A root that has an epsilon after it,
+as in Adam, gets `relu` instead, since a floor would outweigh the epsilon. TorchScript's own gradient of
+`relu` does not stop the NaN.
 """
 
 from functools import partial
@@ -48,21 +53,17 @@ def check(root: Node, inference: Inference) -> Hazard | None:
     cause, evidence = found.cause, list(found.cause.steps)
     noun = "square root" if inference(root.operands[1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
-    fixes: Fixes = [
-        stable.vector_norm,
-        stable.std,
-        partial(guards.mend, cause=cause),
-    ]
+    guarding: Fixes = [partial(guards.mend, cause=cause), partial(guards.floor, position=0)]
     confidence = _confidence(cause, only_gradient=not found.breaks_value)
     if found.breaks_value:
         message = "this negative power is infinite when its input is 0"
     elif late := _late_guard(root, inference):
         message += ", and the guard after it does not change that"
         evidence.append(Step("note", late, "this comes after the root, so it guards only the value"))
-        fixes.insert(2, partial(guards.move_epsilon_inside, addition=late))
+        guarding = [guards.rectify]
     elif cause.last("clamp"):
         message += ", and a clamp at 0 passes the gradient there"
-    fixes.append(partial(guards.floor, position=0))
+    fixes = [stable.vector_norm, stable.std, *guarding]
     return Hazard(message, confidence, evidence, "keep the input above 0 before taking the root", fixes)
 
 

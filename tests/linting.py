@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchlint.analysis import analyse
 from torchlint.findings import Confidence
+from torchlint.fixes.verifying import fault
 from torchlint.options import Options
 from torchlint.project import Project
 from torchlint.source.documents import Document
@@ -57,7 +58,9 @@ def fixed(source, *, unsafe=True, **options):
             assert "TL001" not in [finding.code for finding in everything], source
             return source
         first = min(findings, key=lambda finding: (finding.fix.applicability != "safe", finding.span.end))
-        source = Document(ROOT / "main.py", source).edited(first.fix.edits).text
+        document = Document(ROOT / "main.py", source)
+        source = document.edited(first.fix.edits).text
+        assert not (found := fault(document, first.fix.edits)), f"{found}:\n{document.text}\n{source}"
     raise AssertionError(f"the fixes do not settle:\n{source}")
 
 

@@ -1,10 +1,7 @@
 """From the text of one module to its findings."""
 
 import re
-import sys
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,12 +13,10 @@ from torchlint.graph.modules import Module
 from torchlint.options import Options
 from torchlint.project import Project
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
+from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.parsing import Source
 
 _DIRECTIVE = re.compile(r"(?i:torchlint)|TL\d")
-_ONE_AT_A_TIME = threading.Lock()
-_STACK_BYTES = 250 << 20
-_DEEPEST_RECURSION = 200_000
 
 
 @dataclass(frozen=True)
@@ -48,25 +43,7 @@ def analyse(text: str, path: Path, project: Project, options: Options, *, shortc
 
     Without `shortcuts` every function is parsed and every call examined, for the same findings.
     """
-    outcome: Future[Analysis] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(_analyse(text, path, project, options, shortcuts))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # A long chain of statements or operators is a deep recursion, both here and in libcst's parser.
-    with _ONE_AT_A_TIME:
-        usual_depth, usual_stack = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
-        sys.setrecursionlimit(_DEEPEST_RECURSION)
-        try:
-            threading.Thread(target=work, daemon=True).start()
-            return outcome.result()
-        finally:
-            threading.stack_size(usual_stack)
-            if outcome.done():
-                sys.setrecursionlimit(usual_depth)
+    return on_a_deep_stack(lambda: _analyse(text, path, project, options, shortcuts))
 
 
 def _analyse(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:

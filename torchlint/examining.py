@@ -10,8 +10,8 @@ from torchlint.catalogue import Rule, all_rules
 from torchlint.doubts import is_doubtful
 from torchlint.facts.inference import Inference
 from torchlint.facts.narrowing import rests_on_an_excluded_default
-from torchlint.facts.record import Kind, Source
-from torchlint.findings import Confidence, Finding
+from torchlint.facts.record import Source
+from torchlint.findings import Confidence, Finding, Fix
 from torchlint.graph.contexts import Contexts
 from torchlint.graph.definitions import Definition
 from torchlint.graph.frames import Frame, Graph
@@ -20,7 +20,7 @@ from torchlint.graph.nodes import Node
 from torchlint.graph.terms import Term
 from torchlint.hazard import Hazard
 from torchlint.options import Options
-from torchlint.placing import place
+from torchlint.placing import fix_for, place
 from torchlint.project import Project
 
 
@@ -65,7 +65,11 @@ class Examination:
                 and inner.statement is report.node.site.term.statement
             )
             if not repeats and report.hazard.confidence > covered.get(report.node.site.term, 0):
-                yield place(*report, self.inference)
+                yield place(*report, self._fix(report))
+
+    def _fix(self, report: Report) -> Fix | None:
+        definition = report.node.site.frame.body.definition
+        return fix_for(report.hazard, report.node, self.inference, lambda: self._contexts.frames(definition))
 
     def _definitions(self) -> Iterator[Definition | None]:
         yield None
@@ -83,6 +87,10 @@ class Examination:
             report = self._check(root, term)
             if report and self._callers_matter(definition, report):
                 report = self._among_callers(self._contexts.frames(definition), report, term)
+            if report and report.hazard.confidence is Confidence.LOW and report.hazard.shown_if_exact:
+                fix = self._fix(report)
+                if fix and fix.applicability == "safe":
+                    report = report._replace(hazard=replace(report.hazard, confidence=Confidence.MEDIUM))
             if report:
                 is_high = report.hazard.confidence is Confidence.HIGH
                 is_lowered = is_high and is_doubtful(report.hazard, report.node, self.inference)
@@ -100,25 +108,7 @@ class Examination:
             )
             is_avoided = called and all(report.hazard.confidence < Confidence.HIGH for report in reports)
             reports.insert(0, alone.at_most(Confidence.MEDIUM) if is_unused or is_avoided else alone)
-        if not reports:
-            return None
-        worst = max(reports, key=lambda report: report.hazard.confidence)
-        others = [frame.node(term) for frame in called if not frame.is_dead(term.guard)]
-        if all(self._takes_the_same_fix(worst.node, other) for other in others):
-            return worst
-        return worst._replace(hazard=replace(worst.hazard, fixes=()))
-
-    def _takes_the_same_fix(self, node: Node, other: Node) -> bool:
-        """One caller's tensor may be another's number, and one's count another's signed sum."""
-        if other.op != node.op or not node.sources:
-            return True
-        position = 1 if node.op == "div" else 0
-        ours, theirs = self.inference(node.operands[position]), self.inference(other.operands[position])
-        if (ours.kind is Kind.NUMBER) != (theirs.kind is Kind.NUMBER) or (
-            ours.integral and not theirs.integral
-        ):
-            return False
-        return node.op != "div" or ours.range.low < 0 or theirs.range.low >= 0
+        return max(reports, key=lambda report: report.hazard.confidence, default=None)
 
     def _callers_matter(self, definition: Definition | None, report: Report) -> bool:
         confidence, evidence = report.hazard.confidence, report.hazard.evidence

@@ -25,5 +25,7 @@ class Hazard:
     names_cure: bool = False
     overrules: bool = False
     """Whether it supersedes even a surer finding, because it knows more of what becomes of the value."""
+    shown_if_exact: bool = False
+    """Whether it is shown by default, however unlikely, when it has a safe rewrite."""
     at: Node | None = None
     """Where to report it, if not at the operation that the rule was given."""

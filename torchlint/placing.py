@@ -1,7 +1,7 @@
 """Turning a rule's hazard into a finding: positions, quoted source, and the edits of its fix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import libcst as cst
 
@@ -9,6 +9,7 @@ from torchlint.catalogue import Rule
 from torchlint.facts.inference import Inference
 from torchlint.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.fixes.editing import Editor, Withheld
+from torchlint.graph.frames import Frame
 from torchlint.graph.nodes import Node, Site
 from torchlint.graph.terms import Parameter
 from torchlint.hazard import Hazard
@@ -19,11 +20,10 @@ _MOST_EVIDENCE = 4
 _PLACEHOLDER = re.compile(r"\{(it|\d)\}")
 
 
-def place(rule: Rule, hazard: Hazard, node: Node, inference: Inference) -> Finding:
+def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
     frame, term = node.site
     lines, fragment = frame.module.source.lines, frame.body.fragment
     covered = [other.site for other in hazard.covers if other.site.frame.module is frame.module]
-    fix = _fix(hazard, node, inference)
     return Finding(
         rule.code,
         rule.name,
@@ -81,13 +81,15 @@ def _quoted(site: Site) -> str | None:
     return f"`{text}`" if len(text) <= _LONGEST_QUOTE and text.isprintable() else None
 
 
-def _fix(hazard: Hazard, node: Node, inference: Inference) -> Fix | None:
+def fix_for(
+    hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Frame]]
+) -> Fix | None:
     lines = node.site.frame.module.source.lines
     if any(step.reason == "tested" for step in hazard.evidence):
         return None  # It has a guard of its own, which a second would only be stacked on.
     for build in hazard.fixes:
         try:
-            patch = build(Editor(node, inference))
+            patch = build(Editor(node, inference, callers))
         except Withheld:
             continue
         edits = tuple(Edit(text, lines.span(extent)) for extent, text in patch.edits)

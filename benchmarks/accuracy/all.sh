@@ -5,6 +5,7 @@ cd "$(dirname "$0")"
 
 python score.py cases ../../tests/cases
 python score.py fixes ../../tests/cases
+python score.py fixes ../../tests/cases/rewrites
 python score.py sites sites.tsv
 python score.py history history.tsv
 python high.py sites.tsv

@@ -26,7 +26,8 @@ def repaired(source, replacements):
                     span = Span(Position(row, match.start() + 1), Position(row, match.end() + 1))
                     fix = new and Fix("safe", "", (Edit(match.expand(new), span),))
                     code = "TL103" if fix else "TL001"
-                    yield Finding(code, "", "bad", Confidence.HIGH, PATH, span, fix=fix)
+                    scope = line[4] if line.startswith("def ") else ""
+                    yield Finding(code, "", "bad", Confidence.HIGH, PATH, span, fix=fix, scope=scope)
 
     def analyser(jobs, buffers):
         analyses.extend(jobs)
@@ -38,35 +39,40 @@ def repaired(source, replacements):
 
 
 def test_overlapping_fixes_repeat_until_stable():
-    one, _ = repaired("log(root(x))\n", {r"log\((.*)\)": r"safe(\1)", r"root\((\w)\)": r"norm(\1)"})
-    assert (one.after.document.text, len(one.fixed), one.after.findings) == ("safe(norm(x))\n", 2, [])
+    one, _ = repaired("log(root(x))\n", {r"log\((.*)\)": r"abs(\1)", r"root\((\w)\)": r"max(\1)"})
+    assert (one.after.document.text, len(one.fixed), one.after.findings) == ("abs(max(x))\n", 2, [])
 
 
 def test_a_fix_that_another_makes_needless_is_not_applied():
-    one, _ = repaired("a + b\n", {"a": "c", r"(?<=a \+ )b": "needless"})
-    assert (one.after.document.text, one.cured) == ("c + b\n", 2)
+    one, _ = repaired("a + b\n", {"a": "1", r"(?<=a \+ )b": "2"})
+    assert (one.after.document.text, one.cured) == ("1 + b\n", 2)
 
 
 def test_very_many_fixes_in_one_function_take_few_analyses():
-    one, analyses = repaired("log\n" * 500, {"log": "safe"})
-    assert (one.after.document.text, len(one.fixed)) == ("safe\n" * 500, 500)
+    one, analyses = repaired("log\n" * 500, {"log": "abs"})
+    assert (one.after.document.text, len(one.fixed)) == ("abs\n" * 500, 500)
     assert analyses < 20
 
 
 @pytest.mark.parametrize(
-    ("replacements", "failure"),
+    ("faulty", "refusal"),
     [
-        ({"log": "root", "root": "log"}, "the fixes for TL103 never settle"),
-        ({"log": "log(log)"}, "the fixes for TL103 never settle"),
-        ({"log": "broken", "broken": None}, "the fixes for TL103 gave code that does not parse: bad"),
-        ({"log": "return"}, "the fixes for TL103 gave code that does not compile: 'return' outside function"),
+        ({"pow": "max", "max": "pow"}, "a fix for TL103 in `f` does not end the finding"),
+        ({"pow": "pow(pow, 1)"}, "a fix in `f` never settles"),
+        ({"pow": "bin", "bin": None}, "a fix for TL103 in `f` gives code that cannot be checked"),
+        ({"pow": "1 +* 1"}, "a fix for TL103 in `f` gives code that does not compile: invalid syntax"),
+        ({"pow": "1 + 1"}, "a fix for TL103 in `f` changes more than its own expression"),
+        ({"pow": "unheard_of"}, "a fix for TL103 in `f` uses `unheard_of` where it is not bound"),
+        ({"pow": "(x := 1)"}, "a fix for TL103 in `f` changes more than its own expression"),
     ],
 )
-def test_faulty_fixes_are_taken_back(replacements, failure):
-    one, _ = repaired("log\n", replacements)
-    assert (one.failure, one.fixed, one.after.document.text) == (failure, [], "log\n")
+def test_a_faulty_fix_is_left_out_and_the_others_are_applied(faulty, refusal):
+    source = "def e(): return log\ndef f(x): return 2 * pow, x\ndef g(): return log\n"
+    one, _ = repaired(source, {"log": "abs", **faulty})
+    assert (one.after.document.text, len(one.fixed)) == (source.replace("log", "abs"), 2)
+    assert one.refusals == [refusal]
 
 
 def test_code_that_this_python_could_not_compile_before_is_still_fixed():
-    one, _ = repaired("await log\n", {"log": "safe"})
-    assert one.after.document.text == "await safe\n"
+    one, _ = repaired("return log\n", {"log": "abs"})
+    assert one.after.document.text == "return abs\n"

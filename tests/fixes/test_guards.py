@@ -1,5 +1,6 @@
 """Guards: the text that they give, when they are withheld, and what torch makes of them."""
 
+import numpy
 import pytest
 import torch
 from linting import IMPORTS, fixed, function, is_finite, lint, load, module, observe, trainable
@@ -12,14 +13,16 @@ GUARDS = [
     ("torch.log1p(-x)", "torch.log1p((-x).clamp_min(-1 + 1e-7))", 1.0),
     ("x / x.norm()", "x / x.norm().clamp_min(1e-12)", 0.0),
     ("x.sum() / (x > 0).sum()", "x.sum() / (x > 0).sum().clamp_min(1)", 0.0),
-    ("x.sum() / (x > 0).sum().item()", "x.sum() / max((x > 0).sum().item(), 1)", 0.0),
+    ("x.sum() / (x > 0).sum().item()", "x.sum() / (x > 0).sum().clamp_min(1).item()", 0.0),
+    ("x.sum() / int((x > 0).sum())", "x.sum() / max(int((x > 0).sum()), 1)", 0.0),
     ("x.half().relu().log()", "x.half().relu().clamp_min(1e-4).log()", 0.0),
     ("x.bfloat16().relu().log()", "x.bfloat16().relu().clamp_min(1e-12).log()", 0.0),
     ("x.clamp(min=0).sqrt()", "x.clamp(min=1e-12).sqrt()", 0.0),
-    ("(x**2).mean().sqrt() + 1e-12", "((x**2).mean() + 1e-12).sqrt()", 0.0),
+    ("(x**2).mean().sqrt() + 1e-12", "(x**2).mean().relu().sqrt() + 1e-12", 0.0),
     ("torch.log(1 + 1e-8 - x)", "torch.log(1 - x + 1e-8)", 1.0),
     ("torch.log(1 - x.clamp(max=1 - 1e-8))", "torch.log(1 - x.clamp(max=1 - 1e-7))", 1.0),
-    ("torch.sqrt(x.exp() - 4 * x * x + 1e-8)", "torch.sqrt((x.exp() - 4 * x * x).clamp_min(1e-8))", 1.0),
+    ("torch.sqrt(x.exp() - 4 * x * x + 1e-8)", "torch.sqrt((x.exp() - 4 * x * x).clamp_min(0) + 1e-8)", 1.0),
+    ("torch.log(x.exp() - 4 * x * x + 0.1)", "torch.log((x.exp() - 4 * x * x + 0.1).clamp_min(1e-12))", 1.0),
     ("x.clamp(-1, 1).acos()", "x.clamp(-1 + 1e-7, 1 - 1e-7).acos()", 1.0),
     ("x.half().acos()", "x.half().clamp(-1 + 1e-3, 1 - 1e-3).acos()", 1.0),
     ("x.bfloat16().asin()", "x.bfloat16().clamp(-1 + 1e-2, 1 - 1e-2).asin()", 1.0),
@@ -32,12 +35,12 @@ GUARDS = [
     ),
     (
         "1 / (1 + x[x > 0].mean())",
-        "selected = x[x > 0]\nreturn 1 / (1 + selected.sum() / max(selected.numel(), 1))",
+        "selected = x[x > 0]\nreturn 1 / (1 + (selected / selected.numel()).sum())",
         0.0,
     ),
     (
-        "e = x.exp() * (x > 0)\nreturn e / (e.sum(0, keepdim=True) + 1e-9)",
-        "e = (x - x.amax(dim=0, keepdim=True).detach()).exp() * (x > 0)\n"
+        "e = x.exp()\nreturn e / (e.sum(0, keepdim=True) + 1e-9)",
+        "e = (x - x.amax(dim=0, keepdim=True).clamp_min(0).detach()).exp()\n"
         "return e / (e.sum(0, keepdim=True) + 1e-9)",
         200.0,
     ),
@@ -84,7 +87,11 @@ def test_settings_choose_the_floor():
         "torch.where(x != 0, x**-1, 0)",
         "torch.where(x != 0, y / x, 0)",
         "n = x.numel() if y is None else (y > 0).sum()\nreturn x / n",
-        "max = 3\nreturn x / (y > 0).sum().item()",
+        "max = 3\nreturn x / int((y > 0).sum())",
+        "n = (y > 0).sum().item()\nreturn x / n, n",
+        "e = x.exp() * y\nreturn e / (e.sum(0, keepdim=True) + 1e-9)",
+        "z = x.abs()\nroot = z.sqrt()\nz += 1\nreturn root, z",
+        "y.sum() + torch.complex(x, y.neg_()).angle()",
         "x **= 0.5\nreturn x.sum()",
         "[torch.complex(row, y).angle() for row in x]",
         "torch.complex(x, y).angle() if y.dim() else x",
@@ -118,3 +125,42 @@ def test_a_clamp_that_other_code_reads_keeps_its_bound():
 def test_a_new_name_takes_none_that_is_in_use():
     after = fixed(function("z = 1\nreturn torch.complex(x, x).angle() + z_part"))
     assert "z2 = torch.complex(x, x)" in after
+
+
+@pytest.mark.parametrize("after", [guard[1] for guard in GUARDS if "int(" not in guard[1]])
+def test_torch_fx_traces_a_guard(after):
+    guarded, x = load(function(after)).f, torch.tensor([0.1, 0.3, 0.6])
+    torch.testing.assert_close(torch.fx.symbolic_trace(guarded)(x), guarded(x))
+
+
+def test_an_array_that_may_be_numpy_s_gets_a_guard_that_both_take():
+    after = fixed(function("x / x.std()"))
+    assert after == function("x / x.std().clip(min=1e-12)")
+    assert load(after).f(numpy.zeros(2)).tolist() == load(after).f(torch.zeros(2)).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "body"),
+    [
+        ("x: torch.Tensor, power=0.5", "x**power"),
+        ("x, eps=1e-8", "F.normalize(x.half(), dim=0, eps=eps)"),
+        ("x, eps=1e-8", "e = x.exp()\nreturn e / (e.sum(0, keepdim=True) + eps)"),
+    ],
+)
+def test_a_guard_does_not_rest_on_a_default(parameters, body):
+    source = function(body, parameters)
+    assert lint(source)
+    assert fixed(source) == source
+
+
+def test_relu_stops_the_nan_only_outside_torchscript():
+    body = "def f(x):\n    return x.relu().sqrt().sum() + x.sum()\n"
+
+    def gradient(call):
+        for _ in range(4):  # TorchScript turns to its own formulas after the first calls.
+            x = torch.zeros(2, requires_grad=True)
+            call(x).backward()
+        return x.grad
+
+    assert gradient(load(body).f).isfinite().all()
+    assert not gradient(torch.jit.CompilationUnit(body).f).isfinite().all()

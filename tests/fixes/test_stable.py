@@ -1,8 +1,5 @@
 """Rewrites: the text that they give, when they are withheld, and what torch makes of them."""
 
-import itertools
-import random
-
 import pytest
 import torch
 from linting import IMPORTS, fixed, function, is_finite, lint, load, observe, trainable
@@ -31,7 +28,11 @@ REWRITES = [
     ("(3 / (torch.exp(-2 * x) + 1)) ** 2", "(3 * torch.sigmoid(2 * x)) ** 2", LOGITS),
     ("x.exp() / (1 + x.exp())", "x.sigmoid()", LOGITS),
     ("(x * x).sum(1, keepdim=True).sqrt()", "torch.linalg.vector_norm(x, dim=1, keepdim=True)", ZEROS),
-    ("2 * (torch.sum((x - x.T) ** 2) ** 0.5)", "2 * torch.linalg.vector_norm(x - x.T)", ZEROS),
+    ("2 * (torch.sum((x - x.T) ** 2) ** 0.5)", "2 * (x - x.T).norm()", ZEROS),
+    ("x.pow(2).sum(dim=(0, 1)).sqrt()", "torch.linalg.vector_norm(x, dim=(0, 1))", ZEROS),
+    ("e = x.exp()\nreturn e / e.sum(1)[:, None]", "x.softmax(dim=1)", LOGITS),
+    ("x.softmax(1, torch.float64).log()", "x.log_softmax(dim=1, dtype=torch.float64)", [[0.0, 2e3]]),
+    ("torch.log(x\n    .mul(2)\n    .softmax(-1))", "(x\n    .mul(2).log_softmax(dim=-1))", LOGITS),
     ("v = torch.var(x, 1, unbiased=False)\nreturn v.sqrt()", "torch.std(x, 1, unbiased=False)", ZEROS),
 ]
 
@@ -80,7 +81,6 @@ def test_a_rewrite_compiles_under_torchscript(after):
         "p = x.softmax(1)\nif y:\n    p = y.softmax(1)\nreturn p.log()",
         "x.softmax(1).mean(0).log()",
         "torch.log2(x.softmax(1))",
-        "torch.log(x.softmax(1, dtype=torch.float64))",
         "p = x.softmax(1)\nreturn p.log_()",
         "torch.log(  # why\n    x.softmax(1)\n)",
         "(x ** power).sum().sqrt()",
@@ -121,11 +121,6 @@ def test_a_temporary_that_a_closure_reads_stays():
         ("from torch.nn import functional as fn\n", "", "fn.logsigmoid"),
         ("from torch.nn.functional import logsigmoid\n", "", "logsigmoid"),
         ("from torch import Tensor\n", "import torch\n", "torch.nn.functional.logsigmoid"),
-        (
-            "if TYPE_CHECKING:\n    import torch.nn.functional as F\n",
-            "import torch\n",
-            "torch.nn.functional.logsigmoid",
-        ),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -140,49 +135,38 @@ def test_a_shadowed_alias_is_not_used():
     assert "nn.functional.logsigmoid(x)" in fixed(function("B, F = x.shape\nreturn x.sigmoid().log()"))
 
 
-def spelt(rng, name, operand, *arguments):
-    if rng.random() < 0.5:
-        return f"torch.{name}({', '.join([operand, *arguments])})"
-    return f"({operand}).{name}({', '.join(arguments)})"
+@pytest.mark.parametrize(
+    "source",
+    [
+        "if TYPE_CHECKING:\n    import torch.nn.functional as F\ndef f(x):\n    return x.sigmoid().log()\n",
+        "def g():\n    import torch\ndef f(x):\n    return x.sigmoid().log()\n",
+        "try:\n    import torch\nexcept ImportError:\n    torch = None\n"
+        "def f(x):\n    return x.sigmoid().log()\n",
+    ],
+)
+def test_a_module_that_imports_without_torch_still_does(source):
+    assert lint(source)
+    assert fixed(source, unsafe=False) == source
 
 
-def formula(rng, bind):
-    operand = bind(rng.choice(["x", "x * 2", "-x", "x - 1", "x[:, :2]", "x + x.flip(0)"]))
-    along = rng.choice([["1", "True"], ["dim=-1", "keepdim=True"], ["0"]])
-    raised = bind(spelt(rng, "exp", operand))
-    choices = [
-        lambda: f"{raised} / {bind(spelt(rng, 'sum', raised, *along))}",
-        lambda: spelt(rng, "log", bind(spelt(rng, "sum", raised, *along))),
-        lambda: spelt(rng, "log", bind(spelt(rng, "softmax", operand, along[0]))),
-        lambda: spelt(rng, "log", bind(f"1 - {bind(spelt(rng, 'sigmoid', operand))}")),
-        lambda: spelt(rng, "log", bind(f"{raised} + 1")),
-        lambda: f"2 / ({bind(f'1 + {raised}')})",
-        lambda: spelt(rng, "sqrt", bind(spelt(rng, "sum", bind(f"({operand}) ** 2"), *along))),
-        lambda: f"({bind(spelt(rng, 'mean', bind(f'({operand}) ** 2')))}) ** 0.5",
-    ]
-    return rng.choice(choices)()
+def test_an_import_below_the_formula_is_not_used():
+    source = "import torch\nx = torch.nn.Linear(3, 3)(torch.ones(3))\ny = torch.log(1 + torch.exp(x))\n"
+    after = fixed(source + "import torch.nn.functional as F\n")
+    assert "y = torch.nn.functional.softplus(x)" in after
+    assert load(after).y.shape == (3,)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_generated_spellings_and_contexts_keep_their_results(seed):
-    rng = random.Random(seed)
-    x = torch.randn(3, 3, generator=torch.Generator().manual_seed(seed))
-    for _ in range(60):
-        lines, names = [], (f"t{number}" for number in itertools.count())
+def test_a_root_of_all_the_squares_still_takes_a_sparse_tensor():
+    x = torch.tensor([[3.0, 0], [0, 4]]).to_sparse()
+    assert load(fixed(function("torch.sqrt((x**2).sum())"), unsafe=False)).f(x) == 5
 
-        def bind(code, lines=lines, names=names):
-            if rng.random() < 0.5:
-                return code
-            lines.append(f"{(name := next(names))} = {code}{rng.choice(['', '  # note'])}")
-            return name
 
-        context = rng.choice(
-            ["{}", "-({})", "3 / (2 + ({}) ** 2)", "({}).sum()", "1 - ({})", "(\n    {}\n)", "[{}][0]"]
-        )
-        result = context.format(formula(rng, bind))
-        before = function("\n".join([*lines, f"return {result}"]))
-        after = fixed(before)
-        assert after != before and not lint(after), before
-        assert after.count("#") == before.count("#"), after
-        torch.testing.assert_close(run(after, x, torch.float64), run(before, x, torch.float64), msg=after)
-        assert is_finite(run(after, x * 300)) and is_finite(run(after, x * 0)), after
+@pytest.mark.parametrize("formula", ["z.softmax(0).log()", "z.exp() / z.exp().sum(0)"])
+@pytest.mark.parametrize(
+    "logits", ["torch.randn(3) * 200", "torch.tensor([0.0, 200.0])", "SCALE * torch.ones(3)"]
+)
+def test_a_softmax_with_a_safe_rewrite_is_shown_by_default(formula, logits):
+    source = f"{IMPORTS}from settings import SCALE\nz = {logits}\ny = {formula}\n"
+    (finding,) = lint(source)
+    assert finding.has_safe_fix
+    assert lint(source, low=True) == (finding,)

@@ -43,7 +43,7 @@ def test_the_findings_are_on_the_marked_lines(path):
     assert missed == {key for key in MISSED if key[0] == path.name}
 
 
-@every_case
+@pytest.mark.parametrize("path", sorted(CASES.rglob("*.py")), ids=lambda path: path.stem)
 @pytest.mark.parametrize(("unsafe", "tolerance"), [(False, 1e-4), (True, 1e-2)])
 def test_fixes_keep_ordinary_values_and_gradients(path, unsafe, tolerance):
     source, proof, _ = parts(path)

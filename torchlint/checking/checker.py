@@ -10,7 +10,7 @@ from pathlib import Path
 from torchlint.checking import cache
 from torchlint.checking.baseline import Baseline
 from torchlint.checking.jobs import Job, Result, digest
-from torchlint.findings import Finding
+from torchlint.findings import Edit, Finding
 from torchlint.project import Project
 from torchlint.settings.merging import Settings
 from torchlint.settings.resolving import Resolver
@@ -30,6 +30,12 @@ class Checked:
     """Those that are selected and new."""
     known: int
     """How many more the baseline holds."""
+
+    def edits_to_python(self, findings: Iterable[Finding]) -> list[Edit]:
+        """Their fixes as the analysis made them, without the prompts that a notebook's cell may add."""
+        wanted = {(finding.code, finding.span) for finding in findings}
+        fixes = (found.fix for found in self.result.findings if (found.code, found.span) in wanted)
+        return [edit for fix in fixes if fix for edit in fix.edits]
 
 
 class Checker:

@@ -19,11 +19,11 @@ def fix(
 
     repairs = repair(checker, outcome.checked, buffers, wanted)
     for one in repairs:
-        problem = one.failure and f"{one.failure}; this is a bug in torchlint"
-        if one.fixed and saves and not is_diff:
-            problem = _save(one)
+        name = filename(one.before.document.path)
+        outcome.warnings += [f"{name}: {refusal}, so it is left out" for refusal in one.refusals]
+        problem = _save(one) if one.fixed and saves and not is_diff else None
         if problem:
-            outcome.errors.append(f"{filename(one.before.document.path)} is left as it was: {problem}")
+            outcome.errors.append(f"{name} is left as it was: {problem}")
             one.after, one.fixed = one.before, []
     outcome.checked = [one.after for one in repairs]
     outcome.repairs = [one for one in repairs if one.fixed]

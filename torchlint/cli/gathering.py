@@ -37,6 +37,7 @@ class Outcome:
     """One for each file that fixes changed."""
     errors: list[str] = field(default_factory=list)
     """What went wrong with single files. Any of them makes the exit status 2."""
+    warnings: list[str] = field(default_factory=list)
     has_echoed: bool = False
     """Whether standard output is taken by the source from standard input."""
 

@@ -40,6 +40,8 @@ def conclude(outcome: Outcome, flags: Flags, summary: Sequence[str]) -> None:
     for error in outcome.errors:
         complain(error)
     if not flags.get("quiet"):
+        for warning in outcome.warnings:
+            note(f"warning: {warning}")
         for line in summary if outcome.checked else ["No Python files or notebooks to check."]:
             note(line)
 

@@ -1,13 +1,13 @@
 """Applying fixes in rounds, checking again after each, until none is left. Nothing here writes a file."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlint.checking.checker import Checked, Checker
 from torchlint.findings import Edit, Finding, Span
 from torchlint.source.documents import Document
+from torchlint.source.rows import Rows
 
 _CAREFUL_ROUNDS = 12
 _MOST_FIXES_A_FINDING = 10
@@ -21,8 +21,8 @@ class Repair:
     before: Checked
     after: Checked
     fixed: list[Finding] = field(default_factory=list)
-    failure: str | None = None
-    """Why the fixes were taken back."""
+    refusals: list[str] = field(default_factory=list)
+    """Why some fixes were not applied after all."""
 
     @property
     def cured(self) -> int:
@@ -34,61 +34,122 @@ def repair(
     checker: Checker, checked: Sequence[Checked], buffers: Mapping[Path, str], wanted: Wanted
 ) -> list[Repair]:
     """Every file sees the others as the last round left them, so the order of the work changes nothing."""
-    repairs = [Repair(one, one) for one in checked]
-    round_number = 0
-    while changed := _next_versions(repairs, wanted, round_number):
+    files = [_Rounds(Repair(one, one), wanted) for one in checked]
+    while changed := {document.path: document for file in files if (document := file.next_version())}:
         buffers = {**buffers, **{path: document.text for path, document in changed.items()}}
         names = {str(path) for path in changed}
         stale = [
-            r
-            for r in repairs
-            if r.after.document.path in changed or not names.isdisjoint(r.after.result.consulted)
+            one
+            for one in (file.repair for file in files)
+            if one.after.document.path in changed or not names.isdisjoint(one.after.result.consulted)
         ]
-        documents = [changed.get(r.after.document.path, r.after.document) for r in stale]
+        documents = [changed.get(one.after.document.path, one.after.document) for one in stale]
         for one, again in zip(stale, checker.check(documents, buffers), strict=True):
             one.after = again
-        round_number += 1
-    return repairs
+    return [file.repair for file in files]
 
 
-def _next_versions(repairs: Iterable[Repair], wanted: Wanted, round_number: int) -> dict[Path, Document]:
-    changed = {}
-    for one in repairs:
-        if one.failure:
-            continue
-        document = one.after.document
-        fixable = [finding for finding in one.after.findings if finding.fix and wanted(one.after, finding)]
-        if one.fixed and (fault := _fault(one, is_settled=not fixable)):
-            codes = ", ".join(sorted({finding.code for finding in one.fixed}))
-            one.failure, one.fixed = f"the fixes for {codes} {fault}", []
-            changed[document.path] = one.before.document
-        elif chosen := _compatible(fixable, careful=round_number < _CAREFUL_ROUNDS):
-            one.fixed += chosen
-            changed[document.path] = document.edited([edit for finding in chosen for edit in _edits(finding)])
-    return changed
+class _Rounds:
+    """Of one file. A fix that fails is taken back and refused from then on, and the others go ahead."""
+
+    def __init__(self, repair: Repair, wanted: Wanted) -> None:
+        self.repair = repair
+        self._wanted = wanted
+        self._count = 0
+        self._previous = repair.before
+        self._on_trial: list[Finding] = []
+        self._one_at_a_time = False
+        self._refused: set[Hashable] = set()
+
+    def next_version(self) -> Document | None:
+        repair, trial, self._on_trial = self.repair, self._on_trial, []
+        if trial and not self._passes(trial):
+            return self._previous.document
+        repair.fixed += trial
+        while chosen := self._choice():
+            if len(repair.fixed) >= _MOST_FIXES_A_FINDING * max(len(repair.before.result.findings), 1):
+                return self._start_again(chosen)
+            if chosen := self._verified(chosen):
+                self._previous, self._on_trial, self._count = repair.after, chosen, self._count + 1
+                return repair.after.document.edited(_edits(chosen))
+        return None
+
+    def _choice(self) -> list[Finding]:
+        now = self.repair.after
+        fixable = [
+            finding
+            for finding in now.findings
+            if finding.fix and self._wanted(now, finding)
+            if self._refused.isdisjoint([finding.scope, _identity(finding, now.document)])
+        ]
+        return _compatible(fixable, careful=self._count < _CAREFUL_ROUNDS)[
+            : 1 if self._one_at_a_time else None
+        ]
+
+    def _verified(self, chosen: list[Finding]) -> list[Finding]:
+        from torchlint.fixes.verifying import (
+            fault,
+        )  # It loads the parser, which a run without fixes is spared.
+
+        document = self.repair.after.document
+        if not (found := fault(document, self.repair.after.edits_to_python(chosen))):
+            return chosen
+        if len(chosen) == 1:
+            self._refuse(chosen[0], document, found)
+            return []
+        return self._verified(chosen[: len(chosen) // 2])
+
+    def _passes(self, trial: list[Finding]) -> bool:
+        old, new = self._previous, self.repair.after
+        if new.result.failure or _unread(new) > _unread(old):
+            self._one_at_a_time = len(trial) > 1
+            if len(trial) == 1:
+                self._refuse(trial[0], old.document, "gives code that cannot be checked")
+            return False
+        rows, edits = Rows(new.document.text), old.edits_to_python(trial)
+        left = {(_birth(one), rows.offset(one.span.end)) for one in new.result.findings}
+        rows = Rows(old.document.text)
+        stubborn = [one for one in trial if (_birth(one), _moved_end(one, edits, rows)) in left]
+        for finding in stubborn:
+            self._refuse(finding, old.document, "does not end the finding")
+        return not stubborn
+
+    def _start_again(self, restless: list[Finding]) -> Document:
+        for scope in dict.fromkeys(finding.scope for finding in restless):
+            self._refused.add(scope)
+            self.repair.refusals.append(f"a fix in `{scope or 'the module'}` never settles")
+        self.repair.fixed.clear()
+        return self.repair.before.document
+
+    def _refuse(self, finding: Finding, document: Document, fault: str) -> None:
+        self._refused.add(_identity(finding, document))
+        self.repair.refusals.append(f"a fix for {finding.code} in `{finding.scope or 'the module'}` {fault}")
 
 
-def _fault(one: Repair, *, is_settled: bool) -> str | None:
-    if broken := [finding for finding in one.after.result.findings if finding.is_unreadable_source]:
-        return f"gave code that does not parse: {broken[0].message}"
-    if one.after.result.failure:
-        return f"could not be checked: {one.after.result.failure}"
-    if not is_settled:
-        most = _MOST_FIXES_A_FINDING * max(len(one.before.result.findings), 1)
-        return "never settle" if len(one.fixed) >= most else None
-    if (error := _compile_error(one.after.document.text)) and not _compile_error(one.before.document.text):
-        return f"gave code that does not compile: {error}"
-    return None
+def _identity(finding: Finding, document: Document) -> Hashable:
+    """It stays the same while other fixes move the finding."""
+    return (
+        finding.code,
+        finding.scope,
+        document.rows.between(finding.span),
+        finding.fix and finding.fix.message,
+    )
 
 
-def _compile_error(text: str) -> str | None:
-    """Python refuses some code that parses, such as an import above `from __future__`."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(text, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return str(error.args[0]) if error.args else type(error).__name__
-    return None
+def _birth(finding: Finding) -> Hashable:
+    """Mending one cause can leave another at the same place, which is then another finding."""
+    return finding.code, finding.message, finding.confidence, finding.evidence and finding.evidence[0].message
+
+
+def _moved_end(finding: Finding, edits: Iterable[Edit], rows: Rows) -> int:
+    offset = rows.offset
+    earlier = (edit for edit in edits if edit.span.start < finding.span.end)
+    growth = (len(edit.content) - offset(edit.span.end) + offset(edit.span.start) for edit in earlier)
+    return offset(finding.span.end) + sum(growth)
+
+
+def _unread(checked: Checked) -> int:
+    return sum(finding.is_unreadable_source for finding in checked.result.findings)
 
 
 def _compatible(findings: Sequence[Finding], *, careful: bool) -> list[Finding]:
@@ -101,7 +162,7 @@ def _compatible(findings: Sequence[Finding], *, careful: bool) -> list[Finding]:
     taken: list[Span] = []
     takes_more: dict[str, bool] = {}
     for finding in sorted(findings, key=lambda f: (not f.has_safe_fix, f.span.end)):
-        spans = [edit.span for edit in _edits(finding)]
+        spans = [edit.span for edit in _edits([finding])]
         mixes = not careful and all(
             finding.span.start <= s.start and s.end <= finding.span.end for s in spans
         )
@@ -115,5 +176,5 @@ def _compatible(findings: Sequence[Finding], *, careful: bool) -> list[Finding]:
     return chosen
 
 
-def _edits(finding: Finding) -> Sequence[Edit]:
-    return finding.fix.edits if finding.fix else ()
+def _edits(findings: Iterable[Finding]) -> list[Edit]:
+    return [edit for finding in findings if finding.fix for edit in finding.fix.edits]

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.fixes import namespaces
-from torchlint.graph.nodes import Node
+from torchlint.facts.record import Facts, either
+from torchlint.fixes import namespaces, places, syntax
+from torchlint.fixes.syntax import Code
+from torchlint.graph.nodes import Node, Site
 from torchlint.graph.terms import Statement, Term
+from torchlint.source.blanking import comments
+from torchlint.source.deferring import parse_natively
 from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
     from torchlint.facts.inference import Inference
+    from torchlint.graph.frames import Frame
 
-_ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript)
 _LINE_END = re.compile(r"\r\n|\r|\n|\Z")
+_WORD = re.compile(r"\w\w")
 
 
 class Withheld(Exception):
@@ -29,23 +37,6 @@ def require(condition: object) -> None:
         raise Withheld
 
 
-class Code(NamedTuple):
-    text: str
-    binds: int = 0
-    """How loosely: 0 for a name or a call, 1 for a product or tighter, 2 for a sum, 3 for anything else."""
-
-    def within(self, loosest: int) -> str:
-        return (
-            self.text
-            if self.binds <= loosest and (self.binds == 0 or "\n" not in self.text)
-            else f"({self.text})"
-        )
-
-    @property
-    def receiver(self) -> str:
-        return self.within(0)
-
-
 @dataclass
 class Patch:
     message: str
@@ -54,23 +45,45 @@ class Patch:
 
 
 class Editor:
-    """Collects the edits of one fix for the hazard at `node`."""
+    """Collects the edits of one fix for the hazard at `node`. `callers` gives the activations in view."""
 
-    def __init__(self, node: Node, inference: Inference) -> None:
+    def __init__(self, node: Node, inference: Inference, callers: Callable[[], list[Frame]]) -> None:
         self.node = node
         self.inference = inference
-        self.frame = node.site.frame
-        self.body = self.frame.body
-        self.source = self.frame.module.source.text
-        self.edits: list[tuple[Extent, str]] = []
+        self.term = node.site.term
+        self.body = node.site.frame.body
+        self.source = node.site.frame.module.source.text
+        definition, graph = self.body.definition, node.site.frame.graph
+        self.frame = graph.root(definition) if definition else node.site.frame
+        """The function on its own, since a fix must suit callers that are not in view."""
+        self._callers = callers
+        self._edits: list[tuple[Extent, str]] = []
+        # A field such as `{x.log()=}` prints its own text.
+        require(self.term.syntax and self.term.statement)
+        require(not any(isinstance(one, cst.BaseString) for one in places.ancestors(self.body, self.term)))
+
+    def site(self, term: Term) -> Site:
+        return Site(self.frame, term)
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        frames = dict.fromkeys([self.frame, self.node.site.frame, *self._callers()])
+        return [frame for frame in frames if frame is self.frame or not frame.is_dead(self.term.guard)]
+
+    def all_facts(self, term: Term) -> list[Facts]:
+        """For the function on its own, then for each caller in view."""
+        return [self.inference(frame.node(term)) for frame in self.frames]
+
+    def facts(self, term: Term) -> Facts:
+        return either(self.all_facts(term))
 
     def written(self, node: Node, position: int) -> Term:
         """The expression that supplies an operand, which must be one that can be edited."""
-        term = node.written(position) if node.site.frame is self.frame else None
+        term = node.written(position) if node.site.frame.body is self.body else None
         if term is None or not isinstance(term.syntax, cst.BaseExpression):
             raise Withheld
-        syntax = node.site.term.syntax
-        require(not (isinstance(syntax, cst.AugAssign) and syntax.target is term.syntax))
+        statement = node.site.term.syntax
+        require(not (isinstance(statement, cst.AugAssign) and statement.target is term.syntax))
         return term
 
     def extent(self, term: Term, *, parentheses: bool = False) -> Extent:
@@ -78,95 +91,114 @@ class Editor:
             raise Withheld
         return self.body.fragment.extent(term.syntax, parentheses=parentheses)
 
+    def text(self, term: Term, *, parentheses: bool = False) -> str:
+        return self.source[slice(*self.extent(term, parentheses=parentheses))]
+
     def code(self, term: Term) -> Code:
-        start, end = self.extent(term)
-        syntax, text = term.syntax, self.source[start:end]
-        if isinstance(syntax, _ATOMS):
-            wrapped = "\n" in text and getattr(syntax, "lpar", None)
-            return Code(f"({text})" if wrapped else text)
-        if isinstance(syntax, cst.BinaryOperation):
-            is_sum = isinstance(syntax.operator, cst.Add | cst.Subtract)
-            is_product = isinstance(
-                syntax.operator, cst.Multiply | cst.Divide | cst.Power | cst.MatrixMultiply
-            )
-            return Code(text, 2 if is_sum else 1 if is_product else 3)
-        require(not isinstance(syntax, cst.NamedExpr | cst.Yield | cst.GeneratorExp))
-        is_tight = isinstance(syntax, cst.BaseNumber) or (term.kind == "operator" and term.detail == "neg")
-        return Code(text, 1 if is_tight else 3)
+        """An expression as it is saved. It keeps parentheses that it needs, or that hold line breaks."""
+        require(isinstance(term.syntax, cst.BaseExpression) and not isinstance(self._parent(term), cst.Await))
+        outer, inner = self.text(term, parentheses=True), self.text(term)
+        is_bracketed = isinstance(term.syntax, cst.Tuple | cst.GeneratorExp | cst.Yield | cst.NamedExpr)
+        if is_bracketed and outer == inner and not outer.startswith("("):
+            outer = f"({inner})"
+        text = outer if is_bracketed or _breaks(outer) else inner
+        try:
+            code = syntax.parsed(text)
+        except cst.ParserSyntaxError:
+            raise Withheld from None
+        require(self.render(code) == text)
+        return code
 
-    def call_method(self, term: Term, call: str) -> str:
-        """Append `.call` to an expression, and give the result for a message."""
-        syntax = term.syntax
-        if isinstance(syntax, _ATOMS):
-            self.insert(self.extent(term).end, f".{call}")
-        elif getattr(syntax, "lpar", None):
-            self.insert(self.extent(term, parentheses=True).end, f".{call}")
-        else:
-            self.wrap(term, "(", f").{call}")
-        return f"{self.code(term).receiver}.{call}"
-
-    def wrap(self, term: Term, opening: str, closing: str) -> None:
-        start, end = self.extent(term)
-        self.insert(start, opening)
-        self.insert(end, closing)
-
-    def insert(self, offset: int, text: str) -> None:
-        self.edits.append((Extent(offset, offset), text))
+    def render(self, code: Code) -> str:
+        return cst.Module([], default_newline=self.line_end).code_for_node(code)
 
     def replace(self, term: Term, code: Code) -> None:
-        inner, outer = self.extent(term), self.extent(term, parentheses=True)
-        old = self.source[outer.start : outer.end]
-        require(old.count("#") <= code.text.count("#") or "#" not in self.source[inner.start : inner.end])
-        sheds = (
-            code.binds == 0 and "\n" not in old and not self.source[outer.start - 1 : outer.start].isalnum()
-        )
-        sheds &= not self.source[outer.end : outer.end + 1].isalnum()
-        text = code.text if inner != outer else code.within(_room(term))
-        self.edits.append((outer if sheds else inner, text))
+        parent = self._parent(term)
+        assert term.syntax
+        require(not isinstance(parent, cst.Await))
+        outer = self.text(term, parentheses=True)
+        sheds = outer == self.text(term) or not _breaks(outer) or outer in self.render(code)
+        start, end = self.extent(term, parentheses=sheds)
+        if sheds:
+            code = syntax.fitted(code, syntax.room(parent, term.syntax))
+        text = self.render(code) if self._is_in_brackets(term, start) else self.standing_alone(code)
+        before = " " * bool(_WORD.match(self.source[start - 1 : start] + text))
+        after = " " * bool(_WORD.match(text[-1] + self.source[end : end + 1]))
+        self.edit(Extent(start, end), before + text + after)
+
+    def standing_alone(self, code: Code) -> str:
+        """Outside brackets a line break would end the statement."""
+        text = self.render(code)
+        return self.render(syntax.parenthesised(code)) if _breaks(text) and not _is_whole(text) else text
+
+    def insert(self, offset: int, text: str) -> None:
+        self.edit(Extent(offset, offset), text)
+
+    def edit(self, extent: Extent, text: str) -> None:
+        self._edits.append((extent, text))
 
     def line_of(self, statement: Statement | None) -> tuple[Extent, str, str]:
         """The lines of a statement that has them to itself, with its indent and its line end."""
         if statement is None or statement.line is None:
             raise Withheld
-        start, end = self.body.fragment.extent(statement.syntax)
+        start, end = self.body.fragment.extent(statement.syntax, parentheses=True)
         first = max(self.source.rfind("\n", 0, start), self.source.rfind("\r", 0, start)) + 1
         last = next(_LINE_END.finditer(self.source, end))
-        require(not self.source[first:start].strip())
+        require(
+            not self.source[first:start].strip() and not self.source[:first].rstrip("\r\n").endswith("\\")
+        )
         return Extent(first, last.end()), self.source[first:start], last[0] or self.line_end
 
-    @property
+    @cached_property
     def line_end(self) -> str:
-        return next(_LINE_END.finditer(self.source))[0] or "\n"
+        return next(_LINE_END.finditer(self.source, self.extent(self.term).start))[0] or (
+            next(_LINE_END.finditer(self.source))[0] or "\n"
+        )
 
-    def name_of(self, dotted: str) -> str:
-        """How this file spells one of torch's functions. An import is added only if it has no way to."""
-        if found := namespaces.spelling(self.frame, dotted):
-            return found
-        offset = namespaces.place_for_import(self.frame)
-        if offset is None:
+    def name_of(self, dotted: str, used: list[Term]) -> Code:
+        """How this place can spell one of torch's functions. The callees in `used` are evidently bound."""
+        here = self.site(self.term)
+        if found := namespaces.spelling(here, dotted, used):
+            return syntax.parsed(found)
+        if (beside := namespaces.place_for_import(here)) is None:
             raise Withheld
-        self.insert(offset, f"import torch{self.line_end}")
-        return dotted
+        assert beside.statement
+        start, _ = beside.statement.fragment.extent(beside.statement.syntax)
+        indent = self.source[max(self.source.rfind(end, 0, start) for end in "\r\n") + 1 : start]
+        require(not indent.strip())
+        self.insert(start - len(indent), f"{indent}import torch{self.line_end}")
+        return syntax.parsed(dotted)
 
-    def patch(self, message: str, *, safe: bool = False) -> Patch:
+    def patch(self, message: str, code: Code, *, safe: bool = False) -> Patch:
+        """`{}` in the message stands for `code`."""
         merged: list[tuple[Extent, str]] = []
-        for extent, text in sorted(self.edits, key=lambda edit: edit[0]):
+        for extent, text in sorted(self._edits, key=lambda edit: edit[0]):
             if merged and merged[-1][0].end >= extent.start:
                 (start, end), earlier = merged.pop()
                 require(end == extent.start)
                 extent, text = Extent(start, extent.end), earlier + text
             merged.append((extent, text))
-        return Patch(" ".join(message.split()), safe, merged)
+        lost = Counter(found for extent, _ in merged for found in comments(self.source[slice(*extent)]))
+        require(lost == Counter(found for _, text in merged for found in comments(text)))
+        shown = self.render(code)
+        for comment in comments(shown):
+            shown = shown.replace(comment, "")
+        return Patch(message.format(f"`{' '.join(shown.split())}`"), safe, merged)
+
+    def _parent(self, term: Term) -> cst.CSTNode | None:
+        return next(reversed(places.ancestors(self.body, term)), None)
+
+    def _is_in_brackets(self, term: Term, offset: int) -> bool:
+        assert term.statement
+        start, _ = self.body.fragment.extent(term.statement.syntax, parentheses=True)
+        code = self.frame.module.source.code[start:offset]
+        return sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
 
 
-def _room(term: Term) -> int:
-    """How loosely code may bind, to stand in the place of `term` without parentheses."""
-    for user in term.users:
-        if user.kind == "attribute" or (user.kind == "index" and user.operands[0] is term):
-            return 0
-        if user.kind == "operator" and not isinstance(user.syntax, cst.AugAssign):
-            is_left = user.operands[0] is term
-            if user.detail in ("add", "sub"):
-                return 2 if is_left else 1
-            return 1 if is_left and user.detail in ("mul", "div") else 0
-    return 3
+def _breaks(text: str) -> bool:
+    return "\n" in text or "\r" in text
+
+
+def _is_whole(text: str) -> bool:
+    tree = parse_natively(text)
+    return tree is not None and len(tree.body) == 1

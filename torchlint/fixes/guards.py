@@ -5,26 +5,25 @@ import math
 import libcst as cst
 
 from torchlint.causes.chain import Cause
-from torchlint.causes.singularities import is_fractional
 from torchlint.domains.dtypes import COMPLEX, FLOAT16, Dtype
-from torchlint.facts import formulas
-from torchlint.facts.inference import Inference
 from torchlint.facts.record import Kind
-from torchlint.fixes import hoisting, namespaces
-from torchlint.fixes.editing import Code, Editor, Patch, Withheld, require
-from torchlint.graph.nodes import Node, Site
+from torchlint.fixes import callers, epsilons, hoisting, namespaces, places, reading, sharing, syntax
+from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes.effects import effect
+from torchlint.fixes.syntax import Code
+from torchlint.graph.nodes import Node
 from torchlint.graph.numbering import before
 from torchlint.graph.scope import is_in_place
 from torchlint.graph.terms import Term
 from torchlint.graph.uses import consumers
 
-_SMALLEST_PHASOR = "1e-10"
+_SMALLEST_PHASOR = cst.Float("1e-10")
 _HALF_FLOOR = 1e-4
 """The first power of ten whose reciprocal, the gradient of a log, is finite in float16."""
 
 
-def literal(value: float) -> str:
-    return repr(value).replace("e-0", "e-") if value != _HALF_FLOOR else "1e-4"
+def literal(value: float) -> Code:
+    return syntax.parsed(repr(value).replace("e-0", "e-") if value != _HALF_FLOOR else "1e-4")
 
 
 def floor_for(editor: Editor, node: Node) -> float:
@@ -32,50 +31,117 @@ def floor_for(editor: Editor, node: Node) -> float:
     return max(editor.inference.options.epsilon, _HALF_FLOOR if dtype is FLOAT16 else dtype.tiny)
 
 
-def margin_for(dtype: Dtype) -> str:
-    """The smallest power of ten that `dtype` can take from 1."""
-    return f"1e-{min(math.floor(-math.log10(dtype.eps / 2)), 7)}"
+def inside(limit: float, side: str, dtype: Dtype) -> Code:
+    """`limit`, moved by the smallest power of ten that `dtype` can take from 1."""
+    margin = cst.Float(f"1e-{min(math.floor(-math.log10(dtype.eps / 2)), 7)}")
+    return syntax.binary(syntax.parsed(f"{limit:g}"), side, margin) if limit else margin
 
 
 def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
     node = editor.node
-    operand, facts = node.operands[position], editor.inference(node.operands[position])
-    require(facts.dtype is not COMPLEX)
-    if node.op == "div" or (node.op == "pow" and not is_fractional(node, editor.inference)):
-        # A negative operand is legal here, and a floor would destroy it.
-        require(editor.inference.range(operand, node).low >= 0)
+    operand = node.operands[position]
     if node.spelled.startswith("log1p"):
-        term, bound = editor.written(operand, 1), f"-1 + {margin_for(editor.inference.format(facts))}"
+        term, bound = (
+            editor.written(operand, 1),
+            inside(-1, "+", editor.inference.format(editor.inference(node))),
+        )
     else:
         term = editor.written(node, position)
-        bound = "1" if counts and facts.integral else literal(floor_for(editor, operand))
-    if facts.kind is Kind.NUMBER:
-        require(before(operand).op == "long" or operand.op == "item")
-        require(namespaces.is_builtin(editor.frame, "max"))
-        editor.wrap(term, "max(", f", {bound})")
-        return editor.patch(f"floor it: `max({editor.code(term).text}, {bound})`")
-    require((facts.is_tensor and not facts.may_be_number) or (position == 0 and node.library != "operator"))
-    if term.kind == "operator" and operand.op == "add" and _is_small(editor, operand.operands[1]):
-        # An added epsilon has failed here, because the value can be negative. As a floor it works.
-        value, epsilon = map(editor.code, term.operands)
-        code = Code(f"{value.receiver}.clamp_min({epsilon.text})")
-        editor.replace(term, code)
-        return editor.patch(f"make the epsilon a floor: `{code.text}`")
-    in_place = "_" * (position == 0 and is_in_place(node.spelled))
-    return editor.patch(f"floor it: `{editor.call_method(term, f'clamp_min{in_place}({bound})')}`")
+        facts = editor.facts(term)
+        is_whole = facts.integral and (counts or bool(facts.dtype and facts.dtype.is_integer))
+        bound = literal(1 if is_whole else floor_for(editor, operand))
+    if node.op == "div" or (node.op == "pow" and not _is_root(editor)):
+        # A negative operand is legal here, and a floor would destroy it.
+        require(_is_never_negative(editor, term))
+    if all(facts.kind is Kind.NUMBER for facts in editor.all_facts(term)):
+        return _floor_number(editor, term, bound)
+    if len(total := _with_small_offset(editor, term)) == 2:
+        # An added epsilon has failed here, because the value can be negative.
+        term, bound = total[0], literal(0)
+        return _replace(
+            editor, term, _clamped(editor, term, min=bound, as_operand=False), "floor it first: {}"
+        )
+    return _replace(editor, term, _clamped(editor, term, min=bound), "floor it: {}")
 
 
-def _is_small(editor: Editor, epsilon: Node) -> bool:
-    facts = editor.inference(epsilon)
-    return (
-        not facts.is_tensor and floor_for(editor, editor.node) <= facts.range.low and facts.range.high <= 0.1
-    )
+def _is_root(editor: Editor) -> bool:
+    """Whether the exponent is a fraction whatever the caller, so that a negative base gives NaN."""
+    written = editor.node.written(1)
+    power = editor.inference(editor.node.operands[1]).range.point
+    return power is not None and power % 1 != 0 and (written is None or epsilons.is_constant(editor, written))
+
+
+def _is_never_negative(editor: Editor, term: Term) -> bool:
+    ranges = (editor.inference.range(frame.node(term), frame.node(editor.term)) for frame in editor.frames)
+    return all(values.low >= 0 for values in ranges)
+
+
+def _with_small_offset(editor: Editor, term: Term) -> tuple[Term, ...]:
+    if term.kind != "operator" or term.detail != "add" or editor.node.spelled.startswith("log1p"):
+        return ()
+    value, epsilon = term.operands
+    is_enough = editor.facts(epsilon).range.low >= floor_for(editor, editor.node)
+    is_small = epsilons.is_negligible(editor, epsilon) and is_enough
+    return term.operands if is_small and editor.facts(value).is_tensor else ()
+
+
+def _floor_number(editor: Editor, term: Term, bound: Code) -> Patch:
+    """torch.fx traces `item`, but not `int`, `float` or `max`."""
+    origin = reading.definition_of(editor.site(term))
+    if (call := reading.call_at(editor.site(origin))) and call.name == "item" and call.is_method:
+        require(_has_one_use(editor.frame.node(origin)))
+        return _replace(
+            editor, call.input, _clamped(editor, call.input, min=bound, as_operand=False), "floor it: {}"
+        )
+    made = before(editor.frame.node(term))
+    require(made.op in ("long", "item") and made.library == "python")
+    require(namespaces.is_builtin(editor.site(term), "max"))
+    return _replace(editor, term, syntax.call(cst.Name("max"), editor.code(term), bound), "floor it: {}")
+
+
+def _replace(editor: Editor, term: Term, code: Code, message: str) -> Patch:
+    editor.replace(term, code)
+    return editor.patch(message, code)
+
+
+def _clamped(editor: Editor, term: Term, *, as_operand: bool = True, **bounds: Code) -> Code:
+    """`clip` where the operand may be NumPy's. A clamp saves its input, so that must stay as it is."""
+    if editor.facts(term).gradient:
+        fate = sharing.is_written_after(editor.site(term), editor.site(editor.term))
+        require(fate is not sharing.Fate.WRITTEN)
+    code = editor.code(term)
+    in_place = "_" * (as_operand and is_in_place(editor.node.spelled) and term is editor.node.written(0))
+    if not _is_tensor(editor, term):
+        require(not in_place)
+        return syntax.method(code, "clip", **bounds)
+    return syntax.method(code, ("clamp_min" if len(bounds) == 1 else "clamp") + in_place, *bounds.values())
+
+
+def _is_tensor(editor: Editor, term: Term) -> bool:
+    """False for what may be another library's array. Withholds the fix for what may be no array at all."""
+    site, definition = editor.site(term), editor.body.definition
+    every = editor.all_facts(term)
+    require(not any(facts.dtype is COMPLEX or facts.may_be_number for facts in every))
+    if reading.is_tensor(site):
+        return True
+    if editor.term.kind == "call" and term in editor.term.operands[0].operands:
+        require(not reading.is_defined_here(site, str(editor.term.operands[0].name)))
+    require(all(facts.is_tensor for facts in every))
+    return bool(definition and definition.name in callers.CALLED_THROUGH_INSTANCE)
+
+
+def rectify(editor: Editor) -> Patch:
+    """For a root whose result has a guard: a floor would outweigh it, as 1e-12 does Adam's 1e-8."""
+    term = editor.written(editor.node, 0)
+    require(_is_root(editor) and not is_in_place(editor.node.spelled) and _is_tensor(editor, term))
+    message = "stop the gradient at 0, and keep every value: {}"
+    return _replace(editor, term, syntax.method(editor.code(term), "relu"), message)
 
 
 def mend(editor: Editor, cause: Cause) -> Patch:
     """Make a guard that fails work, where it stands in the same function."""
     step = cause.last("clamp", "lost-epsilon")
-    if step is None or step.node.site.frame is not editor.frame:
+    if step is None or step.node.site.frame is not editor.node.site.frame:
         raise Withheld
     guard, inference = step.node, editor.inference
     onward = cause.path[cause.path.index(guard) + 1 :]
@@ -91,20 +157,35 @@ def mend(editor: Editor, cause: Cause) -> Patch:
     term, dtype = editor.written(guard, position), inference.format(inference(guard))
     limit = dtype.round(inference(guard.operands[position]).range.low)
     require(step.reason == "lost-epsilon" or term.kind in ("constant", "operator"))
-    require(not inference(guard.operands[position]).is_tensor and not inference(guard).integral)
+    require(_is_replaceable(editor, term) and not editor.facts(guard.site.term).integral)
     if limit == 0:
         require(guard.op != "minimum" and guard.spelled not in ("max", "maximum"))
-        code = Code(literal(floor_for(editor, guard)), 1)
-    elif guard.op == "sub" and position == 0 and (epsilon := _added_epsilon(term)):
-        rest = editor.code(editor.written(guard, 1)).within(1)
-        code = Code(f"1 - {rest} + {editor.code(epsilon).within(1)}", 2)
-        editor.replace(guard.site.term, code)
-        return editor.patch(f"add the epsilon last: `{code.text}`")
-    else:
-        require(abs(limit) == 1 and guard.op in ("minimum", "maximum"))
-        code = Code(f"{limit:g} {'-' if guard.op == 'minimum' else '+'} {margin_for(dtype)}", 2)
-    editor.replace(term, code)
-    return editor.patch(f"make the guard `{code.text}`")
+        return _replace(editor, term, literal(floor_for(editor, guard)), "make the guard {}")
+    if guard.op == "sub" and position == 0 and (epsilon := _added_epsilon(term)):
+        require(guard.site.term.kind == "operator")
+        rest = syntax.binary(literal(1), "-", editor.code(editor.written(guard, 1)))
+        code = syntax.binary(rest, "+", editor.code(epsilon))
+        return _replace(editor, guard.site.term, code, "add the epsilon last: {}")
+    require(abs(limit) == 1 and guard.op in ("minimum", "maximum"))
+    side, other_side = "-+" if guard.op == "minimum" else "+-"
+    if opposite := _opposite_bound(editor, guard, -limit):
+        editor.replace(opposite, inside(-limit, other_side, dtype))
+    return _replace(editor, term, inside(limit, side, dtype), "make the guard {}")
+
+
+def _is_replaceable(editor: Editor, term: Term) -> bool:
+    is_inert = not any(effect(editor.site(part)) for part in places.parts(editor.body, term))
+    return is_inert and epsilons.is_constant(editor, term)
+
+
+def _opposite_bound(editor: Editor, guard: Node, limit: float) -> Term | None:
+    """Both ends of `clamp(-1, 1)` fail alike."""
+    dtype = editor.inference.format(editor.inference(guard))
+    for term in guard.site.term.operands[1:]:
+        value = editor.facts(term).range.point
+        if value is not None and dtype.round(value) == limit and _is_replaceable(editor, term):
+            return term
+    return None
 
 
 def _has_one_use(node: Node) -> bool:
@@ -119,108 +200,56 @@ def _added_epsilon(term: Term) -> Term | None:
     return None
 
 
-def move_epsilon_inside(editor: Editor, addition: Node) -> Patch:
-    """`sqrt(x) + eps` becomes `sqrt(x + eps)`, unless that would raise the result at 0 beyond 1e-3."""
-    root, term = editor.node, addition.site.term
-    require(term.kind == "operator" and term.operands[0] is root.site.term and addition.op == "add")
-    epsilon, operand = editor.written(addition, 1), editor.written(root, 0)
-    require(editor.inference(addition.operands[1]).range.high <= 1e-6)
-    require(editor.inference(root.operand).range.low >= 0 and root.spelled == "sqrt")
-    require(editor.inference.format(editor.inference(root)) is not FLOAT16)
-    require(not isinstance(term.syntax, cst.AugAssign))
-    inside = f"{editor.code(operand).within(2)} + {editor.code(epsilon).within(1)}"
-    if root.library == "method":
-        code = Code(f"({inside}).sqrt()")
-    else:
-        code = Code(f"{editor.code(root.site.term.operands[0]).text}({inside})")
-    editor.replace(term, code)
-    return editor.patch(f"move the epsilon inside: `{code.text}`")
-
-
 def inside_domain(editor: Editor) -> Patch:
     node = editor.node
     require(not is_in_place(node.spelled))
-    margin = margin_for(editor.inference.format(editor.inference(node)))
-    call = {"acosh": f"clamp_min(1 + {margin})", "logit": f"clamp({margin}, 1 - {margin})"}
-    code = editor.call_method(
-        editor.written(node, 0), call.get(node.op, f"clamp(-1 + {margin}, 1 - {margin})")
+    term, dtype = editor.written(node, 0), editor.inference.format(editor.inference(node))
+    bounds = {"min": inside({"acosh": 1, "logit": 0}.get(node.op, -1), "+", dtype)}
+    if node.op != "acosh":
+        bounds["max"] = inside(1, "-", dtype)
+    return _replace(
+        editor, term, _clamped(editor, term, as_operand=True, **bounds), "keep it inside the domain: {}"
     )
-    return editor.patch(f"keep it inside the domain: `{code}`")
 
 
 def half_epsilon(editor: Editor) -> Patch:
-    node, epsilon = editor.node, literal(_HALF_FLOOR)
-    syntax = node.site.term.syntax
-    require(node.site.term.operands[0].name == node.op and "*" not in node.options)
-    if isinstance(given := node.options.get("eps"), Site):
-        editor.replace(given.term, Code(epsilon, 1))
-    elif isinstance(syntax, cst.Call):
-        editor.insert(editor.extent(node.site.term.operands[-1], parentheses=True).end, f", eps={epsilon}")
-    return editor.patch(f"pass `eps={epsilon}`")
+    call, epsilon = reading.call_at(editor.site(editor.term)), literal(_HALF_FLOOR)
+    if call is None or call.namespace == "torch.nn":
+        raise Withheld
+    if given := call.arguments.get("eps"):
+        require(_is_replaceable(editor, given))
+        editor.replace(given, epsilon)
+    else:
+        editor.replace(editor.term, syntax.with_keyword(editor.code(editor.term), "eps", epsilon))
+    return editor.patch("pass an `eps` of {}", epsilon)
 
 
 def mean_of_none(editor: Editor) -> Patch:
-    node = editor.node
-    require(node.op == "mean" and not node.options and namespaces.is_builtin(editor.frame, "max"))
-    term = editor.written(node, 0)
-    (name,) = hoisting.named(editor, [term], ["selected"], in_place=False)
-    code = Code(f"{name}.sum() / max({name}.numel(), 1)", 1)
-    editor.replace(node.site.term, code)
-    return editor.patch(f"give 0 for an empty selection: `{code.text}`")
-
-
-def subtract_maximum(editor: Editor) -> Patch:
-    """For a softmax that no single call can replace, such as one whose terms are masked."""
-    division, inference = editor.node, editor.inference
-    formula = formulas.softmax(division, inference)
-    require(formula and len(formula.exponentials) == 1)
-    assert formula
-    require(all(inference(constant).range.high <= 1e-4 for constant in formula.constants))
-    raised = formula.exponentials[0]
-    require(raised.site.frame is editor.frame and not is_in_place(raised.spelled))
-    dim = _only_normalised(raised, division, inference)
-    term = editor.written(raised, 0)
-    (name,) = hoisting.named(editor, [term], ["logits"], in_place=False)
-    code = Code(f"{name} - {name}.amax(dim={dim}, keepdim=True).detach()", 2)
-    editor.replace(term, code)
-    return editor.patch(f"subtract the maximum: `{code.text}`")
-
-
-def _only_normalised(raised: Node, division: Node, inference: Inference) -> int:
-    """The sum's dimension, provided that scaling each row of `raised` changes no result."""
-    dims, pending, scaled = [], [raised], {raised}
-    for node in pending:
-        for user in consumers(node):
-            if user is division or user in scaled:
-                continue
-            if user is None or user.op not in ("mul", "add", "sum", "matmul", "maximum"):
-                raise Withheld
-            require(sum(operand in scaled for operand in user.operands) == 1)
-            if user.op == "sum":
-                require(user.literal("keepdim") is True)
-                dims.append(user.literal("dim"))
-            elif user.op != "mul":
-                is_guard = inference(user.operands[1]).range.high <= 1e-4 and user is division.operands[1]
-                require(
-                    user.operand is node and (is_guard or (user.op == "matmul" and user is division.operand))
-                )
-            scaled.add(user)
-            pending.append(user)
-    require(len(dims) == 1 and isinstance(dims[0], int) and scaled.issuperset(division.operands))
-    require(dims[0] in (1, -1) or division.operand.op != "matmul")
-    return int(dims[0])
+    """Dividing first leaves nothing to divide when nothing is selected, and needs no branch."""
+    call = reading.call_at(editor.site(editor.term))
+    if call is None or call.name != "mean" or len(call.arguments) > 1:
+        raise Withheld
+    require(_is_tensor(editor, call.input))
+    # In float16 a small element over a large count is 0.
+    require(not any(editor.inference.format(facts) is FLOAT16 for facts in editor.all_facts(call.input)))
+    values = hoisting.named(editor, {call.input: "selected"})[call.input]
+    code = syntax.method(syntax.binary(values, "/", syntax.method(values, "numel")), "sum")
+    return _replace(editor, editor.term, code, "give 0 for an empty selection: {}")
 
 
 def lift_phasor(editor: Editor) -> Patch:
     node = editor.node
-    require(not is_in_place(node.spelled) and not editor.inference.format(editor.inference(node)).is_half)
+    require(not is_in_place(node.spelled))
     terms = [editor.written(node, position) for position in range(len(node.sources))]
-    names = hoisting.named(editor, terms, ["z"] if node.op == "angle" else ["y", "x"])
-    if node.op == "angle":
-        call = f"masked_fill({names[0]}.abs() < {_SMALLEST_PHASOR}, {_SMALLEST_PHASOR})"
-    else:
-        call = f"masked_fill({names[1]}.hypot({names[0]}) < {_SMALLEST_PHASOR}, 1.0)"
-    editor.insert(
-        editor.extent(terms[-1], parentheses=not hoisting.is_short(editor, terms[-1])).end, f".{call}"
-    )
-    return editor.patch(f"substitute tiny magnitudes: `{names[-1]}.{call}`")
+    for term in terms:
+        dtypes = [editor.inference.format(facts) for facts in editor.all_facts(term)]
+        require(not any(dtype.is_half or dtype.is_integer for dtype in dtypes))
+    require(reading.call_at(editor.site(editor.term)))
+    names = hoisting.named(editor, dict(zip(terms, "z" if node.op == "angle" else "yx", strict=True)))
+    *others, lifted = (names[term] for term in terms)
+    size = syntax.method(lifted, "hypot" if others else "abs", *others)
+    substitute = literal(1.0) if others else _SMALLEST_PHASOR
+    code = syntax.method(lifted, "masked_fill", syntax.less_than(size, _SMALLEST_PHASOR), substitute)
+    if others:
+        editor.replace(terms[0], others[0])
+    return _replace(editor, terms[-1], code, "substitute tiny magnitudes: {}")

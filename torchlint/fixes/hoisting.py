@@ -1,64 +1,68 @@
 """Binding an operand to a name first, for a guard that needs it twice."""
 
+import re
 from itertools import chain, count
 
+import libcst as cst
+
+from torchlint.fixes import places
 from torchlint.fixes.editing import Editor, require
-from torchlint.graph.scope import is_in_place
-from torchlint.graph.terms import Term, path_of
-from torchlint.ops import OPERATIONS
+from torchlint.fixes.effects import effect, is_indifferent
+from torchlint.fixes.syntax import Code
+from torchlint.graph.terms import Term
 
 _LONGEST_REPEATED = 16
+_FREE = frozenset({"read", "free", "attribute", "index", "constant", "tuple", "slice"})
 
 
-def is_short(editor: Editor, term: Term) -> bool:
-    return _is_plain(term) and len(editor.code(term).text) <= _LONGEST_REPEATED
-
-
-def _is_plain(term: Term) -> bool:
-    """Whether evaluating it again is free: a name, an attribute, or a view by constant indices."""
-    if term.kind == "index":
-        return _is_plain(term.operands[0]) and _is_constant(term.operands[1])
-    return path_of(term) is not None or (term.kind == "attribute" and _is_plain(term.operands[0]))
-
-
-def _is_constant(key: Term) -> bool:
-    return key.kind in ("constant", "tuple", "slice", "operator") and all(map(_is_constant, key.operands))
-
-
-def named(editor: Editor, terms: list[Term], stems: list[str], *, in_place: bool = True) -> list[str]:
-    """Bind each operand that is more than a name on a line of its own, before the statement."""
-    names = []
-    for term, stem in zip(terms, stems, strict=True):
-        if is_short(editor, term):
-            names.append(editor.code(term).text)
+def named(editor: Editor, stems: dict[Term, str]) -> dict[Term, Code]:
+    """Code that can be repeated for each operand. A long one is bound on a line before the statement."""
+    codes = {term: editor.code(term) for term in stems}
+    moved: set[Term] = set()
+    for term in sorted(stems, key=lambda term: term.order):
+        if _is_short(editor, term):
             continue
         lines, indent, line_end = editor.line_of(term.statement)
-        _require_runs_first(editor, term, terms)
-        candidates = chain([stem, f"{stem}_part"], (f"{stem}{number}" for number in count(2)))
-        name = next(name for name in candidates if not _is_taken(editor, name))
-        code = editor.code(term)
-        editor.insert(lines.start, f"{indent}{name} = {code.within(3)}{line_end}")
-        if in_place:
-            editor.edits.append((editor.extent(term, parentheses=True), name))
-        names.append(name)
-    return names
+        _require_can_run_first(editor, term, moved)
+        name = _unused_name(editor, stems[term])
+        editor.insert(lines.start, f"{indent}{name} = {editor.standing_alone(codes[term])}{line_end}")
+        codes[term] = cst.Name(name)
+        moved.update(places.parts(editor.body, term))
+    return codes
 
 
-def _is_taken(editor: Editor, name: str) -> bool:
-    return name in editor.body.bindings or name in editor.body.free_names
-
-
-def _require_runs_first(editor: Editor, term: Term, moved: list[Term]) -> None:
-    """Hoisting it must not take it out of a condition or a comprehension, or past a call with effects."""
-    own = [other for other in editor.body.terms if other.statement is term.statement]
-    require(
-        own[0].guard is term.guard
-        and not any(other.kind == "bind" for other in own if other.order < term.order)
+def _is_short(editor: Editor, term: Term) -> bool:
+    """Whether evaluating it again is free: a name, an attribute, or a view by plain indices."""
+    sites = map(editor.site, places.parts(editor.body, term))
+    is_free = all((site.term.kind in _FREE or is_indifferent(site)) and not effect(site) for site in sites)
+    return (
+        is_free
+        and len(editor.text(term)) <= _LONGEST_REPEATED
+        and "#" not in editor.text(term, parentheses=True)
     )
-    extents = [editor.extent(one) for one in moved]
-    for other in own:
-        if other.kind == "call" and other.order < term.order:
-            start, end = editor.extent(other)
-            if not any(outer.start <= start and end <= outer.end for outer in extents):
-                operation = OPERATIONS.get(editor.frame.node(other).op)
-                require(operation and operation.pure and not is_in_place(other.operands[0].name))
+
+
+def _unused_name(editor: Editor, stem: str) -> str:
+    body = editor.body
+    require(not (body.definition and body.definition.is_class))
+    top = body.statements
+    start, end = body.fragment.extent(top[0]).start, body.fragment.extent(top[-1]).end
+    words = set(re.findall(r"\w+", editor.frame.module.source.code[start:end])).union(body.bindings)
+    candidates = chain([stem, f"{stem}_part"], (f"{stem}{number}" for number in count(2)))
+    return next(name for name in candidates if name not in words)
+
+
+def _require_can_run_first(editor: Editor, term: Term, moved: set[Term]) -> None:
+    """It must not leave a condition or a comprehension, or pass anything that could tell."""
+    require(places.runs_once(editor.body, term))
+    own = places.parts(editor.body, term)
+    earlier = [
+        editor.site(other)
+        for other in editor.body.terms[: own[0].order]
+        if other.statement is term.statement and other not in moved
+    ]
+    if any(effect(editor.site(part)) for part in own):
+        bound = {part.detail for part in own if part.kind == "bind"}
+        require(all(is_indifferent(site) and site.term.name not in bound for site in earlier))
+    else:
+        require(not any(map(effect, earlier)))

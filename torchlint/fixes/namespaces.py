@@ -1,69 +1,66 @@
-"""The names by which a file reaches torch."""
+"""The names by which a place in a file reaches torch, as far as its text shows."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-import libcst as cst
-
-from torchlint.graph.terms import Body
-
-if TYPE_CHECKING:
-    from torchlint.graph.frames import Frame
+from torchlint.graph.nodes import Site
+from torchlint.graph.terms import Body, Term, path_of
 
 
-def spelling(frame: Frame, dotted: str) -> str | None:
-    """The shortest way to write `dotted` with the imports in force."""
+def resolved(site: Site) -> str | None:
+    """The dotted name of the imported or built-in thing that a reference stands for, whatever runs first."""
+    term = site.term
+    if term.kind == "attribute":
+        owner = resolved(site.at(term.operands[0]))
+        return owner and f"{owner}.{term.detail}"
+    name = path_of(term)
+    if not name or "." in name or site.frame.module.declares_shared(name):
+        return None
+    for body in scopes(site.frame.body):
+        if name in body.bindings:
+            return _imported(body.bindings[name])
+    if name == "torch":
+        return name  # Handed on by a star import, or by a cell that is gone.
+    return f"builtins.{name}" if site().detail == f"builtins.{name}" else None
+
+
+def _imported(bindings: list[Term]) -> str | None:
+    values = {value.detail if value.kind == "import" else None for value in (b.operands[0] for b in bindings)}
+    match list(values):
+        case [(0, str(dotted))]:
+            return dotted
+    return None
+
+
+def spelling(site: Site, dotted: str, used: list[Term]) -> str | None:
+    """The shortest way to write `dotted` with the imports that are sure to have run."""
+    known = {name: binding.operands[0].detail[1] for name, binding in _imports(site)}
+    for term in used:
+        while term.kind == "attribute":
+            term = term.operands[0]
+        if imported := resolved(site.at(term)):
+            known[term.detail] = imported
     ways = [
         name + dotted.removeprefix(imported)
-        for name, imported in _imports(frame)
+        for name, imported in known.items()
         if dotted == imported or dotted.startswith(f"{imported}.")
     ]
     return min(ways, key=lambda way: (way.count("."), way), default=None)
 
 
-def is_builtin(frame: Frame, name: str) -> bool:
-    return not any(name in body.bindings or body.star_imports for body in _scopes(frame))
+def is_builtin(site: Site, name: str) -> bool:
+    return not any(name in body.bindings or body.star_imports for body in scopes(site.frame.body))
 
 
-def place_for_import(frame: Frame) -> int | None:
-    """Where `import torch` can go: before the first statement that is no docstring or future import."""
-    if any("torch" in body.bindings for body in _scopes(frame)):
+def place_for_import(site: Site) -> Term | None:
+    """An import of a part of torch that has run by then. Beside it `import torch` asks for nothing new."""
+    if any("torch" in body.bindings for body in scopes(site.frame.body)):
         return None
-    module = frame.module
-    places = [
-        module.body.fragment.extent(statement).start
-        for statement in module.body.fragment.tree.body
-        if not _must_come_first(statement)
-    ]
-    # An existing import of torch's marks the group that the new one belongs to.
-    beside = [
-        place for place in places if re.compile(r"(?:from|import) torch\b").match(module.source.text, place)
-    ]
-    return (
-        beside[0]
-        if beside
-        else next((place for place in places if _opens_line(module.source.text, place)), None)
-    )
+    imports = (binding for _, binding in _imports(site) if binding.statement and binding.statement.line)
+    return next((one for one in imports if one.operands[0].detail[1].startswith("torch.")), None)
 
 
-def _opens_line(text: str, offset: int) -> bool:
-    return text.startswith(("import ", "from "), offset) or not re.search(r"(?m)^@", text[:offset])
-
-
-def _must_come_first(statement: cst.CSTNode) -> bool:
-    match statement:
-        case cst.SimpleStatementLine(body=[cst.Expr(value=cst.SimpleString())]):
-            return True
-        case cst.SimpleStatementLine(body=[cst.ImportFrom(module=cst.Name(value="__future__")), *_]):
-            return True
-    return False
-
-
-def _scopes(frame: Frame) -> Iterator[Body]:
-    body = frame.body
+def scopes(body: Body) -> Iterator[Body]:
+    """Those whose names a body sees, innermost first."""
     yield body
     while body.definition:
         body = body.definition.enclosing
@@ -71,23 +68,21 @@ def _scopes(frame: Frame) -> Iterator[Body]:
             yield body
 
 
-def _imports(frame: Frame) -> Iterator[tuple[str, str]]:
-    """Only those that always run, and whose name means nothing else."""
+def _imports(site: Site) -> Iterator[tuple[str, Term]]:
+    """Those that stand above a place, under no condition, and whose name means nothing else."""
+    assert site.term.syntax
+    offset = site.frame.body.fragment.extent(site.term.syntax).start
     shadowed: set[str] = set()
-    for body in _scopes(frame):
-        for name, bindings in body.bindings.items():
-            values = [binding.operands[0] for binding in bindings]
-            is_import = all(value.kind == "import" and value.detail == values[0].detail for value in values)
-            if is_import and name not in shadowed and not values[0].detail[0] and values[0].statement:
-                opens_body = (
-                    body.definition is None or values[0].order <= 2 * len(body.definition.parameters) + 8
-                )
-                if opens_body and values[0].statement.block is _top_block(body):
-                    yield name, values[0].detail[1]
+    for body in scopes(site.frame.body):
+        for name, (first, *others) in body.bindings.items():
+            is_sure = (
+                name not in shadowed
+                and _imported([first, *others])
+                and first.statement
+                and first.statement.block is body.statements
+                and body.fragment.extent(first.statement.syntax).end <= offset
+                and not site.frame.module.declares_shared(name)
+            )
+            if is_sure:
+                yield name, first
         shadowed.update(body.bindings)
-
-
-def _top_block(body: Body) -> object:
-    if body.definition is None:
-        return body.fragment.tree.body
-    return next(term.statement.block for term in body.terms if term.statement)

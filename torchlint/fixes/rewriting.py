@@ -1,194 +1,281 @@
-"""Replacing a formula that may be spread over several statements, and removing what that leaves unused."""
+"""Replacing a formula that may be spread over several statements, with all that makes it the same program."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.fixes.editing import Code, Editor, Patch, require
-from torchlint.graph.nodes import Node, Site
-from torchlint.graph.scope import is_in_place
+from torchlint.domains.dtypes import COMPLEX
+from torchlint.facts.record import Kind
+from torchlint.fixes import autocast, places, reading, sharing, syntax, temporaries
+from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes.effects import Effect, effect, is_fixed_name, is_indifferent
+from torchlint.fixes.namespaces import resolved
+from torchlint.fixes.reading import Call
+from torchlint.fixes.replacements import REPLACEMENTS
+from torchlint.fixes.sharing import Fate
+from torchlint.fixes.syntax import Code
 from torchlint.graph.terms import Term, path_of
-from torchlint.ops import OPERATIONS
-from torchlint.source.positions import Extent
 
-_PLAIN = frozenset({"read", "free", "attribute", "constant", "slice", "tuple", "index", "bind"})
+_CHEAP = frozenset({"read", "free", "attribute", "constant", "slice", "tuple", "index"})
+_WIDENED_BY_AUTOCAST = frozenset({"exp", "log", "pow"})
+_SAVE_THEIR_INPUT = frozenset({"pow", "mul", "square", "var", "det"})
+
+
+class _Leaf(NamedTuple):
+    """An expression that the formula takes as it is."""
+
+    terms: list[Term]
+    is_tensor: bool
+    is_restated: bool
 
 
 class Rewrite:
-    """Walk the formula with `step`, restate its leaves with `operand`, then `finish`."""
+    """Walk the formula with `step`, take its leaves in the order that the new code does, then `finish`."""
 
     def __init__(self, editor: Editor) -> None:
         self.editor = editor
-        self.inference = editor.inference
-        self.target = editor.node.site.term
-        self._temporaries: list[Term] = []
-        self._restated: list[Term] = []
-        require(isinstance(self.target.syntax, cst.BaseExpression) and not is_in_place(editor.node.spelled))
-        require(not editor.node.options.keys() & {"out", "*"})
+        self.target = editor.term
+        self.is_safe = True
+        self._steps: list[Term] = []
+        self._calls: list[Call] = []
+        self._names: list[Term] = []
+        self._leaves: list[_Leaf] = []
 
-    def step(self, node: Node, position: int, *ops: str) -> Node:
-        """An operand that is computed in this function, with no branch between, by one of any `ops`."""
-        if isinstance(inner := node.sources[position], Node) and inner.site == node.site:
-            require(not ops or inner.op in ops)
-            return inner
-        term = self.editor.written(node, position)
-        while term.kind in ("read", "bind"):
-            if term.kind == "bind" and term.detail:
-                self._temporaries.append(term)
-            term = term.operands[0]
-        found = self.editor.frame.node(term)
-        require(
-            found.site.term is term and found.site.frame is self.editor.frame and (not ops or found.op in ops)
-        )
-        require(not is_in_place(found.spelled) and isinstance(term.syntax, cst.BaseExpression))
-        require(term.no_grad == self.target.no_grad and not found.options.keys() & {"out", "*", "dtype"})
-        return found
+    def step(self, term: Term, *names: str, options: str = "") -> Call:
+        """The call of one of `names` that computes `term`, with no arguments but operands and `options`."""
+        call = self.peek(term)
+        if call is None or call.name not in names:
+            raise Withheld
+        understood = {"input", "other", "exponent", *options.split()}
+        require(not call.writes and (options == "*" or understood.issuperset(call.arguments)))
+        self.through(term)
+        self._calls.append(call)
+        return call
 
-    def operand(self, node: Node, position: int = 0, *, real: bool = True) -> Code:
-        dtype = self.inference(node.operands[position]).dtype
-        require(not (real and dtype and (dtype.is_integer or dtype.name == "complex64")))
-        return self.restate(self.editor.written(node, position))
+    def peek(self, term: Term) -> Call | None:
+        return reading.call_at(self.editor.site(self.origin(term)))
 
-    def option(self, node: Node, name: str) -> str | None:
-        if node.option(name) is None:
-            return None
-        source = node.options[name]
-        if isinstance(source, Site) and source.frame is self.editor.frame and source.term.syntax:
-            return self.restate(source.term).text
-        # A layer's setting, written in another function.
-        value = node.option(name)
-        require(value and value.op == "constant")
-        return repr(node.literal(name))
+    def is_call(self, term: Term, name: str) -> bool:
+        return (call := self.peek(term)) is not None and call.name == name
 
-    def restate(self, term: Term) -> Code:
-        self._restated.append(term)
+    def origin(self, term: Term) -> Term:
+        return reading.definition_of(self.editor.site(term))
+
+    def through(self, term: Term) -> Term:
+        """Make the expression that computes `term` a part of the formula."""
+        self._names += reading.bindings(self.editor.site(term))
+        self._steps.append(origin := self.origin(term))
+        require(isinstance(origin.syntax, cst.BaseExpression))
+        return origin
+
+    def literal(self, term: Term | None, default: object = None) -> object:
+        return default if term is None else reading.literal(self.editor.site(term))
+
+    def is_number(self, term: Term, value: float) -> bool:
+        return type(found := self.literal(term)) in (int, float) and found == value
+
+    def operand(self, term: Term) -> Code:
+        """A tensor that the stable function takes, which must be real and of a floating-point dtype."""
+        for facts in self.editor.all_facts(term):
+            require(facts.kind is not Kind.NUMBER)
+            require(not (facts.dtype and (facts.dtype.is_integer or facts.dtype is COMPLEX)))
+        return self.keep(term, is_tensor=True)
+
+    def options(self, call: Call, *names: str) -> dict[str, Code]:
+        return {name: self.keep(call.arguments[name]) for name in names if name in call.arguments}
+
+    def keep(self, term: Term, *, is_tensor: bool = False, without: Term | None = None) -> Code:
+        """`without` is a part that will be replaced."""
+        terms = self._parts(term)
+        if without:
+            gone = {term, *self._parts(without)}
+            terms = [one for one in terms if one not in gone]
+        self._leaves.append(_Leaf(terms, is_tensor, True))
         return self.editor.code(term)
 
-    def is_literal(self, node: Node, position: int, value: float) -> bool:
-        """Whether an operand is `value` as written, so that no caller, subclass or setting can change it."""
-        term = node.written(position)
-        is_written = term is None or all(part.kind in ("constant", "operator") for part in _parts(term))
-        return is_written and self.inference(node.operands[position]).range.point == value
+    def merge(self, one: Term, other: Term) -> None:
+        """Drop `other`, which must give what `one` does."""
+        if one is not other:
+            require(self.is_same(one, other))
+            require(not any(effect(self.editor.site(term)) for term in self._parts(other)))
+            self._leaves.append(_Leaf(self._parts(other), True, False))
 
-    def call(self, like: Node, name: str, operand: Code, *arguments: str) -> Code:
+    def is_same(self, one: Term, other: Term) -> bool:
+        """As written: one caller may pass the same tensor for two parameters, and another not."""
+        ours, theirs = self._parts(one), self._parts(other)
+        return len(ours) == len(theirs) and all(
+            (a.kind, repr(a.detail), len(a.operands)) == (b.kind, repr(b.detail), len(b.operands))
+            and (a.kind != "read" or a.operands == b.operands)
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    def call(self, like: Call, name: str, operand: Code, **options: Code) -> Code:
         """Spelt as a function of torch's where `like` is, and otherwise as a method."""
-        term = like.site.term
-        namespace = path_of(term.operands[0]) if term.kind == "call" and like.library == "torch" else None
-        if namespace and "." in namespace:
-            owner = self.editor.frame.node(term.operands[0].operands[0]).detail
-            if owner == "torch" or (owner == "torch.nn.functional" and name.endswith("softmax")):
-                return self.function(f"{namespace.rpartition('.')[0]}.{name}", operand.text, *arguments)
-        return Code(f"{operand.receiver}.{name}({', '.join(arguments)})")
+        if like.namespace == "torch" and like.callee.kind == "attribute":
+            return self.beside(like, name, operand, **options)
+        return syntax.method(operand, name, **options)
 
-    def function(self, name: str, *arguments: str) -> Code:
-        return Code(f"{name}({', '.join(arguments)})")
+    def beside(self, like: Call, name: str, operand: Code, **options: Code) -> Code:
+        """Another function of the same module."""
+        if like.callee.kind == "attribute":
+            return syntax.method(self.editor.code(like.callee.operands[0]), name, operand, **options)
+        return self.function(f"{like.namespace}.{name}", operand, **options)
 
-    def finish(self, code: Code, *, safe: bool = True) -> Patch:
-        editor = self.editor
-        dropped, removed = [editor.extent(self.target)], []
-        for binding in sorted(set(self._temporaries), key=lambda term: -term.order):
-            if self._is_left_unused(binding, dropped):
-                removed.append(binding)
-                dropped.append(self._remove(binding))
-        for term in self._restated:
-            self._check_moves(term, dropped, removed)
-        editor.replace(self.target, code)
-        return editor.patch(f"use `{code.text}`", safe=safe)
+    def function(self, dotted: str, *operands: Code, **options: Code) -> Code:
+        used = [call.callee for call in self._calls if call.term.kind == "call"]
+        return syntax.call(self.editor.name_of(dotted, used), *operands, **options)
 
-    def _is_left_unused(self, binding: Term, dropped: list[Extent]) -> bool:
-        editor, statement, name = self.editor, binding.statement, binding.detail
-        body = editor.body
-        if not (statement and statement.line and self.target.statement) or "." in name or name in body.shared:
-            return False
-        syntax = statement.syntax
-        targets = (
-            [t.target for t in syntax.targets]
-            if isinstance(syntax, cst.Assign)
-            else [getattr(syntax, "target", None)]
-        )
-        if targets != [binding.syntax] or statement.block is not self.target.statement.block:
-            return False
-        if any(name in child.body.free_names for child in body.children if child.may_mention(name)):
-            return False
-        if body.definition is None or body.definition.is_class:
-            return False  # Another module, or a notebook's user, may read it.
-        kept = [editor.extent(term) for term in self._restated]
-        return all(
-            read.syntax and _lies_in(editor.extent(read), dropped) and not _lies_in(editor.extent(read), kept)
-            for read in _reads(binding)
-        )
-
-    def _remove(self, binding: Term) -> Extent:
-        editor = self.editor
-        lines, _, _ = editor.line_of(binding.statement)
-        assert binding.statement and binding.statement.line
-        start, end = editor.body.fragment.extent(binding.statement.syntax)
-        require("#" not in editor.source[start:end])
-        if binding.statement.line.trailing_whitespace.comment:
-            editor.edits.append((Extent(start, editor.source.index("#", end)), ""))
-        else:
-            editor.edits.append((lines, ""))
-        return lines
-
-    def _check_moves(self, term: Term, dropped: list[Extent], removed: list[Term]) -> None:
-        """A restated expression must mean the same at the target, and be evaluated no more often."""
-        editor, target = self.editor, self.target
-        if _lies_in(editor.extent(term), dropped[:1]):
-            return
-        parts = list(_parts(term))
-        is_plain = all(part.kind in _PLAIN or editor.frame.node(part).op == "constant" for part in parts)
-        require(is_plain or _lies_in(editor.extent(term), dropped))
-        require(term.statement and target.statement and term.statement.loop is target.statement.loop)
-        between = [
-            other for other in editor.body.terms[term.order + 1 : target.order] if other not in removed
-        ]
-        names = {path for part in parts if (path := path_of(part))}
-        require(not any(other.kind == "bind" and other.detail in names for other in between))
-        require(not set(between).intersection(editor.body.mutations))
-        calls = [
-            other for other in between if other.kind == "call" and not _lies_in(editor.extent(other), dropped)
-        ]
-        if all(self._is_pure(part) for part in parts):
-            # A call that is made for its effect may change a tensor in place.
-            require(
-                all(
-                    self._is_pure(call) or _is_used(call) or call.operands[0].name == "print"
-                    for call in calls
-                )
+    def finish(
+        self,
+        code: Code,
+        into: str,
+        *,
+        takes_leaves: bool = True,
+        gives_result: bool = True,
+        may_narrow: bool = False,
+    ) -> Patch:
+        """`into` is the stable function. It may take, or give, something other than the formula does."""
+        editor, replacement, here = self.editor, REPLACEMENTS[into], self.editor.site(self.target)
+        require(
+            any(
+                reading.is_only_torch(here, call) or reading.is_tensor(here.at(call.input))
+                for call in self._calls
             )
-        else:
-            require(term.guard is target.guard and all(self._is_pure(call) for call in calls))
+        )
+        dropped = self._remove_temporaries()
+        self._check_same_mode()
+        self._check_order(dropped)
+        self._check_bypassed(dropped)
+        if not self.target.no_grad:
+            self._check_saved(
+                replacement.saves_input and takes_leaves, replacement.saves_result and gives_result
+            )
+        was_widened = any(call.name in _WIDENED_BY_AUTOCAST for call in self._calls)
+        require(not (was_widened and (may_narrow or replacement.keeps_half) and autocast.is_in_view(here)))
+        editor.replace(self.target, code)
+        return editor.patch("use {}", code, safe=self.is_safe)
 
-    def _is_pure(self, term: Term) -> bool:
-        if term.kind != "call":
-            return True
-        node = self.editor.frame.node(term)
-        return node.site.term is term and node.op in OPERATIONS and OPERATIONS[node.op].pure
+    def _parts(self, term: Term) -> list[Term]:
+        return places.parts(self.editor.body, term)
 
+    def _remove_temporaries(self) -> set[Term]:
+        """Gives the terms that no longer stand where they did."""
+        restated = {term for leaf in self._leaves if leaf.is_restated for term in leaf.terms}
+        dropped = set(self._parts(self.target))
+        for binding in sorted(set(self._names), key=lambda term: -term.order):
+            is_unused = temporaries.is_read_only_by(self.editor, binding, dropped - restated)
+            if is_unused and temporaries.is_removable(self.editor, binding):
+                temporaries.remove(self.editor, binding)
+                dropped |= {binding, *self._parts(binding.operands[0])}
+        return dropped
 
-def _is_used(call: Term) -> bool:
-    return any(user.detail != "returned" for user in call.users)
+    def _check_same_mode(self) -> None:
+        """A step that moves must stay in its loop, and under the same `no_grad` or autocast."""
+        body, target = self.editor.body, self.target
+        assert target.statement
+        for step in self._steps:
+            if step.statement is not target.statement:
+                require(step.statement and step.statement.loop is target.statement.loop)
+                require(places.contexts(body, step) == places.contexts(body, target))
+                require(
+                    not any(isinstance(node, cst.GeneratorExp) for node in places.ancestors(body, target))
+                )
 
+    def _check_order(self, dropped: set[Term]) -> None:
+        """All of the formula now runs at the target: each leaf must give the same there."""
+        editor, leaves = self.editor, [leaf for leaf in self._leaves if leaf.terms]
+        own = {term for leaf in leaves for term in leaf.terms}
+        first = min(self._parts(step)[0].order for step in self._steps)
+        window = [term for term in editor.body.terms[first : self.target.order] if term not in self._steps]
+        acting = [term for term in window if effect(editor.site(term))]
+        for leaf in leaves:
+            if leaf.is_restated and leaf.terms[0] not in dropped:
+                require(all(self._is_cheap(term) for term in leaf.terms))
+        self._check_not_rebound(leaves, dropped)
+        if own.intersection(acting):
+            self._check_effects_keep_their_order(leaves, window, dropped)
+            return
+        require(not dropped.intersection(acting))
+        changing = [term for term in acting if effect(editor.site(term)) is Effect.ANY]
+        start = min(step.order for step in self._steps)
+        for leaf in leaves:
+            if any(term.order > min(start, leaf.terms[0].order) for term in changing):
+                require(all(self._is_out_of_reach(term, leaf.is_tensor) for term in leaf.terms))
+        for step in self._steps:
+            if any(term.order > step.order for term in changing):
+                require(self._is_private(step))
 
-def _lies_in(inner: Extent, extents: list[Extent]) -> bool:
-    return any(outer.start <= inner.start and inner.end <= outer.end for outer in extents)
+    def _is_cheap(self, term: Term) -> bool:
+        site = self.editor.site(term)
+        return (term.kind in _CHEAP or is_indifferent(site)) and not effect(site)
 
+    def _check_not_rebound(self, leaves: list[_Leaf], dropped: set[Term]) -> None:
+        terms, end = self.editor.body.terms, self.target.order
+        read = [term for leaf in leaves for term in leaf.terms if path_of(term)]
+        for since in (*read, *self._names):
+            name = str(since.name or since.detail).rpartition(".")[2]
+            for term in terms[since.order + 1 : end]:
+                if term.kind == "bind" and term.detail and term.detail.rpartition(".")[2] == name:
+                    is_ours = term in self._names and (since.kind == "bind" or term in dropped)
+                    require(is_ours)
 
-def _parts(term: Term) -> Iterator[Term]:
-    yield term
-    if term.kind not in ("read", "free"):
-        for operand in term.operands:
-            yield from _parts(operand)
+    def _check_effects_keep_their_order(
+        self, leaves: list[_Leaf], window: list[Term], dropped: set[Term]
+    ) -> None:
+        """For a leaf with effects: it runs once, before every step, and passes nothing that could tell."""
+        editor, target = self.editor, self.target
+        own = {term for leaf in leaves for term in leaf.terms}
+        last = max(term.order for term in own if effect(editor.site(term)))
+        require(all(step.order > last for step in self._steps))
+        require(all(is_indifferent(editor.site(term)) for term in window if term not in own))
+        telling = [leaf for leaf in leaves if not all(is_indifferent(editor.site(t)) for t in leaf.terms)]
+        require(all(leaf.is_restated and leaf.terms[0] in dropped for leaf in telling))
+        orders = [leaf.terms[0].order for leaf in telling]
+        require(orders == sorted(set(orders)))
+        if any(leaf.terms[0].statement is not target.statement for leaf in telling):
+            require(places.runs_once(editor.body, target))
+            moved = {term.statement for term in own}
+            require(all(term in dropped or term.statement in moved | {target.statement} for term in window))
 
+    def _is_out_of_reach(self, term: Term, is_tensor: bool) -> bool:
+        """Whether no call between the halves of the formula can change what this part of a leaf gives."""
+        site = self.editor.site(term)
+        if term.kind in ("read", "free"):
+            is_plain = not is_tensor and not isinstance(self.origin(term).syntax, cst.List)
+            return is_fixed_name(site) and (is_plain or bool(resolved(site)) or self._is_private(term))
+        return term.kind != "attribute" or is_indifferent(site)
 
-def _reads(binding: Term) -> Iterator[Term]:
-    pending, seen = [binding], {binding}
-    while pending:
-        for user in pending.pop().users:
-            if user.kind == "read":
-                yield user
-            elif user not in seen:
-                seen.add(user)
-                pending.append(user)
+    def _is_private(self, term: Term) -> bool:
+        """Whether a tensor is made in this function, and nothing else gets hold of it before the target."""
+        editor, target = self.editor, self.target
+        assert target.statement
+        made = sharing.origins(editor.site(term))
+        if editor.body.definition is None or not all(map(sharing.is_fresh, made)):
+            return False
+        for fate, site in sharing.uses(made):
+            is_here = site.frame.body is editor.body
+            is_later = is_here and site.term.order > target.order and not target.statement.loop
+            is_past = is_here and fate is Fate.WRITTEN and site.term.order < term.order
+            if not (is_later or is_past or fate is Fate.RETURNED):
+                return False
+        return True
+
+    def _check_bypassed(self, dropped: set[Term]) -> None:
+        """A step that stays is no longer on the way to the result, so its own gradient changes."""
+        for use in sharing.uses(self.editor.site(step) for step in self._steps if step not in dropped):
+            require(use.fate is not Fate.WATCHED)
+            self.is_safe &= use.fate is Fate.WRITTEN
+
+    def _check_saved(self, inputs: bool, result: bool) -> None:
+        """What the stable function saves must not be written to. Code out of view that gets it may do so."""
+        editor, here = self.editor, self.editor.site(self.target)
+        names = {call.name for call in self._calls}
+        leaves = [leaf.terms[-1] for leaf in self._leaves if leaf.is_tensor and leaf.is_restated]
+        fates = [sharing.is_written_after(editor.site(term), here) for term in leaves if inputs]
+        require(Fate.WRITTEN not in fates)
+        self.is_safe &= Fate.HANDED_ON not in fates or not names.isdisjoint(_SAVE_THEIR_INPUT)
+        for fate, site in sharing.uses([here]) if result else ():
+            require(fate is not Fate.WRITTEN)
+            self.is_safe &= fate is not Fate.HANDED_ON or site.frame is not editor.frame or "sqrt" in names

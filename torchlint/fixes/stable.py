@@ -1,232 +1,243 @@
 """Rewrites of hand-written formulas to their stable equivalents."""
 
-from torchlint.domains.ranges import between
-from torchlint.facts import relations
-from torchlint.facts.record import Source
-from torchlint.fixes.editing import Code, Editor, Patch, Withheld, require
-from torchlint.fixes.rewriting import Rewrite
-from torchlint.graph.nodes import Node
+import libcst as cst
 
-_EPSILONS = between(0, 1e-4)
-_PICKS = ("gather", "index", "index_select", "take_along_dim", "select")
+from torchlint.fixes import epsilons, reading, syntax
+from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes.namespaces import resolved
+from torchlint.fixes.reading import Call
+from torchlint.fixes.rewriting import Rewrite
+from torchlint.fixes.syntax import Code
+from torchlint.graph.terms import Term
+
+_PICKS = ("gather", "index_select", "take_along_dim", "select")
 _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "contiguous", "t", "transpose", "permute")
+_ZERO = cst.Integer("0")
 
 
 def softmax(editor: Editor) -> Patch:
-    rewrite, division = Rewrite(editor), editor.node
-    top = rewrite.step(division, 0, "exp")
-    total, exact = _without_epsilon(rewrite, division, 1)
-    if total.op == "add":
-        return _two_way(rewrite, top, total, exact)
-    dim = None
-    if total.op == "unsqueeze":
-        restored, total = total.site.term.operands[1:], rewrite.step(total, 0, "sum")
-        dim = total.literal("dim")
-        require(len(restored) == 1 and isinstance(dim, int) and editor.frame.node(restored[0]).detail == dim)
-        require(total.literal("keepdim", False) is False)
+    rewrite = Rewrite(editor)
+    numerator, denominator = rewrite.step(editor.term, "div").operands
+    top = rewrite.step(numerator, "exp")
+    denominator = _without_epsilon(rewrite, denominator)
+    if rewrite.is_call(denominator, "add"):
+        return _two_way(rewrite, top, rewrite.step(denominator, "add"))
+    total = _broadcast_sum(rewrite, denominator)
+    logits = rewrite.operand(top.input)
+    rewrite.merge(top.input, rewrite.step(total.input, "exp").input)
+    require(rewrite.is_safe or not epsilons.may_be_masked(editor, top.input, by_caller=True))
+    if rewrite.literal(total.arguments.get("dim")) is None:
+        require(isinstance(logits, cst.Name))
+        flat = syntax.method(syntax.method(logits, "flatten"), "softmax", _ZERO)
+        return rewrite.finish(syntax.method(flat, "view_as", logits), "softmax")
+    require(reading.is_integer(editor.site(total.arguments["dim"])))
+    return rewrite.finish(rewrite.call(top, "softmax", logits, **rewrite.options(total, "dim")), "softmax")
+
+
+def _broadcast_sum(rewrite: Rewrite, term: Term) -> Call:
+    """A sum that broadcasts back along the dimension that it was taken over."""
+    restored: object = None
+    if rewrite.origin(term).kind == "index":
+        term, key = rewrite.through(term).operands
+        require(key.kind == "tuple" and len(key.operands) == 2 and rewrite.literal(key.operands[1]) is None)
+        first = key.operands[0]
+        is_whole = first.kind == "slice" and all(rewrite.literal(bound) is None for bound in first.operands)
+        require(is_whole or isinstance(first.syntax, cst.Ellipsis))
+        restored = 1 if is_whole else -1
+    elif rewrite.is_call(term, "unsqueeze"):
+        added = rewrite.step(term, "unsqueeze", options="dim")
+        term, restored = added.input, rewrite.literal(added.arguments.get("dim"))
+        require(type(restored) is int)
+    total = rewrite.step(term, "sum", options="dim keepdim")
+    dim, keepdim = (rewrite.literal(total.arguments.get(name)) for name in ("dim", "keepdim"))
+    if restored is None:
+        require(keepdim is True or (keepdim is not ... and dim in (0, None)))
     else:
-        require(total.op == "sum" and (total.literal("keepdim") is True or total.literal("dim", 0) == 0))
-    _require_same(rewrite, top, rewrite.step(total, 0, "exp"))
-    logits = rewrite.operand(top)
-    if (along := total.option("dim")) is None:
-        require(logits.text.isidentifier())
-        return rewrite.finish(Code(f"{logits.text}.flatten().softmax(0).view_as({logits.text})"), safe=exact)
-    require(along.op in ("constant", "input"))
-    require(along.op == "constant" or not along.sources or along.operand.op == "constant")
-    return rewrite.finish(
-        rewrite.call(top, "softmax", logits, f"dim={rewrite.option(total, 'dim')}"), safe=exact
-    )
+        require(dim == restored and keepdim in (None, False))
+    return total
 
 
-def _two_way(rewrite: Rewrite, top: Node, total: Node, exact: bool) -> Patch:
-    terms = [rewrite.step(total, position, "exp") for position in (0, 1)]
-    same = rewrite.inference.exact_number
-    mine, other = terms if same(terms[0]) == same(top) else terms[::-1]
-    _require_same(rewrite, top, mine)
-    gap = Code(f"{rewrite.operand(top).within(2)} - {rewrite.operand(other).within(1)}", 2)
-    require(rewrite.inference(top).is_tensor)
-    return rewrite.finish(rewrite.call(top, "sigmoid", gap), safe=exact)
+def _two_way(rewrite: Rewrite, top: Call, total: Call) -> Patch:
+    terms = [rewrite.step(term, "exp").input for term in total.operands]
+    mine, other = terms if rewrite.is_same(terms[0], top.input) else terms[::-1]
+    gap = syntax.binary(rewrite.operand(top.input), "-", rewrite.operand(other))
+    rewrite.merge(top.input, mine)
+    _require_unmasked(rewrite, terms)
+    return rewrite.finish(rewrite.call(top, "sigmoid", gap), "sigmoid")
 
 
 def log_softmax(editor: Editor) -> Patch:
     """The gathers and reshapes between the two are kept, around the new call."""
-    rewrite, inner = Rewrite(editor), editor.node
-    require(inner.op == "log" and inner.spelled == "log")
-    picks = []
-    while (inner := _picked_from(rewrite, inner)).op != "softmax":
-        require(inner.op in _PICKS + _RESHAPES)
-        picks.append(inner)
-    require(inner.spelled == "softmax" and (dim := rewrite.option(inner, "dim")))
-    code = rewrite.call(inner, "log_softmax", rewrite.operand(inner), f"dim={dim}")
-    for pick in reversed(picks):
-        code = _around(rewrite, pick, code)
-    return rewrite.finish(code)
+    rewrite = Rewrite(editor)
+    term, picks = rewrite.step(editor.term, "log").input, []
+    while not rewrite.is_call(term, "softmax"):
+        picks.append(pick := _pick(rewrite, term))
+        term = pick[1]
+    inner = rewrite.step(term, "softmax", options="dim dtype")
+    logits, options = rewrite.operand(inner.input), rewrite.options(inner, "dim", "dtype")
+    if inner.is_method:
+        dim = inner.arguments.get("dim")
+        # `backend.softmax(x)` has the same form.
+        is_plain = "dim" in inner.term.detail or (dim and reading.is_integer(editor.site(dim)))
+        require(dim and (is_plain or reading.is_tensor(editor.site(inner.input), apart_from=inner.term)))
+        code = syntax.method(logits, "log_softmax", **options)
+    elif inner.namespace == "torch.nn":
+        require(reading.is_integer(editor.site(inner.arguments.get("dim", inner.term))))
+        code = syntax.method(logits, "log_softmax", **options)
+    else:
+        code = rewrite.beside(inner, "log_softmax", logits, **options)
+    for whole, held, is_receiver in reversed(picks):
+        code = syntax.with_operand(rewrite.keep(whole, without=held), code, is_receiver=is_receiver)
+    return rewrite.finish(code, "log_softmax", may_narrow="dtype" in options)
 
 
-def _picked_from(rewrite: Rewrite, node: Node) -> Node:
-    # An index holds its container under the condition of its key.
-    return rewrite.step(rewrite.step(node, 0) if node.op == "index" else node, 0)
-
-
-def _around(rewrite: Rewrite, pick: Node, code: Code) -> Code:
-    editor, term = rewrite.editor, pick.site.term
-    held = editor.written(pick.operand if pick.op == "index" else pick, 0)
-    for argument in term.operands[1:]:
-        for part in argument.operands if argument.syntax is None else [argument]:
-            for leaf in part.operands if part.syntax is None else [part]:
-                if leaf is not held and leaf.syntax:
-                    rewrite.restate(leaf)
-    (start, end), hole = editor.extent(term), editor.extent(held, parentheses=True)
-    text = editor.source[start : hole.start] + code.text + editor.source[hole.end : end]
-    return Code(text, 3 if "\n" in text else 0)
+def _pick(rewrite: Rewrite, term: Term) -> tuple[Term, Term, bool]:
+    """An expression that picks or rearranges elements, its operand, and whether that is a receiver."""
+    if rewrite.origin(term).kind == "index":
+        whole = rewrite.through(term)
+        return whole, whole.operands[0], True
+    pick = rewrite.step(term, *_PICKS, *_RESHAPES, options="*")
+    require(pick.namespace != "torch.nn" and (pick.is_method or pick.input is pick.term.operands[1]))
+    if pick.name == "view" and len(pick.term.operands) == 2:  # Given a dtype, it reinterprets the bits.
+        size = rewrite.origin(pick.term.operands[1])
+        require(size.name != "dtype" and not resolved(rewrite.editor.site(size)))
+    return pick.term, pick.input, pick.is_method
 
 
 def logsumexp(editor: Editor) -> Patch:
-    rewrite, log = Rewrite(editor), editor.node
-    require(log.op == "log" and log.spelled == "log")
-    total, exact = _without_epsilon(rewrite, log, 0)
-    if total.op == "add":
-        terms = [rewrite.step(total, position, "exp") for position in (0, 1)]
-        require(all(rewrite.inference(term).is_tensor for term in terms))
-        operands = [rewrite.operand(term).text for term in terms]
-        return rewrite.finish(rewrite.function(editor.name_of("torch.logaddexp"), *operands), safe=exact)
-    require(total.op == "sum" and total.library != "operator")
-    raised = rewrite.step(total, 0, "exp")
-    logits = rewrite.operand(raised)
-    if total.option("dim") is None:
-        return rewrite.finish(Code(f"{logits.receiver}.flatten().logsumexp(0)"), safe=exact)
-    return rewrite.finish(rewrite.call(raised, "logsumexp", logits, *_along(rewrite, total)), safe=exact)
+    rewrite = Rewrite(editor)
+    term = _without_epsilon(rewrite, rewrite.step(editor.term, "log").input)
+    if rewrite.is_call(term, "add"):
+        terms = [rewrite.step(one, "exp").input for one in rewrite.step(term, "add").operands]
+        _require_unmasked(rewrite, terms)
+        return rewrite.finish(rewrite.function("torch.logaddexp", *map(rewrite.operand, terms)), "logaddexp")
+    total = rewrite.step(term, "sum", options="dim keepdim")
+    raised = rewrite.step(total.input, "exp")
+    require(rewrite.is_safe or not epsilons.may_be_masked(editor, raised.input, by_caller=True))
+    logits = rewrite.operand(raised.input)
+    if (dim := rewrite.literal(total.arguments.get("dim"))) is None:
+        require(rewrite.literal(total.arguments.get("keepdim")) in (None, False))
+        return rewrite.finish(
+            syntax.method(syntax.method(logits, "flatten"), "logsumexp", _ZERO), "logsumexp"
+        )
+    # A sum takes None or () for all dimensions, and `logsumexp` does not.
+    are_several = isinstance(dim, tuple) and dim and all(type(one) is int for one in dim)
+    require(are_several or reading.is_integer(editor.site(total.arguments["dim"])))
+    options = rewrite.options(total, "dim", "keepdim")
+    return rewrite.finish(rewrite.call(raised, "logsumexp", logits, **options), "logsumexp")
 
 
 def logsigmoid(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    require(editor.node.op == "log" and editor.node.spelled == "log")
-    inner = rewrite.step(editor.node, 0, "sigmoid", "sub")
-    if inner.op == "sub":
-        require(rewrite.is_literal(inner, 0, 1))
-        logits = _negated(rewrite, rewrite.step(inner, 1, "sigmoid"))
-    else:
-        logits = rewrite.operand(inner)
-    return rewrite.finish(rewrite.function(editor.name_of("torch.nn.functional.logsigmoid"), logits.text))
+    term = rewrite.step(editor.term, "log").input
+    if is_complement := rewrite.is_call(term, "sub"):
+        one, term = rewrite.step(term, "sub").operands
+        require(rewrite.is_number(one, 1))
+    logits = rewrite.operand(rewrite.step(term, "sigmoid").input)
+    code = rewrite.function(
+        "torch.nn.functional.logsigmoid", syntax.negated(logits) if is_complement else logits
+    )
+    takes_leaf = not is_complement or isinstance(logits, cst.UnaryOperation)
+    return rewrite.finish(code, "logsigmoid", takes_leaves=takes_leaf)
 
 
 def softplus(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    require(editor.node.op == "log")
-    logits = rewrite.operand(_added_to_one(rewrite, rewrite.step(editor.node, 0, "add"), "exp"))
-    return rewrite.finish(rewrite.function(editor.name_of("torch.nn.functional.softplus"), logits.text))
+    log = rewrite.step(editor.term, "log", "log1p")
+    raised = rewrite.step(log.input if log.name == "log1p" else _beside_one(rewrite, log.input), "exp")
+    code = rewrite.function("torch.nn.functional.softplus", rewrite.operand(raised.input))
+    return rewrite.finish(code, "softplus")
 
 
 def sigmoid(editor: Editor) -> Patch:
-    rewrite, division = Rewrite(editor), editor.node
-    raised = _added_to_one(rewrite, rewrite.step(division, 1, "add"), "exp")
-    if rewrite.is_literal(division, 0, 1):
-        return rewrite.finish(rewrite.call(raised, "sigmoid", _negated(rewrite, raised)))
-    if rewrite.inference.exact_number(division.operand) == rewrite.inference.exact_number(raised):
-        rewrite.step(division, 0, "exp")
-        return rewrite.finish(rewrite.call(raised, "sigmoid", rewrite.operand(raised)))
-    scale = rewrite.operand(division, 0, real=False)
-    gate = rewrite.call(raised, "sigmoid", _negated(rewrite, raised))
-    return rewrite.finish(Code(f"{scale.within(1)} * {gate.text}", 1))
+    rewrite = Rewrite(editor)
+    *numerator, denominator = rewrite.step(editor.term, "div", "reciprocal").operands
+    raised = rewrite.step(_beside_one(rewrite, denominator), "exp")
+    if not numerator or rewrite.is_number(numerator[0], 1):
+        code = rewrite.call(raised, "sigmoid", syntax.negated(rewrite.operand(raised.input)))
+    elif (top := rewrite.peek(numerator[0])) and top.name == "exp":
+        code = rewrite.call(raised, "sigmoid", rewrite.operand(rewrite.step(numerator[0], "exp").input))
+        rewrite.merge(top.input, raised.input)
+    else:
+        scale = rewrite.keep(numerator[0], is_tensor=True)
+        gate = rewrite.call(raised, "sigmoid", syntax.negated(rewrite.operand(raised.input)))
+        return rewrite.finish(syntax.binary(scale, "*", gate), "sigmoid", gives_result=False)
+    return rewrite.finish(code, "sigmoid")
 
 
 def logdet(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    require(editor.node.op == "log" and editor.node.spelled == "log")
-    determinant = rewrite.step(editor.node, 0, "det")
-    return rewrite.finish(rewrite.call(editor.node, "logdet", rewrite.operand(determinant)))
+    log = rewrite.step(editor.term, "log")
+    matrix = rewrite.operand(rewrite.step(log.input, "det").input)
+    return rewrite.finish(rewrite.call(log, "logdet", matrix), "logdet")
 
 
 def log1p(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    total = rewrite.step(editor.node, 0, "add")
+    log = rewrite.step(editor.term, "log")
     return rewrite.finish(
-        rewrite.call(editor.node, "log1p", rewrite.operand(total, _beside_one(rewrite, total)))
+        rewrite.call(log, "log1p", rewrite.operand(_beside_one(rewrite, log.input))), "log1p"
     )
 
 
 def expm1(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    require(rewrite.is_literal(editor.node, 1, 1))
-    raised = rewrite.step(editor.node, 0, "exp")
-    return rewrite.finish(rewrite.call(raised, "expm1", rewrite.operand(raised)))
+    term, one = rewrite.step(editor.term, "sub").operands
+    require(rewrite.is_number(one, 1))
+    raised = rewrite.step(term, "exp")
+    return rewrite.finish(rewrite.call(raised, "expm1", rewrite.operand(raised.input)), "expm1")
 
 
 def vector_norm(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    total = _under_root(rewrite, "sum")
-    square = rewrite.step(total, 0, "pow", "mul")
-    require(
-        rewrite.is_literal(square, 1, 2)
-        if square.op == "pow"
-        else relations.is_square(square, rewrite.inference)
-    )
-    require(total.library != "operator")
-    vectors = rewrite.operand(square).text
-    return rewrite.finish(
-        rewrite.function(editor.name_of("torch.linalg.vector_norm"), vectors, *_along(rewrite, total))
-    )
+    total = rewrite.step(_under_root(rewrite), "sum", options="dim keepdim")
+    square = rewrite.step(total.input, "pow", "mul", "square")
+    vectors = rewrite.operand(square.input)
+    if square.name == "mul":
+        rewrite.merge(*square.operands)
+    elif square.name == "pow":
+        require(rewrite.is_number(square.operands[1], 2))
+    if options := rewrite.options(total, "dim", "keepdim"):
+        return rewrite.finish(rewrite.function("torch.linalg.vector_norm", vectors, **options), "vector_norm")
+    return rewrite.finish(syntax.method(vectors, "norm"), "norm")  # This one takes a sparse tensor too.
 
 
 def std(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
-    variance = _under_root(rewrite, "var")
-    term = variance.site.term
-    require(variance.spelled == "var" and term.operands[0].kind == "attribute")
-    text, callee = rewrite.restate(term).text, editor.code(term.operands[0]).text
-    require(text.startswith(callee))
-    return rewrite.finish(Code(callee.removesuffix("var") + "std" + text.removeprefix(callee)))
+    variance = rewrite.step(_under_root(rewrite), "var", options="*")
+    require(variance.callee.kind == "attribute" and variance.callee.detail == "var")
+    require(variance.is_method or variance.input is variance.term.operands[1])
+    values = rewrite.operand(variance.input)
+    code = cst.ensure_type(rewrite.keep(variance.term, without=variance.input), cst.Call)
+    renamed: Code = code.with_changes(func=code.func.with_changes(attr=cst.Name("std")))
+    return rewrite.finish(syntax.with_operand(renamed, values, is_receiver=variance.is_method), "std")
 
 
-def _under_root(rewrite: Rewrite, op: str) -> Node:
-    root = rewrite.editor.node
-    require(rewrite.is_literal(root, 1, 0.5))
-    inner = rewrite.step(root, 0, op)
-    is_torch = root.library != "operator" or inner.library == "torch" or "dim" in inner.site.term.detail
-    require(is_torch or rewrite.inference(inner.operand).is_tensor)
-    return inner
+def _under_root(rewrite: Rewrite) -> Term:
+    root = rewrite.step(rewrite.target, "sqrt", "pow")
+    require(root.name == "sqrt" or rewrite.is_number(root.operands[1], 0.5))
+    return root.input
 
 
-def _along(rewrite: Rewrite, reduction: Node) -> list[str]:
-    return [f"{name}={text}" for name in ("dim", "keepdim") if (text := rewrite.option(reduction, name))]
+def _without_epsilon(rewrite: Rewrite, term: Term) -> Term:
+    """Dropping one makes the rewrite unsafe."""
+    if (total := rewrite.peek(term)) and total.name == "add" and len(total.arguments) == 2:
+        for epsilon, rest in (total.operands, total.operands[::-1]):
+            if epsilons.is_negligible(rewrite.editor, epsilon):
+                rewrite.step(term, "add")
+                rewrite.is_safe = False
+                return rest
+    return term
 
 
-def _without_epsilon(rewrite: Rewrite, node: Node, position: int) -> tuple[Node, bool]:
-    """The operand, less an epsilon that is added to it, and whether there was none."""
-    total = rewrite.step(node, position)
-    if total.op == "add":
-        for at, term in enumerate(total.operands):
-            facts = rewrite.inference(term)
-            if facts.source <= Source.SETTING and facts.range <= _EPSILONS and not facts.is_tensor:
-                return rewrite.step(total, 1 - at), False
-    return total, True
+def _require_unmasked(rewrite: Rewrite, logits: list[Term]) -> None:
+    is_masked = (epsilons.may_be_masked(rewrite.editor, term, by_caller=False) for term in logits)
+    require(rewrite.is_safe or not all(is_masked))
 
 
-def _beside_one(rewrite: Rewrite, total: Node) -> int:
-    for position in (0, 1):
-        if rewrite.is_literal(total, position, 1):
-            return 1 - position
+def _beside_one(rewrite: Rewrite, term: Term) -> Term:
+    total = rewrite.step(term, "add")
+    for one, other in (total.operands, total.operands[::-1]):
+        if rewrite.is_number(one, 1):
+            return other
     raise Withheld
-
-
-def _added_to_one(rewrite: Rewrite, total: Node, op: str) -> Node:
-    return rewrite.step(total, _beside_one(rewrite, total), op)
-
-
-def _negated(rewrite: Rewrite, node: Node) -> Code:
-    term = rewrite.editor.written(node, 0)
-    if term.kind == "operator" and term.detail == "neg":
-        return rewrite.operand(node.operand)
-    code = rewrite.operand(node)
-    if term.detail in ("mul", "div") and code.text.startswith("-") and term.operands[0].detail == "neg":
-        return Code(code.text[1:].lstrip(), 1)
-    return Code(f"-{code.within(1)}", 1)
-
-
-def _require_same(rewrite: Rewrite, one: Node, other: Node) -> None:
-    """Equal as written: one caller may pass the same tensor for two parameters, and another not."""
-    editor, same = rewrite.editor, rewrite.inference.exact_number
-    if one is not other:
-        require(same(one) == same(other))
-        texts = {"".join(editor.code(editor.written(node, 0)).text.split()) for node in (one, other)}
-        require(len(texts) == 1)

@@ -33,7 +33,7 @@ def lower(
     module: Module, fragment: Fragment, code: cst.CSTNode, definition: Definition | None = None
 ) -> Body:
     """`code` is a module, a block of statements, or a lambda's expression."""
-    scope = Scope(Body(fragment, definition))
+    scope = Scope(Body(fragment, definition, () if isinstance(code, cst.BaseExpression) else code.body))  # type: ignore[attr-defined]
     lowering = StatementLowering(scope, module)
     if definition:
         scope.no_grad = any(name in NO_GRAD for name in definition.decorators)
@@ -338,6 +338,7 @@ class StatementLowering(ExpressionLowering):
                 annotated_names(param.annotation),
                 param.name,
                 self.scope.body.fragment,
+                dotted(param.annotation and param.annotation.annotation) == "int",
             )
             for param in listed
             if isinstance(param, cst.Param)

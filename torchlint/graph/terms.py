@@ -107,6 +107,8 @@ class Parameter:
     """The dotted names in the annotation, outermost first."""
     syntax: cst.Name
     fragment: Fragment
+    is_int: bool = False
+    """Whether the annotation is `int` and nothing else."""
 
 
 @dataclass(eq=False)
@@ -115,6 +117,8 @@ class Body:
 
     fragment: Fragment
     definition: Definition | None
+    statements: Sequence[cst.CSTNode] = ()
+    """A lambda has none."""
     terms: list[Term] = field(default_factory=list)
     returns: list[Term] = field(default_factory=list)
     final: dict[str, Term] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from torchlint.checking.checker import Checked, Checker
 from torchlint.checking.jobs import Job
 from torchlint.checking.pool import Pool
 from torchlint.errors import UserError
+from torchlint.findings import Finding
 from torchlint.fixes.applying import repair
 from torchlint.options import Options
 from torchlint.server.stamps import Stamps, stamp
@@ -71,6 +72,12 @@ class Linter:
             answer.checker, [answer.checked], request.buffers, lambda _, found: found.has_safe_fix
         )
         return repaired.after.document if repaired.fixed else None
+
+    def faulty_fixes(self, checked: Checked, findings: list[Finding]) -> list[Finding]:
+        """Those whose fix fails the check that `--fix` makes of the new text."""
+        from torchlint.fixes.verifying import fault  # It loads the parser, which starting is spared.
+
+        return [one for one in findings if fault(checked.document, checked.edits_to_python([one]))]
 
     def close(self) -> None:
         self._pool.close()

@@ -102,11 +102,13 @@ async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
     if not (view := await session.view(params.text_document.uri)) or not view.answer.checked:
         return []
     context = params.context
-    actions = (
-        list(view.quick_fixes(params.range))
-        if _asks_for(types.CodeActionKind.QuickFix.value, context)
-        else []
-    )
+    actions: list[types.CodeAction] = []
+    if _asks_for(types.CodeActionKind.QuickFix.value, context):
+        fixable = [finding for finding, _ in view.on_lines(params.range) if finding.fix]
+        faulty = fixable and await session.in_background(
+            session.linter.faulty_fixes, view.answer.checked, fixable
+        )
+        actions += view.quick_fixes(params.range, faulty)
     # Editors ask at every move of the cursor, and fixing all takes several analyses.
     is_idle = not context.only and context.trigger_kind == types.CodeActionTriggerKind.Automatic
     if (

@@ -55,13 +55,17 @@ class View:
     def diagnostics(self) -> list[types.Diagnostic]:
         return [diagnostic for _, diagnostic in self._findings]
 
-    def quick_fixes(self, asked: types.Range) -> Iterator[types.CodeAction]:
-        """For the findings on the lines of `asked`."""
+    def on_lines(self, asked: types.Range) -> list[tuple[Finding, types.Diagnostic]]:
+        return [
+            (finding, diagnostic)
+            for finding, diagnostic in self._findings
+            if asked.start.line <= diagnostic.range.end.line and diagnostic.range.start.line <= asked.end.line
+        ]
+
+    def quick_fixes(self, asked: types.Range, faulty: list[Finding]) -> Iterator[types.CodeAction]:
         kind = types.CodeActionKind.QuickFix
-        for finding, diagnostic in self._findings:
-            if diagnostic.range.end.line < asked.start.line or asked.end.line < diagnostic.range.start.line:
-                continue
-            if fix := finding.fix:
+        for finding, diagnostic in self.on_lines(asked):
+            if (fix := finding.fix) and finding not in faulty:
                 is_safe = finding.has_safe_fix
                 title = f"torchlint ({finding.code}{'' if is_safe else ', unsafe'}): {fix.message}"
                 yield types.CodeAction(

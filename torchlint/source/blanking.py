@@ -27,3 +27,7 @@ def blanked(text: str) -> str:
         return "".join(kept)
 
     return _STRING_OR_COMMENT.sub(blank, text)
+
+
+def comments(text: str) -> list[str]:
+    return [match[0].rstrip() for match in _STRING_OR_COMMENT.finditer(text) if match[0].startswith("#")]

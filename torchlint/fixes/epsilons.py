@@ -1,0 +1,41 @@
+"""When a fix may drop or move an epsilon that is added to a sum of exponentials."""
+
+from torchlint.domains.ranges import between
+from torchlint.facts.record import Source
+from torchlint.fixes.editing import Editor
+from torchlint.graph.nodes import Node
+from torchlint.graph.terms import Term
+from torchlint.ops import OPERATIONS, Role
+
+_NEGLIGIBLE = between(0, 1e-6)
+_LOWEST_ORDINARY_LOGIT = -10
+_MOST_VISITS = 64
+
+
+def is_constant(editor: Editor, term: Term) -> bool:
+    """Whether it is a number that no caller can set."""
+    facts = editor.inference(editor.frame.node(term))
+    return facts.source is Source.CONSTANT and not (facts.presumed or facts.is_tensor)
+
+
+def is_negligible(editor: Editor, term: Term) -> bool:
+    return is_constant(editor, term) and editor.facts(term).range <= _NEGLIGIBLE
+
+
+def may_be_masked(editor: Editor, logits: Term, *, by_caller: bool) -> bool:
+    """Whether all the terms of a sum may be meant to vanish, so that the epsilon is all that is left."""
+    nodes = list(dict.fromkeys(frame.node(logits) for frame in editor.frames))
+    for node in nodes:
+        if node.op in ("where", "log") or _is_filler(editor, node) or len(nodes) > _MOST_VISITS:
+            return True
+        if by_caller and node.op == "input" and editor.inference(node).source is Source.DATA:
+            return True
+        spec = OPERATIONS.get(node.op)
+        if node.op in ("join", "given", "loop") or (spec and spec.role not in (Role.MIXES, Role.MEASURES)):
+            nodes += [operand for operand in node.operands if operand not in nodes]
+    return False
+
+
+def _is_filler(editor: Editor, node: Node) -> bool:
+    value = editor.inference(node).range.point
+    return value is not None and (value < _LOWEST_ORDINARY_LOGIT or value >= 1e3)

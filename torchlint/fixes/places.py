@@ -1,0 +1,70 @@
+"""Where a term stands in the text of its body."""
+
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from torchlint.graph.terms import Body, Term
+from torchlint.source.positions import Extent
+
+_SOMETIMES = (cst.BaseComp, cst.IfExp, cst.BooleanOperation, cst.Comparison, cst.Assert)
+
+
+def lies_in(inner: Extent, outer: Extent) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
+
+
+def ancestors(body: Body, term: Term) -> list[cst.CSTNode]:
+    """The nodes that hold a term's own, from a statement at the top of its body inwards."""
+    assert term.syntax and term.statement
+    extent, path = body.fragment.extent(term.syntax), []
+    level = body.statements or [term.statement.syntax]
+    while holder := next((node for node in level if _holds(body, node, extent)), None):
+        if holder is term.syntax:
+            break
+        path.append(holder)
+        level = holder.children
+    return path
+
+
+def _holds(body: Body, node: cst.CSTNode, extent: Extent) -> bool:
+    is_layout = isinstance(node, cst.BaseParenthesizableWhitespace | cst.EmptyLine | cst.TrailingWhitespace)
+    return not is_layout and lies_in(extent, body.fragment.extent(node, parentheses=True))
+
+
+def contexts(body: Body, term: Term) -> list[cst.With]:
+    return [node for node in ancestors(body, term) if isinstance(node, cst.With)]
+
+
+def runs_once(body: Body, term: Term) -> bool:
+    """Whether it is evaluated exactly once, and at once, whenever its statement is."""
+    return not any(isinstance(node, _SOMETIMES) for node in ancestors(body, term))
+
+
+def parts(body: Body, term: Term) -> list[Term]:
+    """The terms that an expression is made of, in the order of their evaluation."""
+    assert term.syntax
+    extent, first = body.fragment.extent(term.syntax), term.order
+    for order in range(term.order - 1, -1, -1):
+        other = body.terms[order]
+        if other.statement is not term.statement:
+            break
+        if other.syntax:
+            if not lies_in(body.fragment.extent(other.syntax), extent):
+                break
+            first = order
+    return body.terms[first : term.order + 1]
+
+
+def mentions(nodes: Sequence[cst.CSTNode], names: set[str]) -> Iterator[cst.Name]:
+    """Wherever one of `names` stands as a variable, in nested functions too."""
+    pending = list(nodes)
+    while pending:
+        match node := pending.pop():
+            case cst.Name():
+                if node.value in names or not node.value.isascii():
+                    yield node
+            case cst.Attribute() | cst.Arg():
+                pending.append(node.value)
+            case _:
+                pending += node.children

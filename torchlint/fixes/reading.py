@@ -1,0 +1,230 @@
+"""What the text of one function shows of its calls. A default, a name or a caller shows nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from torchlint import ops
+from torchlint.fixes.namespaces import resolved
+from torchlint.graph.nodes import Site
+from torchlint.graph.scope import is_in_place
+from torchlint.graph.terms import Term
+
+METHODS = "torch.Tensor"
+_OPERATORS = {
+    "add": ("input", "other"),
+    "sub": ("input", "other"),
+    "mul": ("input", "other"),
+    "div": ("input", "other"),
+    "pow": ("input", "exponent"),
+    "neg": ("input",),
+}
+_NO_TENSORS = frozenset(
+    {"instance", "class", "module", "external", "super", "layer", "sequential", "function"}
+)
+_ALSO_OF_ARRAYS = frozenset(
+    """abs add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal diff div divide dot
+    eq fill flatten ge gt item le lt max mean median min mode mul multiply ne nonzero pad pow prod quantile
+    ravel repeat reshape round select size sort split squeeze std sub subtract sum swapaxes take tolist trace
+    transpose var view where""".split()  # noqa: SIM905
+)
+"""Methods that NumPy, pandas or Python's own containers have too."""
+_LEAVE_TORCH = frozenset({"astype", "item", "size", "tolist"})
+_FARTHEST = 24
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call or an operator of PyTorch's, with every argument under its parameter's name."""
+
+    term: Term
+    name: str
+    """Of the function, whatever its alias: `div` for `true_divide`, but `sqrt` and not `pow`."""
+    namespace: str | None
+    """None for an operator."""
+    arguments: dict[str, Term]
+    spec: ops.OpSpec
+
+    @property
+    def input(self) -> Term:
+        return next(iter(self.arguments.values()))
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return tuple(term for name, term in self.arguments.items() if name in ("input", "other", "exponent"))
+
+    @property
+    def callee(self) -> Term:
+        return self.term.operands[0]
+
+    @property
+    def is_method(self) -> bool:
+        return self.namespace == METHODS and self.input in self.callee.operands
+
+    @property
+    def writes(self) -> bool:
+        flag = self.arguments.get("inplace")
+        is_named_so = self.term.kind == "call" and is_in_place(self.callee.name)
+        return is_named_so or "out" in self.arguments or (flag is not None and flag.detail is not False)
+
+
+def call_at(site: Site) -> Call | None:
+    """None unless the table knows the function and all of its arguments."""
+    term = site.term
+    if term.kind == "operator":
+        if term.detail not in _OPERATORS or isinstance(term.syntax, cst.AugAssign):
+            return None
+        arguments = dict(zip(_OPERATORS[term.detail], term.operands, strict=True))
+        return Call(term, term.detail, None, arguments, ops.OPERATIONS[term.detail])
+    if term.kind != "call" or {"*", "**"}.intersection(term.detail):
+        return None
+    callee = term.operands[0]
+    positional, named = _arguments(term)
+    if dotted := resolved(site.at(callee)):
+        namespace, _, name = dotted.rpartition(".")
+        if not dotted.startswith("torch.") or namespace == "torch.nn":
+            return None
+    elif callee.kind == "attribute" and _may_be_tensor_method(site.at(callee)):
+        namespace, name, positional = METHODS, callee.detail, [callee.operands[0], *positional]
+    elif callee.kind == "call" and (layer := resolved(site.at(callee.operands[0]))):
+        # A layer that is made on the spot, which nobody can replace.
+        namespace, _, name = layer.rpartition(".")
+        if namespace != "torch.nn" or {"*", "**"}.intersection(callee.detail):
+            return None
+        settings, more = _arguments(callee)
+        positional, named = [*positional, *settings], named | more
+    else:
+        return None
+    found = ops.bind(namespace, name, positional, named, _literal_of)
+    if found is None or not found.arguments:
+        return None
+    is_plain = not (found.spelling.expand or found.spelling.implies or found.spelling.gives)
+    names = [parameter.name for parameter in found.signature.parameters]
+    order = sorted(found.arguments, key=lambda key: names.index(key) if key in names else len(names))
+    arguments = {key: found.arguments[key] for key in order}
+    return Call(
+        term, found.spec.name if is_plain else name.removesuffix("_"), namespace, arguments, found.spec
+    )
+
+
+def _arguments(call: Term) -> tuple[list[Term], dict[str, Term]]:
+    given = list(zip(call.detail, call.operands[1:], strict=True))
+    return [term for key, term in given if key is None], {key: term for key, term in given if key}
+
+
+def _literal_of(term: Term) -> object:
+    if term.detail == "neg" and isinstance(number := _literal_of(term.operands[0]), int | float):
+        return -number
+    return term.detail if term.kind == "constant" else ...
+
+
+def _may_be_tensor_method(callee: Site) -> bool:
+    receiver = callee.at(callee.term.operands[0])
+    if receiver().op in _NO_TENSORS:
+        return False
+    return not is_defined_here(callee, callee.term.detail) or _is_made_by_torch(receiver)
+
+
+def is_defined_here(site: Site, name: str) -> bool:
+    """Whether a class of this file has a method or a property of that name, which a tensor's could be."""
+    code = site.frame.module.source.code
+    return name in code and bool(re.search(rf"[ \t]def\s+{re.escape(name)}\s*\(", code))
+
+
+def bindings(site: Site) -> Iterator[Term]:
+    """The assignments that a plain name's value passes through, last first, up to a branch or a loop."""
+    term = site.term
+    while term.kind == "read" and not isinstance(term.syntax, cst.NamedExpr):
+        binding = term.operands[0]
+        while binding.kind == "bind" and binding.detail is None:  # A loop that leaves it alone.
+            binding = binding.operands[0]
+        if binding.kind != "bind" or site.frame.module.declares_shared(binding.detail):
+            return
+        yield binding
+        term = binding.operands[0]
+
+
+def definition_of(site: Site) -> Term:
+    """The expression that computes a value."""
+    return next((binding.operands[0] for binding in reversed(list(bindings(site)))), site.term)
+
+
+def literal(site: Site) -> object:
+    """What is written out, there or in a local name's only assignment. Otherwise Ellipsis."""
+    is_fixed = all(len(site.frame.body.bindings[binding.detail]) == 1 for binding in bindings(site))
+    term = definition_of(site)
+    if term.kind == "tuple" and is_fixed and (term is site.term or isinstance(term.syntax, cst.Tuple)):
+        return tuple(literal(site.at(item)) for item in term.operands)
+    return _literal_of(term) if is_fixed and "." not in (site.term.name or "") else ...
+
+
+def is_integer(site: Site) -> bool:
+    term = definition_of(site)
+    if term.kind == "parameter":
+        default = term.detail.default
+        return term.detail.is_int and (default is None or type(_literal_of(default)) is int)
+    return type(literal(site)) is int
+
+
+def is_tensor(site: Site, *, apart_from: Term | None = None) -> bool:
+    """Whether the text shows a tensor, by how it is made or by what is done with it."""
+    return any(_is_made_by_torch(one) or _is_taken_by_torch(one, apart_from) for one in _lineage(site))
+
+
+def _lineage(site: Site) -> Iterator[Site]:
+    """A value, and some of those that it is computed from. It is a tensor if one of them is."""
+    values = [site.term]
+    for value in values:
+        yield site.at(value)
+        origin = definition_of(site.at(value))
+        if origin.kind == "operator" and origin.detail in ops.OPERATIONS and origin.detail != "not":
+            values += origin.operands
+        elif origin.kind == "index" or (origin.kind == "attribute" and origin.detail in ("T", "mT", "data")):
+            values.append(origin.operands[0])
+        elif origin.kind == "call" and origin.operands[0].name in _ALSO_OF_ARRAYS - _LEAVE_TORCH:
+            values += origin.operands[0].operands if origin.operands[0].kind == "attribute" else ()
+        del values[_FARTHEST:]
+
+
+def _is_made_by_torch(site: Site) -> bool:
+    term = definition_of(site)
+    if term.kind == "parameter":
+        names = term.detail.annotation
+        return len(names) == 1 and names[0].endswith("Tensor")
+    call = call_at(site.at(term)) if term.kind == "call" else None
+    if call is None or ops.Trait.LEAVES_TORCH in call.spec.traits or call.spec.role is ops.Role.MEASURES:
+        return False
+    return is_only_torch(site, call)
+
+
+def _is_taken_by_torch(site: Site, apart_from: Term | None) -> bool:
+    names = [binding for binding in definition_of(site).users if binding.kind == "bind"]
+    for value in (site.term, *(read for binding in names for read in binding.users if read.kind == "read")):
+        for use in (call for user in value.users for call in (user, *user.users) if call.kind == "call"):
+            call = (
+                call_at(site.at(use))
+                if use.guard in (None, site.term.guard) and use is not apart_from
+                else None
+            )
+            if call and call.input is value and is_only_torch(site, call) and _takes_only_tensors(call):
+                return True
+    return False
+
+
+def is_only_torch(site: Site, call: Call) -> bool:
+    """Whether an array of another library would not take this call."""
+    if not call.is_method:
+        return call.namespace is not None
+    name = call.callee.detail
+    is_shared = name in _ALSO_OF_ARRAYS and not {"dim", "keepdim"}.intersection(call.term.detail)
+    return not is_shared and not is_defined_here(site, name)
+
+
+def _takes_only_tensors(call: Call) -> bool:
+    """`torch.pow(2, x)` takes a number, and `torch.as_tensor` anything."""
+    computes = call.spec.role in (ops.Role.ELEMENTWISE, ops.Role.REDUCES, ops.Role.MIXES)
+    return call.is_method or (computes and not call.arguments.keys() & {"other", "exponent"})
