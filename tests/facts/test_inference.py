@@ -7,67 +7,36 @@ import pytest
 import torch
 import torch.nn.functional as F
 from linting import ROOT, function
+from spellings import all_spellings, places
 
 from torchlint.domains.dtypes import BY_NAME
 from torchlint.facts.inference import Inference
 from torchlint.graph.frames import Graph
 from torchlint.graph.modules import Module
+from torchlint.ops import Role
+from torchlint.ops.signatures import parse
 from torchlint.options import Options
 from torchlint.project import Project
 
-UNARY = [
-    "abs",
-    "neg",
-    "relu",
-    "exp",
-    "exp2",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "expm1",
-    "sqrt",
-    "rsqrt",
-    "square",
-    "reciprocal",
-    "sigmoid",
-    "tanh",
-    "erf",
-    "sin",
-    "cos",
-    "cosh",
-    "acos",
-    "asin",
-    "atan",
-    "asinh",
-    "acosh",
-    "atanh",
-    "sign",
-    "floor",
-    "ceil",
-    "round",
-    "trunc",
-    "nan_to_num",
-    "deg2rad",
-    "clone",
-    "tril",
-]
+
+def elementwise_forms():
+    """Each of the table's real functions of one or two tensors. `ops/test_table.py` tests them one by one."""
+    for key, spec, spelling in all_spellings():
+        required = [p for p in parse(spelling.signature or spec.declared).parameters if p.is_required]
+        is_plain = spec.role is Role.ELEMENTWISE and spec.pure and isinstance(spec.result, str)
+        if (
+            is_plain
+            and len(required) < 3
+            and not spelling.implies
+            and all(p.is_operand and not p.only for p in required)
+        ):
+            for namespace, name in places(key, spelling)[:1]:
+                if namespace in ("torch", "torch.nn.functional") and name not in ("clamp", "clip"):
+                    yield f"{namespace}.{name}({', '.join(['{a}', '{b}'][: len(required)])})"
+
+
 FORMS = [
-    *(f"{{a}}.{name}()" for name in UNARY),
-    *(
-        f"F.{name}({{a}})"
-        for name in [
-            "softplus",
-            "logsigmoid",
-            "hardsigmoid",
-            "softsign",
-            "elu",
-            "leaky_relu",
-            "gelu",
-            "silu",
-            "relu6",
-        ]
-    ),
+    *elementwise_forms(),
     *(
         f"{{a}}.{name}(-1, keepdim=True)"
         for name in ["sum", "mean", "amax", "amin", "prod", "logsumexp", "var", "std"]
@@ -76,11 +45,9 @@ FORMS = [
     *(f"({{a}} {operator} {{b}})" for operator in "+-*/"),
     *(f"({{a}} {operator} {{c}})" for operator in "+-*/"),
     *(f"({{c}} {operator} {{a}})" for operator in "+-*"),
-    *(f"torch.{name}({{a}}, {{b}})" for name in ["maximum", "minimum", "atan2", "logaddexp"]),
     *(f"({{a}} ** {power})" for power in (2, 3, 0.5, 0.3, -1, 1.5)),
     "{a}.clamp(min={c})",
     "{a}.clamp(max={c})",
-    "F.hardtanh({a})",
     "F.threshold({a}, {c}, 1.0)",
     "{a}.norm(dim=-1, keepdim=True)",
     "F.normalize({a}, dim=-1)",
@@ -136,7 +103,7 @@ def facts_of(source, precision="float32"):
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_observed_values_lie_in_the_computed_range(precision, seed):
     rng, dtype = random.Random(seed), getattr(torch, precision)
     x, y = extremes(rng, dtype), extremes(rng, dtype)

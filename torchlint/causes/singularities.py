@@ -63,6 +63,8 @@ def pole(node: Node, inference: Inference) -> Singularity | None:
         (power := inference(node.operands[1]).range.point) and power < 0 and power % 1 == 0
     ):
         return None
+    if Family.QUOTIENT not in OPERATIONS[node.op].families:
+        return None
     return likeliest(node, inference)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torchlint.causes.chain import INPUT, LUCK, SETTING, Cause, Reason
 from torchlint.causes.search import Search, described, origin
-from torchlint.domains.ranges import INF, ZERO
+from torchlint.domains.ranges import INF, UNIT, ZERO
 from torchlint.facts import flow, names, relations
 from torchlint.facts.conditions import conditions
 from torchlint.facts.record import Kind, Source
@@ -51,9 +51,16 @@ def constant(search: Search) -> Cause | None:
     return search.born(SETTING, "constant", f"this is {described(search.goal.values)}", live=False)
 
 
-@origin(Role.KEEPS, "tuple", "collection", "append", "loop", "dict", "or")
+@origin("tuple", "collection", "append", "loop", "dict", "or")
 def any_operand(search: Search) -> Cause | None:
     return search.best(search.follow(operand) for operand in search.node.operands if not operand.is_none)
+
+
+@origin(Role.KEEPS)
+def _kept(search: Search) -> Cause | None:
+    before_cast, after = search.inference(search.node.operand), search.inference(search.node)
+    truncates = after.integral and after.dtype is not before_cast.dtype
+    return any_operand(search) or (search.through_operands() if truncates else None)
 
 
 @origin("join")
@@ -149,9 +156,16 @@ def unexplained(search: Search) -> Cause | None:
     return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")
 
 
-@origin("amin", "median", "quantile", "interpolate", "outer", "nan_to_num", "lerp", "polar")
+@origin("amin", "median", "quantile", "interpolate", "outer", "nan_to_num", "polar")
 def _passing(search: Search) -> Cause | None:
     return search.follow(search.node.operand)
+
+
+@origin("lerp")
+def _interpolation(search: Search) -> Cause | None:
+    start, _, weight = search.node.operands
+    cause = search.follow(start)
+    return cause if cause or search.range(weight) <= UNIT else unexplained(search)
 
 
 @origin("dropout")

@@ -153,11 +153,16 @@ def stored(values: Range, dtype: Dtype) -> Range:
     return values & covering([(-dtype.max, -dtype.least), (0, 0), (dtype.least, dtype.max)])
 
 
+def _wrapped(piece: Interval, least: int, most: int) -> Range:
+    low, high = ((end - least) % (most - least + 1) + least for end in piece)
+    return between(low, high) if high - low == piece[1] - piece[0] else between(least, most)
+
+
 @_remembered
 def rounded(values: Range, dtype: Dtype, ulps: int = 0) -> Range:
     """`ulps` is the error of a kernel that is not correctly rounded. It still gets 0 and ±1 right."""
     if dtype.span and not values <= between(*dtype.span):
-        return between(*dtype.span)
+        return union(_wrapped(piece, *dtype.span) for piece in values.pieces)
     if dtype.digits == 53:
         return values
 

@@ -10,8 +10,9 @@ from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, I
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.facts import names, presumptions, relations
 from torchlint.facts.record import Facts, Kind, Source
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
+from torchlint.graph.nodes import Node, force
+from torchlint.graph.numbering import Fused, before
+from torchlint.graph.scope import is_in_place
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ def of_operation(node: Node, inference: Inference) -> Facts:
     dtype = _dtype(node, operation, kind, given, inference)
     precision = dtype or (FLOAT64 if kind is Kind.NUMBER else inference.precision)
     values = inference.apply(node, [facts.range for facts in given], precision)
+    if isinstance(node.detail, Fused) and dtype is not COMPLEX:
+        exact = node.detail.transfer(*[inference(force(source)).range for source in node.detail.sources])
+        values = rounded(exact, precision, 4)
     values &= relations.reduced_peak(node, inference)
     whole_operands = all(facts.integral for facts in given)
     whole_operands &= not (operation.settings and "alpha" in node.options)
@@ -46,6 +50,7 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         dtype,
         _has_gradient(node, operation, given, dtype) and kind is not Kind.NUMBER,
         bool(dtype and dtype.is_integer)
+        or operation.result is BOOL
         or has(node.op, Trait.MAKES_WHOLE)
         or (Trait.KEEPS_WHOLE in operation.traits and whole_operands)
         or values.point in (0, 1),
@@ -114,6 +119,8 @@ def _kind(node: Node, given: list[Facts]) -> Kind:
     if node.library == "torch":
         return Kind.TENSOR
     kind = max((facts.kind for facts in given), default=Kind.UNKNOWN)
+    if "like" in node.options:
+        kind = max(kind, Kind.UNKNOWN)  # In `x.fill_(1)` the receiver is no operand.
     if node.library != "method" or has(node.op, Trait.ALSO_OF_COLLECTIONS) or kind is not Kind.UNKNOWN:
         return kind
     return Kind.NUMBER if node.site.frame.module.is_foreign else Kind.TENSOR
@@ -128,6 +135,8 @@ def _dtype(
             return cast
     if (out := node.option("out")) and (held := inference(out).dtype):
         return held
+    if operation.role is Role.ELEMENTWISE and is_in_place(node.spelled):
+        return next((facts.dtype for facts in given if facts.kind is not Kind.NUMBER), None)
     if isinstance(operation.result, Dtype):
         return operation.result
     if like := node.option("like"):
@@ -149,7 +158,10 @@ def _dtype(
     if dtype is COMPLEX:
         return None if operation.result == "real" else dtype
     if dtype and dtype.is_integer:
-        if not all(d and d.is_integer for d in numbers) or (operation.result != "same" and node.op != "abs"):
+        keeps_integers = operation.result == "same" or (
+            operation.result == "real" and Trait.KEEPS_WHOLE in operation.traits
+        )
+        if not all(d and d.is_integer for d in numbers) or not keeps_integers:
             return None
         is_widened = operation.role in (Role.REDUCES, Role.MIXES) or (dtype is BOOL and numbers)
         return INTEGER if is_widened else dtype

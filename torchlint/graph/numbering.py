@@ -1,14 +1,24 @@
 """Value numbering: equal pure expressions get one number, wherever they stand in the source."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 
-from torchlint.graph.nodes import Node, force
+from torchlint.graph.nodes import Node, Operand, force
 from torchlint.ops import OPERATIONS, Role
+from torchlint.ops.spec import Transfer
 
 _STRUCTURAL = frozenset({"attribute", "tuple", "slice", "external", "finfo"})
 
 
 _DEEPEST = 4
+
+
+@dataclass(frozen=True)
+class Fused:
+    """The detail of a shorthand's last part, where one kernel computes the whole."""
+
+    transfer: Transfer
+    sources: tuple[Operand, ...] = field(compare=False)
 
 
 class Numbering:

@@ -8,6 +8,7 @@ from torchlint import ops
 from torchlint.domains import dtypes
 from torchlint.graph import containers
 from torchlint.graph.nodes import Arguments, Library, Node, Operand, Site, force
+from torchlint.graph.numbering import Fused
 
 CUSTOMARY_IMPORTS = {
     "torch": "torch",
@@ -160,6 +161,8 @@ def operation(
 
     if call.spelling.expand:
         expanded: Node = call.spelling.expand(make, **operands)
+        if call.spelling.transfer:
+            expanded.detail = Fused(call.spelling.transfer, tuple(operands.values()))
         return expanded
     if call.spelling.gives:
         members = [member.rpartition("=") for member in call.spelling.gives.split()]

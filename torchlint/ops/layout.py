@@ -8,21 +8,25 @@ from torchlint.ops.table import define
 
 KEEPS, SELECTS = Role.KEEPS, Role.SELECTS
 _FORMAT = "input * ~memory_format="
-_INDEXED = "values={} indices=argmax"
 _PUT = "input ~dim ~index src|source|value"
 
 define("view", KEEPS, "input *~size:shape")
 define("reshape", KEEPS, "input *~size|shape")
 define("expand broadcast_to", KEEPS, "input *~size")
 define("view_as reshape_as expand_as", KEEPS, "input ~other")
-define("repeat", KEEPS, "input *~repeats", also=[Spelling("einops.repeat", "input ~pattern **axes")])
+define(
+    "repeat",
+    KEEPS,
+    "input *~repeats",
+    also=[Spelling("np.repeat", "input ~repeats ~dim="), Spelling("einops.repeat", "input ~pattern **axes")],
+)
 define("rearrange", KEEPS, "input ~pattern **axes")
 define("tile permute", KEEPS, "input *~dims")
 define("flatten", KEEPS, "input ~start_dim=0 ~end_dim=-1", also=["nn.Flatten"])
 define("unflatten", KEEPS, "input ~dim ~sizes|unflattened_size", also=["nn.Unflatten"])
 define("squeeze", KEEPS, "input *~dim=")
 define("unsqueeze expand_dims", KEEPS, "input ~dim")
-define("transpose", KEEPS, "input ~dim0 ~dim1", also=[Spelling("transpose", "input *~dims")])
+define("transpose", KEEPS, "input ~dim0 *~dim1")  # An array's takes any number.
 define("swapaxes", KEEPS, "input ~axis0 ~axis1")
 define("movedim", KEEPS, "input ~source ~destination")
 define("t", KEEPS, also=["property.T property.mT property.H property.mH"])
@@ -52,8 +56,9 @@ define("from_numpy", KEEPS, differentiable=False)
 define("array", KEEPS, "input ~dtype= * ~copy= ~order=", differentiable=False)
 define("asarray", KEEPS, "input|obj ~dtype= * ~device= ~copy= ~requires_grad=", differentiable=False)
 _TENSOR = "* ~dtype= ~device= ~requires_grad= ~pin_memory="
-define("tensor scalar_tensor", KEEPS, f"input {_TENSOR}", differentiable=False)
-define("new_tensor", KEEPS, f"~like data {_TENSOR}", differentiable=False)
+define("tensor", KEEPS, f"input {_TENSOR}", differentiable=False)
+define("scalar_tensor", KEEPS, f"input {_TENSOR}", result="floating", differentiable=False)
+define("new_tensor", KEEPS, "~like data * ~dtype= ~device= ~requires_grad=", differentiable=False)
 
 define(
     "to",
@@ -101,7 +106,8 @@ for _name, _signature, _traits in (
     ("cummax", "input ~dim", Trait.NONE),
     ("cummin", "input ~dim", Trait.NONE),
 ):
-    _spelled: list[str | Spelling] = [Spelling(_name, gives=_INDEXED.format(_name)), f"np.{_name}"]
+    _spelled = [Spelling(_name, gives=f"values={_name} indices=argmax")]
+    _spelled += [Spelling("np.sort", "input ~dim=-1")] * (_name == "sort")
     define(_name, SELECTS, _signature, spelled=_spelled, traits=_traits)
 
 define("scatter", SELECTS, _PUT, traits=Trait.RANKS)

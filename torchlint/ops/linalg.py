@@ -57,43 +57,43 @@ define(
     "real",
     also=[
         Spelling("svd", "input ~some=True ~compute_uv=True", gives="U=basis S=svdvals V=basis"),
-        Spelling(
-            "linalg.svd np.svd", "input ~full_matrices=True * ~driver=", gives="U=basis S=svdvals Vh=basis"
-        ),
+        Spelling("linalg.svd", "input ~full_matrices=True * ~driver=", gives="U=basis S=svdvals Vh=basis"),
     ],
 )
 
 
 def _length(values: Range, *, p: Setting) -> Range:
-    """Only a norm of positive order is as large as each element."""
-    order = 2 if p.value in (None, "fro", "nuc") else p.range.low
-    if order <= 0:
-        return NON_NEGATIVE | NAN
+    order = 2 if p.value in (None, "fro", "nuc") else p.range.point
     least = t.absolute(values).low
-    # The powers may underflow where the length would not.
-    floor = 1e-36 ** (1 / max(2, p.range.point or 2)) if order < INF else 0
-    return covering([(least if least > floor else 0, INF)], nan=values.nan)
+    if order is None:
+        return _length(values, p=Setting(None)) if p.range.high > 0 else NON_NEGATIVE | NAN
+    if order == 0:
+        return between(least > 0, INF)
+    # The powers may underflow or overflow where the length would not.
+    is_lost = abs(order) < INF and least < 1e-36 ** (1 / max(2, abs(order)))
+    if order < 0:
+        share = t.SMALLEST_SHARE ** (-1 / order)
+        is_lost |= order > -INF and least > 1e36 ** (1 / max(1, -order))
+        return between(0 if is_lost else least * share, INF) | NAN
+    return covering([(0 if is_lost else least, INF)], nan=values.nan)
 
 
-_NORM = Trait.SUMMARISES | Trait.KEEPS_PEAK
-define(
-    "norm vector_norm",
-    REDUCES,
-    "input ~p|ord= ~dim= ~keepdim=False * ~dtype=",
-    _length,
-    "real",
-    traits=_NORM,
-    ulps=4,
-)
-define(
-    "matrix_norm",
-    REDUCES,
-    "input ~p|ord= ~dim= ~keepdim=False * ~dtype=",
-    _length,
-    "real",
-    traits=_NORM,
-    ulps=4,
-)
+def _size_of_matrix(values: Range, *, p: Setting) -> Range:
+    """Of order -2 it is the least singular value."""
+    return NON_NEGATIVE | NAN if p.range.point == -2 else _length(values, p=p)
+
+
+for _name, _transfer in (
+    ("norm", _size_of_matrix),
+    ("matrix_norm", _size_of_matrix),
+    ("vector_norm", _length),
+):
+    _signature = "input ~p|ord= ~dim= ~keepdim=False * ~dtype="
+    define(_name, REDUCES, _signature, _transfer, "real", traits=Trait.SUMMARISES | Trait.KEEPS_PEAK, ulps=4)
+
+
+def _unguarded_cosine(make: Callable[..., object], x1: object, x2: object) -> object:
+    return make("div", make("sum", make("mul", x1, x2)), make("mul", make("norm", x1), make("norm", x2)))
 
 
 def _scaled_to_unit(values: Range, *, p: Setting) -> Range:
@@ -127,7 +127,10 @@ define(
     "x1 x2 ~dim=1 ~eps=1e-8",
     t.always(t.COSINES | NAN),
     "floating",
-    also=["nn.CosineSimilarity"],
+    spelled=[
+        Spelling("cosine_similarity nn.CosineSimilarity", "x1 x2 ~dim=1 ~eps:0", _unguarded_cosine),
+        "cosine_similarity nn.CosineSimilarity",
+    ],
     ulps=2,
 )
 define("cdist", MIXES, "x1 x2 ~p=2 ~compute_mode=", t.LOSS, "floating")

@@ -146,7 +146,7 @@ define(
         Spelling("sqrt", "input", lambda make, input: make("pow", input, 0.5)),
         Spelling("rsqrt", "input", lambda make, input: make("pow", input, -0.5)),
         Spelling("square", "input", lambda make, input: make("pow", input, 2)),
-        Spelling("hypot", _PAIR, _hypot),
+        Spelling("hypot", _PAIR, _hypot, transfer=t.monotone(math.hypot)),
         Spelling("float_power", implies={"dtype": "float64"}),
     ],
     traits=Trait.SUMMARISES,
@@ -225,7 +225,9 @@ def _rounded_to(values: Range, *, decimals: Setting) -> Range:
     if decimals.range.point is None or abs(decimals.range.point) > 30:
         return t.multiply(values, between(0, 2))
     scale = exactly(10**decimals.range.point)
-    return t.divide(t.whole(round)(rounded(t.multiply(values, scale), FLOAT32, 1)), scale)
+    scaled = t.multiply(t.multiply(values, scale), between(1 - 1e-6, 1 + 1e-6))  # A tie may fall either way.
+    overflowed = rounded(scaled, FLOAT32) & NOT_FINITE
+    return overflowed | t.divide(t.whole(round)(scaled), scale)
 
 
 def _lerped(start: Range, end: Range, weight: Range) -> Range:
@@ -258,7 +260,8 @@ define(
 )
 
 define("bool", ELEMENTWISE, _CAST, t.comparison, BOOL)
-define("logical_not not", ELEMENTWISE, "input", t.comparison, BOOL)
+define("logical_not", ELEMENTWISE, "input", t.comparison, BOOL)
+define("not", ELEMENTWISE, "input", t.comparison, BOOL, spelled=[])
 define("isnan isinf isfinite", ELEMENTWISE, "input", t.comparison, BOOL, traits=Trait.DETECTS)
 define("eq", ELEMENTWISE, _PAIR, t.comparison, BOOL, traits=Trait.DETECTS)
 define("ne", ELEMENTWISE, _PAIR, t.comparison, BOOL, also=["not_equal"], traits=Trait.DETECTS)
@@ -272,7 +275,13 @@ define("isin", ELEMENTWISE, _IS_IN, t.comparison, BOOL)
 curve(
     "exp",
     t.monotone(t.exponential),
-    also=[Spelling("expm1", expand=lambda make, input: make("sub", make("exp", input), 1))],
+    also=[
+        Spelling(
+            "expm1",
+            expand=lambda make, input: make("sub", make("exp", input), 1),
+            transfer=t.monotone(lambda x: math.expm1(x) if x < 709 else INF),
+        )
+    ],
 )
 curve("exp2", lambda x: t.power(exactly(2), x))
 
@@ -291,7 +300,15 @@ def _logarithm(name: str, function: Callable[[float], float], *also: Spelling) -
     )
 
 
-_logarithm("log", math.log, Spelling("log1p", expand=lambda make, input: make("log", make("add", 1, input))))
+_logarithm(
+    "log",
+    math.log,
+    Spelling(
+        "log1p",
+        expand=lambda make, input: make("log", make("add", 1, input)),
+        transfer=t.monotone(lambda x: math.log1p(x) if x > -1 else -INF, between(-1, INF)),
+    ),
+)
 _logarithm("log2", math.log2)
 _logarithm("log10", math.log10)
 curve(

@@ -1,6 +1,7 @@
 """Activations, layers, pooling and losses."""
 
 import math
+from collections.abc import Callable
 
 from torchlint.domains.dtypes import FLOAT32, INTEGER
 from torchlint.domains.ranges import (
@@ -26,17 +27,16 @@ from torchlint.ops.table import define
 
 ELEMENTWISE, MIXES = Role.ELEMENTWISE, Role.MIXES
 _IN_PLACE = "input ~inplace=False"
-_SMALLEST_SHARE = 1e-4
-"""Of one element in a window."""
+_SOFT_PLUS = t.monotone(t.soft_plus)
 
 
 def _soft_plus(values: Range, *, beta: Setting, threshold: Setting) -> Range:
+    if beta.range.point == 1 and threshold.range.point == 20:
+        return _SOFT_PLUS(values)
     sharpness = beta.range if beta.range.point is not None else beta.range & between(1e-3, 1e3) or beta.range
-    curved = t.monotone(t.soft_plus)(scaled := t.multiply(values, sharpness))
-    if sharpness.point != 1:
-        curved = t.divide(rounded(curved, FLOAT32, 4), sharpness)
-    is_linear_early = threshold.range.low < 20 and scaled & above(threshold.range.low)
-    return curved | values & t.divide(above(threshold.range.low), sharpness) if is_linear_early else curved
+    curved = _SOFT_PLUS(t.multiply(values, sharpness))
+    linear = values & t.divide(above(threshold.range.low), sharpness) | values & t.HUGE
+    return t.divide(curved | rounded(curved, FLOAT32, 4), sharpness) | linear
 
 
 define(
@@ -67,7 +67,7 @@ curve(
     "elu",
     t.monotone(lambda x, alpha: x if x > 0 else alpha * math.expm1(x)),
     "input alpha=1 ~inplace=False",
-    also=["nn.ELU"],
+    also=["nn.ELU", Spelling("elu_", "input alpha=1")],
 )
 curve(
     "leaky_relu",
@@ -78,6 +78,11 @@ curve(
 curve("gelu", t.gated(-0.171), "input ~approximate='none'", also=["nn.GELU"])
 curve("silu", t.gated(-0.279), _IN_PLACE, also=["nn.SiLU"])
 
+
+def _softmin(make: Callable[..., object], input: object) -> object:
+    return make("softmax", make("neg", input))
+
+
 _ALONG = "input ~dim ~dtype="
 _FUNCTIONAL = "input ~dim= ~_stacklevel=3 ~dtype="
 define(
@@ -87,9 +92,11 @@ define(
     t.always(UNIT | NAN),
     "floating",
     also=[
-        "nn.Softmax nn.Softmax2d",
+        Spelling("nn.Softmax", "input ~dim="),
+        Spelling("nn.Softmax2d", "input"),
         Spelling("F.softmax", _FUNCTIONAL),
-        Spelling("softmin nn.Softmin", _FUNCTIONAL, lambda make, input: make("softmax", make("neg", input))),
+        Spelling("softmin", _FUNCTIONAL, _softmin),
+        Spelling("nn.Softmin", "input ~dim=", _softmin),
     ],
     traits=Trait.IGNORES_MINUS_INF,
 )
@@ -99,7 +106,7 @@ define(
     _ALONG,
     t.always(-NON_NEGATIVE | NAN),
     "floating",
-    also=["nn.LogSoftmax", Spelling("F.log_softmax", _FUNCTIONAL)],
+    also=[Spelling("nn.LogSoftmax", "input ~dim="), Spelling("F.log_softmax", _FUNCTIONAL)],
     traits=Trait.IGNORES_MINUS_INF,
 )
 define(
@@ -157,7 +164,7 @@ def _pooled(
     if divisor_override.is_given:
         return t.divide(t.total(values), divisor_override.range & between(1, 1e9) or divisor_override.range)
     is_diluted = padding.range.point != 0 and count_include_pad.may_be(True)
-    return t.multiply(t.average(values), between(_SMALLEST_SHARE, 1) if is_diluted else ONE)
+    return t.multiply(t.average(values), between(t.SMALLEST_SHARE, 1) if is_diluted else ONE)
 
 
 def _interpolated(values: Range, *, mode: Setting) -> Range:
@@ -168,7 +175,7 @@ def _interpolated(values: Range, *, mode: Setting) -> Range:
         return t.average(values)
     # Cubic and Lanczos kernels have negative lobes, which overshoot at an edge.
     hull = t.spanning(values, values)
-    return t.average(values) | t.add(hull, t.subtract(hull, hull))
+    return t.average(values) | t.add(hull, t.subtract(hull, hull)) | NAN
 
 
 for _n in "123":
@@ -201,12 +208,16 @@ for _n in "123":
         ulps=4,
     )
 _SIZED = "input ~size= ~scale_factor="
+_RESIZED = f"{_SIZED} ~mode='nearest' ~align_corners= ~recompute_scale_factor="
 define(
     "interpolate",
     MIXES,
-    f"{_SIZED} ~mode='nearest' ~align_corners= ~recompute_scale_factor= ~antialias=False",
+    f"{_RESIZED} ~antialias=False",
     _interpolated,
-    also=["nn.Upsample", Spelling("nn.UpsamplingNearest2d nn.UpsamplingBilinear2d", _SIZED)],
+    also=[
+        Spelling("nn.Upsample", _RESIZED),
+        Spelling("nn.UpsamplingNearest2d nn.UpsamplingBilinear2d", _SIZED),
+    ],
     ulps=4,
 )
 
@@ -239,7 +250,14 @@ for _name, _layer, _signature in (
     ),
     ("cross_entropy", "CrossEntropyLoss", f"{_CLASSES} ~label_smoothing=0"),
 ):
-    define(_name, MIXES, _signature, _loss, "floating", also=[f"nn.{_layer}"])
+    define(
+        _name,
+        MIXES,
+        _signature,
+        _loss,
+        "floating",
+        also=[Spelling(f"nn.{_layer}", _signature.removesuffix(" ~weight="))],
+    )
 define(
     "binary_cross_entropy",
     MIXES,

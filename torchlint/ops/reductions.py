@@ -8,6 +8,7 @@ from torchlint.ops.table import define
 
 REDUCES, MIXES = Role.REDUCES, Role.MIXES
 _ALONG = "input ~dim= ~keepdim=False"
+_NUMPY = "input ~dim|axis= * ~keepdim|keepdims=False"
 _TYPED = f"{_ALONG} * ~dtype="
 _ONE_DIM = "input ~dim:int ~keepdim=False"
 _SUM = Trait.SUMS | Trait.KEEPS_PEAK
@@ -51,7 +52,7 @@ define(
 
 def _extremum(name: str) -> list[str | Spelling]:
     return [
-        f"np.{name}",
+        Spelling(f"np.{name}", _NUMPY),
         Spelling(name, _ONE_DIM, gives=f"values=a{name} indices=argmax"),
         Spelling(name, "input"),
     ]
@@ -65,7 +66,7 @@ define(
         *_extremum("max"),
         Spelling("aminmax", "input * ~dim= ~keepdim=False", gives="min=amin max=amax"),
         Spelling(
-            " ".join(f"adaptive_max_pool{n}d nn.AdaptiveMaxPool{n}d" for n in "123"),
+            " ".join(f"F.adaptive_max_pool{n}d nn.AdaptiveMaxPool{n}d" for n in "123"),
             "input ~size|output_size ~return_indices:False=False",
         ),
     ],
@@ -83,7 +84,7 @@ define(
     REDUCES,
     _ALONG,
     spelled=[
-        "np.median",
+        Spelling("np.median", _NUMPY),
         Spelling("median", "input"),
         Spelling("median", "input ~dim ~keepdim=False", gives="values=median indices=argmax"),
     ],

@@ -136,6 +136,8 @@ class Spelling:
     """For a tuple: the operation of each member, as `op` or `field=op`."""
     implies: Mapping[str, object] = field(default_factory=dict)
     """Options that the name stands for."""
+    transfer: Transfer | None = None
+    """For a shorthand whose kernel does not round its parts, as `log1p` does not round `1 + x`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,8 @@ _INFINITIES = exactly(INF) | exactly(-INF)
 NUMBERS = between(-INF, INF)
 HUGE = between(FLOAT16.max, MOST) | between(-MOST, -FLOAT16.max)
 """Holds the largest value of every dtype."""
+SMALLEST_SHARE = 1e-4
+"""Of one element in a window or a vector."""
 COSINES = between(-1.0000005, 1.0000005)
 
 
