@@ -34,11 +34,12 @@ from torchlint.findings import Confidence
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard
+from torchlint.ops import Family, of_family
 
 _NOUNS = {"count": "count", "norm": "norm", "deviation": "deviation", "spread": "range", "sum": "sum"}
 
 
-@rule("TL104", "division-by-sum", on=["div", "pow"], supersedes=["unguarded-division"])
+@rule("TL104", "division-by-sum", on=of_family(Family.QUOTIENT), supersedes=["unguarded-division"])
 def check(division: Node, inference: Inference) -> Hazard | None:
     found = pole(division, inference)
     if not found or not (step := found.cause.last("count", "norm", "deviation", "spread", "sum")):

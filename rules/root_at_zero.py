@@ -44,14 +44,15 @@ from torchlint.fixes import guards, stable
 from torchlint.graph.nodes import Node
 from torchlint.graph.uses import consumers
 from torchlint.hazard import Fixes, Hazard
+from torchlint.ops import Family, of_family
 
 
-@rule("TL101", "root-at-zero", on=["pow"])
+@rule("TL101", "root-at-zero", on=of_family(Family.ROOT))
 def check(root: Node, inference: Inference) -> Hazard | None:
     if pole(root, inference) or not (found := likeliest(root, inference, ZERO)):
         return None
     cause, evidence = found.cause, list(found.cause.steps)
-    noun = "square root" if inference(root.operands[1]).range.point == 0.5 else "power"
+    noun = "square root" if inference(root.operands[-1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
     guarding: Fixes = [partial(guards.mend, cause=cause), partial(guards.floor, position=0)]
     confidence = _confidence(cause, only_gradient=not found.breaks_value)

@@ -32,9 +32,10 @@ from torchlint.facts.inference import Inference
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard
+from torchlint.ops import Family, of_family
 
 
-@rule("TL102", "root-of-negative", on=["pow"], supersedes=["root-at-zero"])
+@rule("TL102", "root-of-negative", on=of_family(Family.ROOT), supersedes=["root-at-zero"])
 def check(root: Node, inference: Inference) -> Hazard | None:
     if not (found := likeliest(root, inference, NEGATIVE)):
         return None

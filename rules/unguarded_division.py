@@ -35,9 +35,10 @@ from torchlint.findings import Confidence
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard
+from torchlint.ops import Family, of_family
 
 
-@rule("TL107", "unguarded-division", on=["div", "pow"])
+@rule("TL107", "unguarded-division", on=of_family(Family.QUOTIENT))
 def check(division: Node, inference: Inference) -> Hazard | None:
     if not (found := pole(division, inference)):
         return None

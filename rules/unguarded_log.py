@@ -27,14 +27,15 @@ from functools import partial
 
 from torchlint.catalogue import rule
 from torchlint.causes.chain import Likelihood
-from torchlint.causes.singularities import LOGS, likeliest
+from torchlint.causes.singularities import likeliest
 from torchlint.facts.inference import Inference
 from torchlint.fixes import guards
 from torchlint.graph.nodes import Node
 from torchlint.hazard import Hazard
+from torchlint.ops import Family, of_family
 
 
-@rule("TL103", "unguarded-log", on=[*LOGS, "xlogy"])
+@rule("TL103", "unguarded-log", on=of_family(Family.LOG))
 def check(log: Node, inference: Inference) -> Hazard | None:
     if not (found := likeliest(log, inference)):
         return None
