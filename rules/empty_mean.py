@@ -40,11 +40,8 @@ _LOSSES += ["binary_cross_entropy", "binary_cross_entropy_with_logits"]
 
 @rule("TL304", "empty-mean", on=["mean", *_LOSSES])
 def check(mean: Node, inference: Inference) -> Hazard | None:
-    if (
-        mean.literal("reduction", "mean") != "mean"
-        or mean.literal("dim", 0) != 0
-        or mean.spelled == "nanmean"
-    ):
+    is_mean = mean.literal("reduction", "mean") == "mean" and mean.literal("dim", 0) == 0
+    if not is_mean or False in (mean.literal("size_average"), mean.literal("reduce")):
         return None
     if selection := selections.by_mask(mean, inference):
         evidence = [Step("mask", selection, "empty when the mask is false everywhere")]

@@ -77,7 +77,10 @@ def _unbounded_source(node: Node, inference: Inference, depth: int = 0) -> Step 
         return Step("network", node, message)
     if depth < 4 and node.op in ("mul", "div", "add", "neg", "loop", "join"):
         varying = [operand for operand in node.operands if not formulas.is_bounded(operand, inference)]
-        return _unbounded_source(varying[0], inference, depth + 1) if len(varying) == 1 else None
+        found = _unbounded_source(varying[0], inference, depth + 1) if len(varying) == 1 else None
+        negates = node.op == "neg" or any(inference(operand).range.high < 0 for operand in node.operands)
+        # In `exp(-nll_loss(x, y))`, the unseen `x` is presumed to hold log-probabilities.
+        return None if found and negates and found.node.op == "nll_loss" else found
     return None
 
 

@@ -40,8 +40,6 @@ from torchlint.hazard import Hazard
 @rule("TL305", "std-of-one", on=["std", "var"])
 def check(deviation: Node, inference: Inference) -> Hazard | None:
     dim, unbiased = deviation.literal("dim", 0), deviation.literal("unbiased", True)
-    if isinstance(dim, bool):  # `x.std(False)`
-        dim, unbiased = 0, dim
     if dim != 0 or unbiased is not True or deviation.literal("correction", 1) != 1:
         return None
     if selection := selections.by_mask(deviation, inference):

@@ -61,6 +61,7 @@ class Examination:
             inner = report.node.operands[-1].site.term if report.node.op == "div" else None
             repeats = (
                 inner
+                and inner is not report.node.site.term
                 and rules.get(inner) is report.rule
                 and inner.statement is report.node.site.term.statement
             )
