@@ -227,7 +227,7 @@ def test_inputs_are_captured_from_the_users_own_run(tree):
     assert "step 1" in done.stderr
     assert replayed(method["script"]).startswith("NaN or Inf in: ")
     assert replayed(top_level["script"]).startswith("NaN or Inf in: ")
-    assert tree.read("runs.txt") == "training\n"
+    assert not (tree.root / "runs.txt").exists()
 
 
 def test_factories_come_first_and_each_dtype_has_a_verdict(tree):
@@ -291,6 +291,30 @@ def test_by_default_it_runs_on_the_gpu_too(tree):
     _, (finding,) = confirmed(tree, "--dtype=float32,float16,autocast")
     on_gpu = [one for one in finding["confirmations"] if one["device"] == "cuda:0"]
     assert [(one["verdict"], one["traced"]) for one in on_gpu] == [("confirmed", True)] * 3
+
+
+@pytest.mark.parametrize(
+    ("sources", "flags", "status", "warns"),
+    [
+        ([f"import absent_package\n{LOG}"], [], 0, True),
+        ([f"import absent_package\n{LOG}"], ["--exit-non-zero-on-not-run"], 1, True),
+        (["def ("], ["--exit-non-zero-on-not-run"], 1, True),
+        (["def ("], ["--exit-non-zero-on-not-run", "--exit-zero"], 0, True),
+        (["x = 1\n"], ["--exit-non-zero-on-not-run"], 0, False),
+        (
+            ["def (", LOG.replace("    return", "    x = eval('x * 0 + 1')\n    return")],
+            ["--exit-non-zero-on-not-run"],
+            0,
+            False,
+        ),
+    ],
+)
+def test_it_says_when_nothing_could_be_run(tree, sources, flags, status, warns):
+    for number, source in enumerate(sources):
+        tree.write(f"file{number}.py", source)
+    done = tree.run("confirm", "--min-confidence=low", *flags)
+    assert (done.exit_code, "nothing was tested" in done.stderr) == (status, warns)
+    assert ("1 not reproduced" in done.stderr) == (len(sources) == 2)
 
 
 def test_lost_precision_is_confirmed_in_the_division_that_it_breaks(tree):

@@ -258,12 +258,6 @@ def test_a_made_up_call_cannot_fill_the_memory(verdict):
     assert (found.verdict, "allocate" in found.reason) == ("not-run", True)
 
 
-def test_made_up_calls_write_nothing_outside_the_scratch_folder(verdict, tmp_path_factory):
-    kept = tmp_path_factory.mktemp("elsewhere") / "model.pt"
-    found = verdict("unguarded-log", f"def f(x):\n  torch.save(x, {str(kept)!r})\n  return «x.log()»")
-    assert (found.verdict, kept.exists()) == ("not-run", False)
-
-
 @pytest.mark.parametrize("case", sorted(CASES.glob("story_*.bad.py")), ids=lambda case: case.name)
 def test_every_hazard_of_the_stories_is_confirmed_at_its_own_line(judged, tmp_path, case):
     text = case.read_text().partition("# ---- proof ----")[0]

@@ -8,7 +8,7 @@ import click
 
 from torchlint.cli.flags import output_flags, selection_flags
 from torchlint.cli.gathering import gather, reads_stdin
-from torchlint.cli.reporting import exit_status, report
+from torchlint.cli.reporting import exit_status, nothing_was_run, report
 from torchlint.errors import UserError
 from torchlint.runtime.confirm.requests import DTYPES
 from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings
@@ -51,6 +51,11 @@ from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings
     help="Write each trigger's tensors here, with a script that reproduces it.",
 )
 @click.option("--show-graph", is_flag=True, help="Print the torch.fx graph, with the culprit marked.")
+@click.option(
+    "--exit-non-zero-on-not-run",
+    is_flag=True,
+    help="Exit with 1 if there are findings and none could be run.",
+)
 @selection_flags
 @output_flags
 def confirm(**flags: Any) -> None:
@@ -74,8 +79,9 @@ def confirm(**flags: Any) -> None:
     except CannotConfirm as error:
         raise UserError(str(error)) from error
     report(outcome, flags, confirmations)
-    confirmed = any(one.verdict == "confirmed" for own in confirmations for one in own)
-    sys.exit(exit_status(outcome, flags, fails=confirmed))
+    verdicts = {one.verdict for own in confirmations for one in own}
+    untested = flags["exit_non_zero_on_not_run"] and nothing_was_run(confirmations)
+    sys.exit(exit_status(outcome, flags, fails="confirmed" in verdicts or untested))
 
 
 def _listed(given: tuple[str, ...]) -> tuple[str, ...]:

@@ -52,6 +52,12 @@ def exit_status(outcome: Outcome, flags: Flags, *, fails: bool) -> int:
     return FINDINGS if fails and not flags.get("exit_zero") else 0
 
 
+def nothing_was_run(confirmations: Sequence[Sequence[Confirmation]]) -> bool:
+    """Whether there are findings, and the expression of none of them was executed."""
+    verdicts = {one.verdict for own in confirmations for one in own}
+    return bool(confirmations) and verdicts <= {"not-run", "not-reached"}
+
+
 def save_report(name: str, data: bytes) -> None:
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,12 +73,13 @@ def _renderer(output_format: str, flags: Flags) -> _Renderer:
 
 
 def _tally(confirmations: Sequence[Sequence[Confirmation]]) -> list[str]:
+    warning = ["No finding could be run, so nothing was tested."] * nothing_was_run(confirmations)
     if not any(confirmations):
-        return []
+        return warning
     from torchlint.runtime.verdicts import MOST_DAMNING_FIRST
 
     worst = [min((one.verdict for one in own), key=MOST_DAMNING_FIRST.index) for own in confirmations if own]
     counts = (
         f"{worst.count(kind):,} {kind.replace('-', ' ')}" for kind in MOST_DAMNING_FIRST if kind in worst
     )
-    return [f"{', '.join(counts)}."]
+    return [f"{', '.join(counts)}.", *warning]

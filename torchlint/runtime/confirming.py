@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from torchlint.runtime.confirm.requests import CannotConfirm, Plan, Session, Set
 from torchlint.runtime.confirm.targets import target_of
 from torchlint.runtime.confirm.workers import EAGER, Worker, WorkerLost
 from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching
+from torchlint.runtime.storing import hand_over
 from torchlint.runtime.verdicts import Confirmation
 from torchlint.source.loading import read_document
 
@@ -87,6 +89,11 @@ class _Judge:
                 reason = self._unloadable[target.path] = f"{target.path.name} could not be imported: {error}"
             latest.setdefault("verdict", Confirmation("not-run", *setting, reason=reason))
         verdict: Confirmation = latest["verdict"]
+        if verdict.script and (folder := self._session.plan.save):
+            try:
+                return replace(verdict, script=str(hand_over(Path(verdict.script), folder)))
+            except OSError as error:
+                return replace(verdict, script=None, unsaved=f"{type(error).__name__}: {error}")
         return verdict
 
     def close(self) -> None:

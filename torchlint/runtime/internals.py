@@ -67,6 +67,8 @@ def schema_of(operator: Any) -> Schema:
 
 next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
 running_node: Callable[[], Any] = torch._C._current_autograd_node
+running_pass: Callable[[], int] = torch._C._current_graph_task_id
+"""Each backward pass has its own number, a nested one included. Outside them it is -1."""
 
 
 def node_number(node: Any) -> int:

@@ -1,20 +1,18 @@
 """Saving tensors bit for bit, in a versioned file that replaces no other."""
 
+import shutil
 from itertools import count
 from pathlib import Path
 from typing import Any
-
-import torch
 
 FORMAT_VERSION = 1
 
 
 def store(folder: Path, stem: str, contents: dict[str, Any]) -> Path:
     """Writes `STEM.pt`, or `STEM-2.pt` and so on if that name, with any suffix, is taken."""
-    folder.mkdir(parents=True, exist_ok=True)
-    taken = {path.stem for path in folder.iterdir()}
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    path = folder / f"{next(name for name in names if name not in taken)}.pt"
+    import torch  # `hand_over` runs where there is none.
+
+    path = _unused(folder, stem)
     with path.open("xb") as file:
         try:
             torch.save({"version": FORMAT_VERSION, **contents}, file)
@@ -22,3 +20,18 @@ def store(folder: Path, stem: str, contents: dict[str, Any]) -> Path:
             path.unlink()
             raise
     return path
+
+
+def hand_over(script: Path, folder: Path) -> Path:
+    """Moves a script and its tensors to the user's folder, under a name that is free there."""
+    tensors = _unused(folder, script.stem)
+    for suffix in (".pt", ".py"):
+        shutil.move(script.with_suffix(suffix), tensors.with_suffix(suffix))
+    return tensors.with_suffix(".py")
+
+
+def _unused(folder: Path, stem: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = {path.stem for path in folder.iterdir()}
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return folder / f"{next(name for name in names if name not in taken)}.pt"

@@ -75,6 +75,11 @@ class Session:
     def captures(self) -> Path:
         return self.scratch / "captures"
 
+    @property
+    def triggers(self) -> Path:
+        """Where the worker saves them, for it may write nowhere else."""
+        return self.scratch / "triggers"
+
 
 class CannotConfirm(Exception):
     """Nothing can be run: there is no torch, or no such device. The message is for the user; exit 2."""

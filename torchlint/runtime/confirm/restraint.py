@@ -1,23 +1,14 @@
-"""Stopping code that was only meant to be loaded or probed from training, writing or downloading.
+"""Stopping code that was only meant to be loaded or probed from training or reaching outside."""
 
-This prevents accidents. It is no sandbox.
-"""
-
-import os
 import resource
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
-from unittest import mock
-
-import torch
 
 from torchlint.runtime import internals
 
-_WRITING = os.O_WRONLY | os.O_RDWR
-_CHANGES_PATH = {"os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
 _STARTS = {
     "os.system": "start a program",
     "subprocess.Popen": "start a program",
@@ -25,8 +16,8 @@ _STARTS = {
 }
 _MEMORY_USED = Path("/proc/self/statm")
 _BYTES_FOR_A_TRIAL = 2 << 30
-_free_folders: list[Path] = []
-"""One for each restraint in force."""
+_restraints: list[bool] = []
+"""For each in force, whether it is for loading."""
 
 
 class Restrained(BaseException):
@@ -38,23 +29,12 @@ def _refuse(deed: str) -> NoReturn:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _free_folders:
-        return
-    if event in _CHANGES_PATH or (event == "open" and arguments[2] & _WRITING):
-        _check(arguments[0])
-    elif event in _STARTS and not _is_importing():
+    if _restraints and event in _STARTS and not _is_importing():
         _refuse(_STARTS[event])
 
 
-def _check(path: Any) -> None:
-    if isinstance(path, (str, bytes, os.PathLike)) and not _is_importing():
-        resolved = Path(os.fsdecode(path)).resolve()
-        if not resolved.is_relative_to(_free_folders[-1]) and str(resolved) != os.devnull:
-            _refuse(f"write {resolved}")
-
-
 def _is_importing() -> bool:
-    """Libraries write caches and run probes as they are imported."""
+    """Libraries run probes as they are imported."""
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] != "importlib":
         frame = frame.f_back
@@ -68,21 +48,13 @@ sys.addaudithook(_audit)
 
 @contextmanager
 def _restraint(loading: bool) -> Iterator[None]:
-    save = torch.save
-
-    def checked_save(value: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-        # It opens its file in C++, which raises no audit event.
-        _check(f)
-        save(value, f, *args, **kwargs)
-
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.object(torch, "save", checked_save))
         if loading:
             stack.enter_context(internals.around_backward(lambda *_: _refuse("train")))
         elif _MEMORY_USED.exists():
             stack.enter_context(_rationed_memory())
-        _free_folders.append(Path(os.devnull) if loading else Path.cwd())
-        stack.callback(_free_folders.pop)
+        _restraints.append(loading)
+        stack.callback(_restraints.pop)
         yield
 
 
@@ -100,6 +72,6 @@ def _rationed_memory() -> Iterator[None]:
 
 
 def restrained_call(function: Callable[[], Any], *, loading: bool) -> Any:
-    """A trial may train, and write in the working folder, which is scratch. Loading may do neither."""
+    """A trial may train, and loading may not."""
     with _restraint(loading):
         return function()

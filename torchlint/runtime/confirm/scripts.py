@@ -1,5 +1,6 @@
 """Saving a trigger: its tensors bit for bit, and a script that needs no torchlint."""
 
+import ast
 import inspect
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from torchlint.runtime.confirm import replay
+from torchlint.runtime.confirm import containment, landlock, overlay, replay
 from torchlint.runtime.confirm.calls import Call, autocast_dtype, storage_dtype
 from torchlint.runtime.confirm.loading import abridged_modules
 from torchlint.runtime.confirm.requests import Target
@@ -36,8 +37,11 @@ def saved(folder: Path, target: Target, bench: Bench, call: Call, words: str, ro
     classes = " ".join(torch.serialization.get_unsafe_globals_in_checkpoint(script.with_suffix(".pt")))
     summary = f"{target.code} {target.name} at {target.path.name}:{row}, with {words}."
     main = "\n    ".join(["def main():", *_steps(target, bench, call, roots, classes)])
-    body = "\n\n\n".join([main, *_helpers(main), 'if __name__ == "__main__":\n    main()\n'])
-    imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
+    body = "\n\n\n".join([main, *_helpers(main)])
+    needed, guard = _containment()
+    needed |= {line for pattern, line in _IMPORTS.items() if re.search(pattern, body)}
+    imports = "\n".join(sorted(needed, key=lambda line: (line.startswith("from"), line)))
+    body += f'\n\n\n{guard}\n\n\nif __name__ == "__main__":\n    main()\n'
     # `repr` keeps the user's names as text.
     script.write_text(
         f"{summary!r}\n\nfrom __future__ import annotations\n\n{imports}\n\nimport torch\n\n\n{body}", "utf-8"
@@ -47,6 +51,7 @@ def saved(folder: Path, target: Target, bench: Bench, call: Call, words: str, ro
 
 def _steps(target: Target, bench: Bench, call: Call, roots: Sequence[str], classes: str) -> Iterator[str]:
     setting = bench.setting
+    yield "contain(passing_folder()).include_torch()"
     yield f"sys.path[:0] = {list(roots)!r}"
     for name, loader in abridged_modules(f"{bench.module.__name__} {call.expression} {classes}").items():
         yield f"load_definitions({name!r}, {str(loader.path)!r}, {loader.ran!r})"
@@ -74,6 +79,17 @@ def _steps(target: Target, bench: Bench, call: Call, roots: Sequence[str], class
         yield f"with torch.autocast({torch.device(setting.device).type!r}, {lowered}):"
     yield f"{'    ' * bool(lowered)}result = {call.expression}"
     yield "sys.exit(complaint(outcomes(result, given, inputs)))"
+
+
+def _containment() -> tuple[set[str], str]:
+    """The imports, and the rest, of the modules that keep the user's code from writing."""
+    imports = set[str]()
+    parts = ["# The rest diverts what your code writes to a temporary folder. It has no part in the failure."]
+    for source in map(inspect.getsource, (landlock, overlay, containment)):
+        own = [s for s in ast.parse(source).body if isinstance(s, (ast.Import, ast.ImportFrom))]
+        imports |= {line for line in map(ast.unparse, own) if "torchlint" not in line}
+        parts.append("\n".join(source.split("\n")[own[-1].end_lineno :]).strip())
+    return imports, "\n\n\n".join(parts)
 
 
 def _helpers(source: str) -> list[str]:

@@ -16,6 +16,7 @@ import torch
 
 from torchlint.runtime import devices
 from torchlint.runtime.confirm.baselines import Baselines
+from torchlint.runtime.confirm.containment import contain
 from torchlint.runtime.confirm.inputs.captures import captured_call
 from torchlint.runtime.confirm.inputs.factories import check_names, read_factories
 from torchlint.runtime.confirm.loading import Importer, place_in_package
@@ -97,7 +98,8 @@ class Server:
         plan = self._session.plan
         if plan.save:
             try:
-                script = saved(plan.save, target, bench, hit.call, hit.words, self._importer.folders)
+                folders = self._importer.folders
+                script = saved(self._session.triggers, target, bench, hit.call, hit.words, folders)
                 verdict = replace(verdict, script=str(script))
             except Exception as error:
                 verdict = replace(verdict, unsaved=described(error))
@@ -128,7 +130,9 @@ def main() -> None:
         replies.write(pickle.dumps(("done", None)))
         replies.flush()
 
-    server = Server(pickle.load(requests))
+    session = pickle.load(requests)
+    contain(session.scratch).include_torch()
+    server = Server(session)
     send(server.greet())
     while requests.peek(1):
         send(server.judge(*pickle.load(requests)))

@@ -34,7 +34,7 @@ class _Labeller(internals.DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema = internals.schema_of(func)
-        self.calls.append((schema.name, self._locator.here(writes=bool(schema.written))))
+        self.calls.append((schema.name, self._locator.here(schema.name, writes=bool(schema.written))))
         with internals.labelled(len(self.calls) - 1):
             return func(*args, **(kwargs or {}))
 

@@ -67,7 +67,7 @@ class _Alarm:
     def backward(self, roots: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         watcher = self.watcher
         self.steps.resume()
-        if watcher.asleep or not watcher.is_active():
+        if watcher.is_idle() or not watcher.is_active():
             return proceed()
         if watcher.met_mode_sensitive:
             proceed = unwatched_nodes(watcher, _nodes(roots))(proceed)
@@ -89,7 +89,7 @@ class _Alarm:
     def stepped(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         watcher = self.watcher
         self.steps.finished(optimizer)
-        if watcher.asleep or not watcher.is_active():
+        if watcher.is_idle() or not watcher.is_active():
             return
         watcher.settle()
         if watcher.hits > self._hits_at_last_step:

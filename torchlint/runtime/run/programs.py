@@ -54,7 +54,14 @@ def _without_our_frames(kind: type[BaseException], error: BaseException, trace: 
     sys.__excepthook__(kind, error.with_traceback(trace), trace)
 
 
-class AfterImport:
+def when_imported(name: str, action: Callable[[], None]) -> None:
+    if name in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, _AfterImport(name, action))
+
+
+class _AfterImport:
     """A finder that calls `action` once the program has imported `name`.
 
     Importing torch beforehand would ignore what the program first sets up, such as `OMP_NUM_THREADS`.

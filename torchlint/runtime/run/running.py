@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchlint.runtime.run.programs import AfterImport, run_as_main
+from torchlint.runtime.run.programs import run_as_main, when_imported
 
 if TYPE_CHECKING:
     from torchlint.runtime.run.watching import Stopper
@@ -19,10 +19,7 @@ def main(linter: str, save: str, *command: str) -> None:
         stoppers.append(Stopper(linter, Path(save) if save else None))
         stoppers[0].start()
 
-    if "torch" in sys.modules:
-        start()
-    else:
-        sys.meta_path.insert(0, AfterImport("torch", start))
+    when_imported("torch", start)
     try:
         run_as_main(command)
     finally:

@@ -30,7 +30,7 @@ class OptimizerSteps:
             (*args[1:], *kwargs.values())
         )
         stepped = [parameter for _, parameter in _stepped(optimizer)]
-        if own_code or watcher.asleep or not all(is_checkable(parameter.grad) for parameter in stepped):
+        if own_code or watcher.is_idle() or not all(is_checkable(parameter.grad) for parameter in stepped):
             return
         if watcher.step_aside():
             self._aside_in = threading.get_ident()

@@ -1,14 +1,16 @@
 """Where in the source an operation was called, or the operation whose gradient it computes."""
 
 import os
+import re
 import site
 import sys
 import sysconfig
 from enum import Enum, auto
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from threading import get_ident
 from types import CodeType, FrameType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -74,39 +76,64 @@ def is_users_file(filename: str) -> bool:
     return _owner(filename) is _Owner.USER
 
 
+class _Making(NamedTuple):
+    site: Site
+    operation: str
+    during: int
+    """The backward pass that was running."""
+    serial: int
+
+    def fits(self, node: Any) -> bool:
+        """`aten._log_softmax` makes a `LogSoftmaxBackward0`."""
+        stem = re.sub(r"Backward\d*$", "", node.name()).lower()
+        return stem == self.operation.rpartition(".")[2].replace("_", "")
+
+
 class Locator:
-    """Must be asked at every operation, so that it learns which line made each autograd node."""
+    """Must be asked at every operation, so that it learns which line made each autograd node.
+
+    Each thread numbers its nodes from 0, and an accelerator's backward pass has a thread of its own.
+    """
 
     def __init__(self) -> None:
         self._owners: dict[str, _Owner] = {}
-        self._makers: dict[int, Site] = {}
-        self._next_node = internals.next_node_number()
+        self._makings: dict[int, dict[int, _Making]] = {get_ident(): {}}
+        self._next_node = {get_ident(): internals.next_node_number()}
+        self._serials = count()
         self.last_write: Site | None = None
 
-    def passing(self) -> None:
+    def passing(self, operation: str) -> None:
         """For an operation whose own site is not wanted."""
-        if internals.next_node_number() != self._next_node:
-            self.here()
+        if internals.next_node_number() != self._next_node.get(get_ident()):
+            self.here(operation)
 
-    def here(self, *, writes: bool = False) -> Site:
+    def here(self, operation: str, *, writes: bool = False) -> Site:
         node = internals.running_node()
         frames = self.frames()
-        if node is None:
-            here = Site(frames)
-        else:
-            # Python frames inside the engine are a custom `backward`, a hook or a checkpoint's second run.
-            maker = self._makers.get(internals.node_number(node) % _NODES_KEPT, Site())
-            here = Site(frames or maker.frames, node.name())
-        following = internals.next_node_number()
-        if following != self._next_node:
+        # Python frames inside the engine are a custom `backward`, a hook or a checkpoint's second run.
+        here = Site(frames) if node is None else Site(frames or self._maker(node).frames, node.name())
+        thread, following = get_ident(), internals.next_node_number()
+        if thread not in self._next_node:
+            self._makings[thread], self._next_node[thread] = {}, following - torch.is_grad_enabled()
+        if following != self._next_node[thread]:
+            makings, when = self._makings[thread], (internals.running_pass(), next(self._serials))
             # A write through a view gets its nodes only after it has run.
-            for number in range(max(self._next_node, following - 8), following - 1):
-                self._makers[number % _NODES_KEPT] = self.last_write or here
-            late = self.last_write and not torch.is_grad_enabled()
-            self._makers[(following - 1) % _NODES_KEPT] = (late and self.last_write) or here
-            self._next_node = following
+            for number in range(max(self._next_node[thread], following - 8), following - 1):
+                makings[number % _NODES_KEPT] = _Making(self.last_write or here, "", *when)
+            late = None if torch.is_grad_enabled() else self.last_write
+            makings[(following - 1) % _NODES_KEPT] = _Making(late or here, operation, *when)
+            self._next_node[thread] = following
         self.last_write = here if writes else None
         return here
+
+    def _maker(self, node: Any) -> Site:
+        number = internals.node_number(node) % _NODES_KEPT
+        rivals = [own[number] for own in list(self._makings.values()) if number in own]
+        if len(rivals) > 1:
+            # A node does not say which thread made it, but a pass never runs one that it made itself.
+            running = internals.running_pass()
+            rivals.sort(key=lambda making: (making.during != running, making.fits(node), making.serial))
+        return rivals[-1].site if rivals else Site()
 
     def frames(self) -> tuple[tuple[CodeType, int], ...]:
         frames: list[tuple[CodeType, int]] = []

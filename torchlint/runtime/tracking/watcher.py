@@ -42,31 +42,39 @@ class Watcher(internals.DispatchMode):
         self._pending: list[Execution] = []
         self._sums: list[torch.Tensor] = []
         self._held_bytes = 0
+        self._streams: set[torch.Stream] = set()
+        """Those on which the sums are being computed."""
+
+    def is_idle(self) -> bool:
+        """While a CUDA graph is captured nothing is computed, and to read a value is an error."""
+        cuda: Any = torch.cuda
+        return self.asleep or bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self.asleep:
+        if self.is_idle():
             return func(*args, **kwargs)
         operation = _operations.get(id(func)) or operation_of(func)
         if operation.inert:
-            self.locator.passing()
+            self.locator.passing(operation.schema.name)
             return func(*args, **kwargs)
         if operation.schema.written:
             return self._overwrite(func, operation, args, kwargs)
-        self.locator.passing()
+        self.locator.passing(operation.schema.name)
         self.locator.last_write = None
         result = func(*args, **kwargs)
         if operation.mode_sensitive:
             self.met_mode_sensitive = True
         outputs = _checkable(result if isinstance(result, (tuple, list)) else (result,))
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
-            self.screen(Execution(operation, args, kwargs, self.locator.here(), self.step, outputs, {}))
+            site = self.locator.here(operation.schema.name)
+            self.screen(Execution(operation, args, kwargs, site, self.step, outputs, {}))
         elif operation.extracts and isinstance(result, (float, complex)) and not cmath.isfinite(result):
             self.ledger.extracted = self.origins(args[0])
         return result
 
     def _overwrite(self, func: Any, operation: Operation, args: Any, kwargs: Any) -> Any:
-        site = self.locator.here(writes=True)
+        site = self.locator.here(operation.schema.name, writes=True)
         named = operation.named(args, kwargs)
         outputs = _checkable([named.get(name) for name in operation.schema.written])
         before = {}
@@ -104,7 +112,7 @@ class Watcher(internals.DispatchMode):
 
     def record(self, name: str, operands: dict[str, Any], outputs: Iterable[Any]) -> None:
         """Accounts for results that were computed out of the watcher's sight."""
-        operation, site = Operation.opaque(name, operands), self.locator.here()
+        operation, site = Operation.opaque(name, operands), self.locator.here(name)
         with self.unwatched():
             self.screen(Execution(operation, (), operands, site, self.step, _checkable([*outputs]), {}))
 
@@ -120,6 +128,8 @@ class Watcher(internals.DispatchMode):
                 self._sums.append(_sum(output))
             if not (self._prompt and output.is_cpu):
                 self._held_bytes += output.nbytes + 1
+            if output.is_cuda:
+                self._streams.add(torch.accelerator.current_stream(output.get_device()))
         if not 0 < self._held_bytes < BATCH_BYTES or len(self._pending) >= BATCH_OPERATIONS:
             self._settle()
 
@@ -143,6 +153,8 @@ class Watcher(internals.DispatchMode):
             self.asleep = asleep
 
     def _settle(self) -> None:
+        while self._streams:
+            self._streams.pop().synchronize()
         pending, sums = self._pending, iter(read_scalars(self._sums))
         self._pending, self._sums, self._held_bytes = [], [], 0
         for index, run in enumerate(pending):
@@ -158,10 +170,10 @@ class Watcher(internals.DispatchMode):
         since, itself = _written(later), _written([run])
 
         def intact(tensor: torch.Tensor) -> torch.Tensor | None:
-            storage = id(tensor.untyped_storage())
-            return run.before.get(id(tensor), None if storage in since or storage in itself else tensor)
+            lost = id(tensor.untyped_storage()) in since | itself or _is_freed(tensor)
+            return run.before.get(id(tensor), None if lost else tensor)
 
-        result = None if id(output.untyped_storage()) in since else output
+        result = None if id(output.untyped_storage()) in since or _is_freed(output) else output
         screened: Value = "NaN" if cmath.isnan(total) else "Inf"
         if (value := screened if result is None else worst_value(result)) is None:
             self.ledger.wrote_finite(output)
@@ -195,6 +207,11 @@ def read_scalars(scalars: list[torch.Tensor]) -> list[complex]:
         by_device[scalar.device].append(scalar)
     read = {device: iter(torch.stack(group).tolist()) for device, group in by_device.items()}
     return [next(read[scalar.device]) for scalar in scalars]
+
+
+def _is_freed(tensor: torch.Tensor) -> bool:
+    """FSDP shrinks the storage under a weight that it has used, and to read that would crash."""
+    return tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0
 
 
 def _written(runs: list[Execution]) -> set[int]:

@@ -12,8 +12,9 @@ from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from torchlint.runtime.confirm.containment import contain
 from torchlint.runtime.confirm.requests import Session, Target
-from torchlint.runtime.run.programs import run_as_main
+from torchlint.runtime.run.programs import run_as_main, when_imported
 
 if TYPE_CHECKING:
     from torchlint.runtime.confirm.inputs.excerpts import Excerpt
@@ -155,7 +156,9 @@ def _globals_used(frame: FrameType, variables: dict[str, Any], watch: _Watch) ->
 
 
 def main(orders: str, *command: str) -> None:
-    tracer = _Tracer(pickle.loads(Path(orders).read_bytes()))
+    session = pickle.loads(Path(orders).read_bytes())
+    when_imported("torch", contain(session.scratch).include_torch)
+    tracer = _Tracer(session)
     threading.settrace(tracer.called)
     sys.settrace(tracer.called)
     run_as_main(command)
