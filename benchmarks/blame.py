@@ -1,12 +1,13 @@
 """How often `torchlint run` and `detect_anomaly` blame the right line of the labelled cases.
 
-    python benchmarks/blame.py [CASES]
+    python benchmarks/blame.py [CASES [DEVICE]]
 
 Each case runs as a script of its own, which takes a few seconds.
 """
 
 import contextlib
 import io
+import os
 import re
 import runpy
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -73,22 +75,25 @@ def outcome(row: int | str | None, marked: set[int]) -> str:
     return "bad, silent" if row is None else "bad, marked line" if row in marked else "bad, another line"
 
 
-def main(cases: Path) -> None:
+def main(cases: str | Path = CASES, device: str = "cpu") -> None:
     tallies: dict[str, Counter[str]] = {"torchlint run": Counter(), "detect_anomaly": Counter()}
-    with tempfile.TemporaryDirectory() as scratch:
-        for case in sorted(cases.glob("*.py")):
-            script, marked = Path(scratch, case.name), marked_rows(case.read_text())
-            script.write_text(case.read_text() + DRIVER)
-            ours = blamed_by_run(script)
+    driver = DRIVER if device == "cpu" else f"\ntorch.set_default_device({device!r}){DRIVER}"
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        scripts = []
+        for case in sorted(Path(cases).glob("*.py")):
+            scripts.append(Path(scratch, case.name))
+            scripts[-1].write_text(case.read_text() + driver)
+        for script, ours in zip(scripts, pool.map(blamed_by_run, scripts), strict=True):
+            marked = marked_rows(script.read_text())
             if marked and ours == NO_GRADIENT:
                 continue
             tallies["torchlint run"][verdict := outcome(ours, marked)] += 1
             tallies["detect_anomaly"][outcome(blamed_by_anomaly_mode(script), marked)] += 1
             if verdict not in ("good, quiet", "bad, marked line"):
-                print(f"{case.name}: {verdict} ({ours})", flush=True)
+                print(f"{script.name}: {verdict} ({ours})", flush=True)
     for tool, tally in tallies.items():
         print(f"{tool}: " + "; ".join(f"{name}: {count}" for name, count in sorted(tally.items())))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else CASES)
+    main(*sys.argv[1:])
