@@ -41,6 +41,7 @@ DIVERTED = {
     "read('folder/inner') == 'new'",
     "remove": "os.remove('kept'); not os.path.exists('kept') and raises(FileNotFoundError, read, 'kept')",
     "remove link": "os.remove('link'); read('kept') == 'data' and not os.path.lexists('link')",
+    "relink": "os.remove('link'); os.symlink('folder', 'link'); os.listdir('link') == ['inner']",
     "full folder": "raises(OSError, os.rmdir, 'folder') and os.listdir('folder') == ['inner']",
     "start afresh": "write('folder/log'); shutil.rmtree('folder'); os.makedirs('folder/a/b');"
     "[names for _, names, _ in os.walk('folder')] == [['a'], ['b'], []] and os.listdir('folder') == ['a']",

@@ -96,11 +96,14 @@ def _undiverted() -> Iterator[None]:
         _thread.diverting = before
 
 
-def _absolute(path: Any, dir_fd: int | None = None) -> Path:
+def _absolute(path: Any, dir_fd: int | None = None) -> str:
     if isinstance(path, int):
-        return Path(f"/proc/self/fd/{path}").readlink()
-    folder = Path() if dir_fd is None or dir_fd < 0 else _absolute(dir_fd)
-    return (folder / os.fsdecode(path)).absolute()
+        return str(Path(f"/proc/self/fd/{path}").readlink())
+    if (name := os.fsdecode(path)).startswith("/"):
+        return name
+    if not name:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    return f"{Path.cwd() if dir_fd is None or dir_fd < 0 else _absolute(dir_fd)}/{name}"
 
 
 def _refuse_escape(scratch: Path, kernel_helps: bool, event: str, arguments: tuple[Any, ...]) -> None:
@@ -116,7 +119,7 @@ def _refuse_escape(scratch: Path, kernel_helps: bool, event: str, arguments: tup
         return
     with _undiverted():
         for position, dir_fd in paths.items():
-            path = _absolute(arguments[position], None if dir_fd is None else arguments[dir_fd])
+            path = Path(_absolute(arguments[position], None if dir_fd is None else arguments[dir_fd]))
             real = path.resolve() if event in _CHANGES_FILE else path.parent.resolve() / path.name
             if not (real.is_relative_to(scratch) or (writes and (path.is_char_device() or path.is_fifo()))):
                 raise PermissionError(errno.EACCES, "torchlint keeps this from being changed", str(path))
@@ -205,31 +208,32 @@ class Diversions:
         _rebind({id(writer): type(writer.__name__, (writer,), {"__init__": start})})
 
     def _place(self, path: Any, dir_fd: int | None = None, *, follow: bool = True) -> Path:
-        if path in ("", b""):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-        return self._overlay.resolved(_absolute(path, dir_fd), follow=follow)
+        return Path(self._overlay.resolved(_absolute(path, dir_fd), follow=follow))
 
     def _read(self, original: Any, path: Any = ".", *args: Any, follow: bool = True, **kwargs: Any) -> Any:
         if not (isinstance(path, int) or self._overlay.is_unchanged()):
             # The original says in its own way what is wrong with a path.
             with suppress(OSError, TypeError, ValueError):
                 follow = kwargs.get("follow_symlinks", follow)
-                place = self._overlay.visible(self._place(path, kwargs.get("dir_fd"), follow=follow))
+                real = self._overlay.resolved(_absolute(path, kwargs.get("dir_fd")), follow=follow)
                 # The links in /proc lead to pipes and sockets, which have no path.
-                if not place.is_relative_to("/proc"):
-                    path = os.fsencode(place) if isinstance(path, bytes) else str(place)
+                if not real.startswith("/proc/"):
+                    place = self._overlay.readable(real)
+                    path = os.fsencode(place) if isinstance(path, bytes) else place
         return original(path, *args, **kwargs)
 
     def _list(self, original: Any, path: Any = None) -> Any:
         if self._overlay.is_unchanged():
             return original(path)
-        folder = self._place("." if path is None else path)
+        given = "." if path is None else path
+        folder, as_given = self._place(given), Path(_absolute(given)).resolve()
+        if folder == as_given and self._overlay.is_untouched(folder):
+            return original(path)
         layers = self._overlay.layers(folder)
         spelt = os.fsencode if isinstance(path, bytes) else str
         if original.__name__ == "listdir":
             return list(map(spelt, layers))
         # An entry's path begins as the caller spelt the folder.
-        as_given = _absolute("." if path is None else path).resolve()
         return _Listing(
             [
                 entry
@@ -243,7 +247,7 @@ class Diversions:
         follow = not flags & os.O_NOFOLLOW
         if not flags & _WRITING:
             return self._read(original, path, flags, mode, follow=follow, dir_fd=dir_fd)
-        if (given := _absolute(path, dir_fd)).is_fifo() and not self._place(given).exists():
+        if (given := Path(_absolute(path, dir_fd))).is_fifo() and not self._place(given).exists():
             return original(given, flags, mode)  # Such as /dev/stdout.
         place = self._place(path, dir_fd, follow=follow)
         if flags & os.O_CREAT and flags & os.O_EXCL:

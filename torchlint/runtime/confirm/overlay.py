@@ -1,6 +1,7 @@
 """A copy-on-write view of the file system, whose changes are kept in a scratch folder.
 
-Its methods call `os` as it really is. They take and give paths in which no link is left to follow.
+Its methods call `os` as it really is, and take paths that are `resolved`. Every read goes through `resolved`
+and `readable`, so these work on strings: `pathlib` would make an import many times slower.
 """
 
 import errno
@@ -18,38 +19,58 @@ def failure(number: int, path: Path) -> OSError:
 
 class Overlay:
     def __init__(self, scratch: Path) -> None:
-        self.scratch = scratch
-        self.upper = scratch / "diverted"
-        self._removed: set[Path] = set()
+        self._scratch, self._upper = f"{scratch}/", f"{scratch}/diverted"
+        self._removed: set[str] = set()
+        self._access, self._readlink = os.access, os.readlink
 
     def is_unchanged(self) -> bool:
-        return not (self._removed or os.access(self.upper, os.F_OK))
+        return not (self._removed or self._access(self._upper, os.F_OK))
 
-    def resolved(self, path: Path, *, follow: bool) -> Path:
+    def resolved(self, path: str, *, follow: bool) -> str:
         """`path` is absolute. Its last part stays a link unless `follow`."""
-        done, parts, links = Path("/"), list(reversed(path.parts)), 0
+        done, parts, links = "", path.rstrip("/").split("/")[::-1], 0
         while parts:
-            step = done.parent if (part := parts.pop()) == ".." else done / part
-            # The working folder, or an open one, may be a diverted one.
-            step = Path("/") if step == self.upper else step
-            if (parts or follow) and (place := self.visible(step)).is_symlink():
-                if (links := links + 1) > _MOST_LINKS:
-                    raise failure(errno.ELOOP, path)
-                parts += reversed(place.readlink().parts)
+            if (part := parts.pop()) in ("", "."):
+                continue
+            step = done.rpartition("/")[0] if part == ".." else f"{done}/{part}"
+            try:
+                target = self._readlink(self.readable(step)) if parts or follow else None
+            except OSError:
+                target = None
+            if target is None:
+                # The working folder, or an open one, may be a diverted one.
+                done = "" if step == self._upper else step
+            elif (links := links + 1) > _MOST_LINKS:
+                raise failure(errno.ELOOP, Path(path))
             else:
-                done = step
-        return done
+                done = "" if target.startswith("/") else done
+                parts += target.split("/")[::-1]
+        return done or "/"
+
+    def readable(self, path: str) -> str:
+        """Where to read it."""
+        if f"{path}/".startswith(self._scratch):
+            return path
+        copy, above = self._upper + path, path
+        while above and self._removed:
+            if above in self._removed:
+                return copy
+            above = above.rpartition("/")[0]
+        if not self._access(copy, os.F_OK, follow_symlinks=False):
+            return path
+        # Only a folder can be named with a slash at its end.
+        return path if self._access(f"{copy}/", os.F_OK) and self._access(f"{path}/", os.F_OK) else copy
 
     def visible(self, path: Path) -> Path:
-        """Where to read it."""
-        copy = self._copy_of(path)
-        changed = os.path.lexists(copy) and not (_is_folder(copy) and _is_folder(path))
-        return copy if changed or self._is_hidden(path) else path
+        return Path(self.readable(str(path)))
+
+    def is_untouched(self, folder: Path) -> bool:
+        return self.visible(folder) == folder and not self._copy_of(folder).exists()
 
     def layers(self, folder: Path) -> dict[str, Path]:
         """For each name in the folder, the folder that really holds it."""
         place, copy = self.visible(folder), self._copy_of(folder)
-        names = {child.name: place for child in place.iterdir() if child not in self._removed}
+        names = {child.name: place for child in place.iterdir() if str(child) not in self._removed}
         return names | {child.name: copy for child in (copy.iterdir() if copy.is_dir() else ())}
 
     def writable(self, path: Path, *, keep: bool = True) -> Path:
@@ -102,13 +123,11 @@ class Overlay:
 
     def _hide(self, path: Path) -> None:
         if self._copy_of(path) != path and os.path.lexists(path):
-            self._removed.add(path)
-
-    def _is_hidden(self, path: Path) -> bool:
-        return bool(self._removed) and not self._removed.isdisjoint((path, *path.parents))
+            self._removed.add(str(path))
+            self.writable(path.parent)
 
     def _copy_of(self, path: Path) -> Path:
-        return path if path.is_relative_to(self.scratch) else self.upper.joinpath(*path.parts[1:])
+        return path if path.is_relative_to(self._scratch) else Path(f"{self._upper}{path}")
 
 
 def _is_folder(path: Path) -> bool:
