@@ -167,6 +167,9 @@ class Search:
         ):
             return None
         is_setting = Source.CONSTANT < inference(node).source <= Source.SETTING
+        is_setting = (
+            is_setting and before(node, selections=True).op != "softmax"
+        )  # It may have a safe rewrite.
         if is_setting and inference.options.min_confidence > Confidence.LOW:
             cause = _ORIGINS[None](self)  # Whatever else the search found would not be shown either.
         else:

@@ -115,7 +115,8 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
         return None
     if not (cause := find_cause(operand, at, node, inference, live=not value)):
         return None
-    if cause.likelihood is Likelihood.SETTING and inference.options.min_confidence > Confidence.LOW:
+    is_unlikely = cause.likelihood is Likelihood.SETTING and not cause.last("softmax")
+    if is_unlikely and inference.options.min_confidence > Confidence.LOW:
         # It is not shown, and only tells whether callers are worth a look. That needs no more work.
         return Singularity(position, at, cause, bool(value), True, ())
     if inference(node).kind is Kind.NUMBER:

@@ -29,7 +29,7 @@ def confirm_findings(
 ) -> list[tuple[Confirmation, ...]]:
     """For each finding, a verdict on each device and dtype. A finding about the file itself gets none."""
     plan = plan or Plan()
-    text = cache(lambda path: read_document(path).text)
+    text = cache(lambda path: read_document(path).runnable)
     targets = {
         finding: target_of(finding, text(finding.path)) for finding in findings if finding.code >= "TL1"
     }
