@@ -11,7 +11,7 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 from timing import SCRIPTS, files_of_about, heading, row
 
-from torchlint.server.session import DEBOUNCE_SECONDS
+from torchlint.app.server.session import DEBOUNCE_SECONDS
 
 
 async def _latencies(package: Path, files: list[Path], edits: int) -> list[float]:

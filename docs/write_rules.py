@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from torchlint.catalogue import all_rules
+from torchlint.engine.catalogue import all_rules
 
 PAGE = Path(__file__).with_name("rules.md")
 INTRODUCTION = """\

@@ -1,1 +1,1 @@
-"""The rules, one to a file. `torchlint.catalogue` loads them by name."""
+"""The rules, one to a file. `torchlint.engine.catalogue` loads them by name."""

@@ -27,18 +27,18 @@ Unsafe: magnitudes below 1e-10 get an angle near 0 and no gradient. An operand t
 bound to one first, so it is still evaluated once. That is not done where it would reorder effects.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Likelihood
-from torchlint.causes.search import find_cause
 from torchlint.domains.dtypes import COMPLEX, FLOAT16
 from torchlint.domains.ranges import ZERO
-from torchlint.facts import flow
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Likelihood
+from torchlint.explain.search import find_cause
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 
 @rule("TL105", "angle-at-zero", on=["angle", "atan2"])

@@ -26,15 +26,15 @@ some caller may make negative has no fix, since a floor would turn `-2` into the
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Likelihood
-from torchlint.causes.singularities import pole
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Likelihood
+from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 _NOUNS = {"count": "count", "norm": "norm", "deviation": "deviation", "spread": "range", "sum": "sum"}
 

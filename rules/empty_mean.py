@@ -24,15 +24,15 @@ Unsafe: the mean becomes `(selected / selected.numel()).sum()`, which is 0 for a
 branch for torch.fx to refuse. It is not offered in float16, where the quotients can underflow.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
 from torchlint.domains.ranges import NAN
-from torchlint.facts import flow, selections
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, selections
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 _LOSSES = ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "cross_entropy", "nll_loss"]
 _LOSSES += ["binary_cross_entropy", "binary_cross_entropy_with_logits"]

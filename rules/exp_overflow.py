@@ -23,18 +23,18 @@ def tilted(logits, labels):
 There is no fix: only the author knows what bound makes sense.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
-from torchlint.causes.singularities import LOGS
 from torchlint.domains.ranges import INF, exactly
-from torchlint.facts import flow, formulas
-from torchlint.facts.conditions import conditions
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
-from torchlint.graph.nodes import Given, Node
-from torchlint.graph.numbering import before
-from torchlint.graph.uses import consumers
-from torchlint.hazard import Hazard
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.explain.singularities import LOGS
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, formulas
+from torchlint.solve.facts.conditions import conditions
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Given, Node
+from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
 
 _UNBOUNDED = {
     **dict.fromkeys(("cross_entropy", "nll_loss", "mse_loss", "l1_loss"), "a loss has no upper bound"),

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from torchlint.causes.chain import Step
-from torchlint.facts import formulas
-from torchlint.facts.formulas import ExponentialSum
-from torchlint.facts.inference import Inference
-from torchlint.facts.record import Source
-from torchlint.findings import Confidence
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
+from torchlint.explain.chain import Step
+from torchlint.model.findings import Confidence
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.formulas import ExponentialSum
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 
 class Risk(NamedTuple):

@@ -26,18 +26,18 @@ Unsafe: the epsilon is raised to one that the dtype holds.
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
-from torchlint.causes.search import find_cause
-from torchlint.causes.singularities import SINGULAR, singularities
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.ranges import INF, ZERO
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.explain.search import find_cause
+from torchlint.explain.singularities import SINGULAR, singularities
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 _GUARDED = ["root-at-zero", "unguarded-log", "division-by-sum", "inverse-trig-domain", "unguarded-division"]
 

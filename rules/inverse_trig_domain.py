@@ -25,12 +25,12 @@ of 0 becomes 4.9e-4.
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import INVERSES, likeliest
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.singularities import INVERSES, likeliest
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL106", "inverse-trig-domain", on=INVERSES)

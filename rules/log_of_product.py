@@ -22,13 +22,13 @@ A log of `det` becomes `logdet`, which is safe. A product has no fix: a sum of l
 two factors are negative.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import LOGS, likeliest
 from torchlint.domains.ranges import ZERO
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL207", "log-of-product", on=LOGS, supersedes=["unguarded-log", "manual-logsumexp"])

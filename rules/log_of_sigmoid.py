@@ -27,12 +27,12 @@ Otherwise the log gets a floor, which is unsafe. So it does after a layer, which
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import LOGS, singularities
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.singularities import LOGS, singularities
 from torchlint.fixes import guards, stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL204", "log-of-sigmoid", on=LOGS, supersedes=["unguarded-log"])

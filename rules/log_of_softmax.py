@@ -30,12 +30,12 @@ a floor, which is unsafe.
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import LOGS, singularities
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Fixes, Hazard
+from torchlint.explain.singularities import LOGS, singularities
 from torchlint.fixes import guards, stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Fixes, Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL202", "log-of-softmax", on=LOGS, supersedes=["unguarded-log"])

@@ -21,14 +21,14 @@ def bernoulli_ratio(x):
 Safe: the formula becomes `log1p` or `expm1`.
 """
 
-from torchlint.catalogue import rule
-from torchlint.facts.inference import Inference
-from torchlint.facts.record import Source
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
 from torchlint.fixes import stable
-from torchlint.graph.nodes import Node
-from torchlint.graph.uses import consumers
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.uses import consumers
 
 
 @rule("TL209", "lost-precision", on=["log", "exp"])

@@ -29,14 +29,14 @@ Unsafe where it drops a constant epsilon of at most 1e-6, which it does only if 
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import LOGS, likeliest
 from torchlint.domains.ranges import ZERO
-from torchlint.facts import formulas
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import guards, stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 from .exponentials import overflow
 

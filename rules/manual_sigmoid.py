@@ -23,14 +23,14 @@ CUDA autocast would leave it in half precision where the formula gave float32, s
 under an autocast in view.
 """
 
-from torchlint.catalogue import rule
-from torchlint.facts import flow, formulas
-from torchlint.facts.formulas import ExponentialSum
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
 from torchlint.fixes import stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, formulas
+from torchlint.solve.facts.formulas import ExponentialSum
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 from .exponentials import overflow
 

@@ -29,14 +29,14 @@ Otherwise an unsafe fix subtracts the maximum. Terms that are multiplied by a ma
 their maximum may be masked out. So does a sum without `keepdim`, which may broadcast along another dimension.
 """
 
-from torchlint.catalogue import rule
-from torchlint.facts import formulas
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
 from torchlint.fixes import shifting, stable
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 from .exponentials import overflow
 

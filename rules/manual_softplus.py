@@ -21,14 +21,14 @@ def logistic_loss(margin):
 Safe: `softplus` is linear above 20, which is off by at most 2e-9.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.singularities import LOGS
-from torchlint.facts import formulas
-from torchlint.facts.formulas import ExponentialSum
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.singularities import LOGS
 from torchlint.fixes import stable
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.formulas import ExponentialSum
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 from .exponentials import overflow
 

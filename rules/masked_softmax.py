@@ -23,15 +23,15 @@ There is no fix. A finite filler spreads the row's attention evenly over the mas
 or a row of zeros is right depends on the model.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
 from torchlint.domains.ranges import NAN
-from torchlint.facts import flow, infinities
-from torchlint.facts.conditions import is_tested
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, infinities
+from torchlint.solve.facts.conditions import is_tested
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL302", "masked-softmax", on=["softmax", "log_softmax"])

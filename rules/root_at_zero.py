@@ -34,17 +34,17 @@ as in Adam, gets `relu` instead, since a floor would outweigh the epsilon. Torch
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Cause, Likelihood, Step
-from torchlint.causes.singularities import likeliest, pole
 from torchlint.domains.ranges import ZERO, between
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Fixes, Hazard
+from torchlint.explain.chain import Cause, Likelihood, Step
+from torchlint.explain.singularities import likeliest, pole
 from torchlint.fixes import guards, stable
-from torchlint.graph.nodes import Node
-from torchlint.graph.uses import consumers
-from torchlint.hazard import Fixes, Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.uses import consumers
 
 
 @rule("TL101", "root-at-zero", on=of_family(Family.ROOT))

@@ -24,15 +24,15 @@ Unsafe: the input gets a floor, so a negative one gives a tiny root.
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Likelihood
-from torchlint.causes.singularities import likeliest
 from torchlint.domains.ranges import NEGATIVE, ZERO
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Likelihood
+from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL102", "root-of-negative", on=of_family(Family.ROOT), supersedes=["root-at-zero"])

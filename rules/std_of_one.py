@@ -27,14 +27,14 @@ def standardised(advantages, size):
 There is no fix: `correction=0` changes every result, by 29% for two elements.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
 from torchlint.domains.ranges import NAN
-from torchlint.facts import flow, selections
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, selections
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL305", "std-of-one", on=["std", "var"])

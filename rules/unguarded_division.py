@@ -26,16 +26,16 @@ Unsafe: a denominator that cannot be negative gets a floor. Any other has no fix
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import INPUT, Cause
-from torchlint.causes.singularities import pole
-from torchlint.facts import formulas
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import INPUT, Cause
+from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL107", "unguarded-division", on=of_family(Family.QUOTIENT))

@@ -25,14 +25,14 @@ constant and the gradient is 0.
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Likelihood
-from torchlint.causes.singularities import likeliest
-from torchlint.facts.inference import Inference
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Likelihood
+from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Node
-from torchlint.hazard import Hazard
+from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
 
 
 @rule("TL103", "unguarded-log", on=of_family(Family.LOG))

@@ -24,16 +24,16 @@ There is no fix: only the author knows the initial value.
 
 import re
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
-from torchlint.facts.inference import Inference
-from torchlint.findings import Confidence
-from torchlint.graph.calls import arguments_of
-from torchlint.graph.nodes import Node, Site, force
-from torchlint.graph.numbering import before, keeps_values
-from torchlint.graph.uses import consumers
-from torchlint.hazard import Hazard
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.calls import arguments_of
+from torchlint.solve.graph.nodes import Node, Site, force
+from torchlint.solve.graph.numbering import before, keeps_values
+from torchlint.solve.graph.uses import consumers
 
 _ADVICE = "use `torch.zeros` or `torch.full`, or call an initialiser from `torch.nn.init`"
 _INITIALISES_ALL = re.compile(

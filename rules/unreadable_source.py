@@ -10,6 +10,6 @@ of a notebook.
 Mend the file, or leave it out with `exclude`.
 """
 
-from torchlint.catalogue import Rule
+from torchlint.model.rules import Rule
 
 RULE = Rule("TL001", "unreadable-source", __doc__)

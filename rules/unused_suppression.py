@@ -8,6 +8,6 @@ A comment that silences a low-confidence finding counts as used, whatever `min-c
 Remove the comment, or the code in it that is no longer needed.
 """
 
-from torchlint.catalogue import Rule
+from torchlint.model.rules import Rule
 
 RULE = Rule("TL002", "unused-suppression", __doc__)

@@ -23,17 +23,17 @@ Unsafe: the operation's input gets a floor. A denominator that may be negative h
 
 from functools import partial
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import INPUT, MADE, SETTING, Cause, Step
-from torchlint.causes.singularities import INVERSES, SINGULAR, Singularity, singularities
-from torchlint.facts import flow
-from torchlint.facts.conditions import conditions
-from torchlint.facts.inference import Inference
-from torchlint.facts.names import is_evaluation
-from torchlint.findings import Confidence
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import INPUT, MADE, SETTING, Cause, Step
+from torchlint.explain.singularities import INVERSES, SINGULAR, Singularity, singularities
 from torchlint.fixes import guards
-from torchlint.graph.nodes import Given, Node
-from torchlint.hazard import Hazard
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow
+from torchlint.solve.facts.conditions import conditions
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.names import is_evaluation
+from torchlint.solve.graph.nodes import Given, Node
 
 _SINGULAR_RULES = [
     "root-at-zero",

@@ -21,17 +21,17 @@ def weights(scores, mask):
 There is no fix.
 """
 
-from torchlint.catalogue import rule
-from torchlint.causes.chain import Step
-from torchlint.causes.search import find_cause
 from torchlint.domains.ranges import NAN, ZERO
-from torchlint.facts import flow, infinities
-from torchlint.facts.inference import Inference
-from torchlint.facts.record import Source
-from torchlint.findings import Confidence
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
-from torchlint.hazard import Hazard
+from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
+from torchlint.explain.search import find_cause
+from torchlint.model.findings import Confidence
+from torchlint.model.rules import rule
+from torchlint.solve.facts import flow, infinities
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 
 @rule("TL303", "zero-times-inf", on=["mul"])

@@ -10,5 +10,5 @@ def tree(tmp_path, monkeypatch):
     monkeypatch.chdir(tree.root)
     for name in ("NO_COLOR", "FORCE_COLOR", "TORCHLINT_NO_CACHE", "TORCHLINT_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("torchlint.cli.gathering.OnDemand", lambda most_workers: tree.analyser)
+    monkeypatch.setattr("torchlint.app.cli.gathering.OnDemand", lambda most_workers: tree.analyser)
     return tree

@@ -7,11 +7,11 @@ import textwrap
 import types
 from pathlib import Path
 
-from torchlint.analysis import analyse
-from torchlint.findings import Confidence
+from torchlint.engine.analysis import analyse
 from torchlint.fixes.verifying import fault
-from torchlint.options import Options
-from torchlint.project import Project
+from torchlint.model.findings import Confidence
+from torchlint.model.options import Options
+from torchlint.program.project import Project
 from torchlint.source.documents import Document
 
 ROOT = Path("/project").absolute()

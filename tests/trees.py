@@ -7,9 +7,9 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from torchlint.checking.text import check_text
-from torchlint.cli import main
-from torchlint.project import Project
+from torchlint.app.cli import main
+from torchlint.engine.text import check_text
+from torchlint.program.project import Project
 
 COMMAND = (sys.executable, "-P", "-m", "torchlint")
 

@@ -1,19 +1,13 @@
 """A linter that stops NaN and Inf in PyTorch code before a training run finds them."""
 
+from torchlint.runtime.errors import NonFiniteError
+
 TYPE_CHECKING = False  # Importing `typing` would slow every start of the command.
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from os import PathLike
 
-    from torchlint.runtime.run.incidents import Incident
-
 __all__ = ["NonFiniteError", "watch"]
-
-
-class NonFiniteError(FloatingPointError):
-    """Raised inside `watch`. Its message is the report, and `incident` holds the same as data."""
-
-    incident: "Incident"
 
 
 def watch(*, save: "str | PathLike[str] | None" = None) -> "AbstractContextManager[None]":

@@ -7,11 +7,11 @@ def main() -> None:
     # A file that is named has most likely just changed. A worker then loads the parser while this
     # process loads the command line, which saves a quarter of the time for one file.
     if sys.argv[1:2] == ["check"] and any(word == "-" or word.endswith(".py") for word in sys.argv[2:]):
-        from torchlint.checking.processes import start_ahead
+        from torchlint.engine.processes import start_ahead
 
         start_ahead()
 
-    from torchlint import cli
+    from torchlint.app import cli
 
     cli.main(prog_name="torchlint")
 

@@ -19,9 +19,9 @@ for name, signature, family, requirement in [
 ]:
     define(name, Role.ELEMENTWISE, signature, lambda *_: ANYTHING, requires=[requirement], families=[family])
 
-from torchlint.analysis import analyse
-from torchlint.options import Options
-from torchlint.project import Project
+from torchlint.engine.analysis import analyse
+from torchlint.model.options import Options
+from torchlint.program.project import Project
 
 def found(expression):
     text = f"import torch\\ndef f(x: torch.Tensor, y: torch.Tensor):\\n    return {expression}\\n"

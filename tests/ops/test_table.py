@@ -13,15 +13,15 @@ from spellings import MODULES, TENSORS, Calls, all_spellings, places, run
 
 from torchlint.domains.dtypes import BY_NAME, COMPLEX, FLOAT64
 from torchlint.domains.ranges import FINITE, between, exactly, rounded
-from torchlint.facts.inference import Inference
-from torchlint.facts.record import Facts, Kind, Source
-from torchlint.graph.frames import Graph
-from torchlint.graph.modules import Module
+from torchlint.ir.modules import Module
+from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Breaks, Role, Setting
 from torchlint.ops.signatures import parse
 from torchlint.ops.spec import settings_of
-from torchlint.options import Options
-from torchlint.project import Project
+from torchlint.program.project import Project
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.graph.frames import Graph
 
 CANNOT_RUN = {"cuda", "pin_memory", "einops.repeat", "rearrange"}
 """They need a GPU, or einops."""

@@ -8,7 +8,7 @@ import pytest
 import torch
 from linting import IMPORTS, fixed, is_finite, lint, load, observe, trainable
 
-from torchlint.catalogue import all_rules
+from torchlint.engine.catalogue import all_rules
 
 REPOSITORY = Path(__file__).parents[2]
 CHECKS = [rule for rule in all_rules() if rule.check]

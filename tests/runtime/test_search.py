@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from torchlint.analysis import analyse
-from torchlint.catalogue import all_rules
-from torchlint.findings import Confidence, Edit, Finding, Fix, Position, Span
-from torchlint.options import Options
-from torchlint.project import Project
+from torchlint.engine.analysis import analyse
+from torchlint.engine.catalogue import all_rules
+from torchlint.model.findings import Confidence, Edit, Finding, Fix, Position, Span
+from torchlint.model.options import Options
+from torchlint.program.project import Project
 from torchlint.runtime.confirm.requests import Plan, Session, Setting
 from torchlint.runtime.confirm.serving import Server
 from torchlint.runtime.confirm.targets import target_of

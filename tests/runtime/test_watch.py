@@ -404,5 +404,5 @@ def test_it_blames_a_marked_line_in_the_cases_and_spares_the_good_ones(tmp_path,
 
 
 def test_importing_torchlint_does_not_import_torch():
-    program = "import sys, torchlint.cli.confirm, torchlint.cli.run; sys.exit('torch' in sys.modules)"
+    program = "import sys, torchlint.app.cli.confirm, torchlint.app.cli.run; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from samples import LOG
 
-from torchlint.settings.resolving import Resolver
-from torchlint.source.discovery import find_files
+from torchlint.app.checking.discovery import find_files
+from torchlint.app.settings.resolving import Resolver
 
 FOLDERS = ["", "a/", "a/a/", "a/b/", "a/b/a/", "b/", "b/c.py/", "ab/", "a b/", "[a]/", "é/"]
 FILES = ["a.py", "b.py", "ab.py", "A1.py", "#a.py", "!a.py", "-.py", "].py", "é.py"]

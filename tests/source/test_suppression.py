@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from samples import CLEAN, LOG
 
-from torchlint.checking.jobs import Job
-from torchlint.checking.text import check_text
-from torchlint.findings import Confidence
-from torchlint.options import Options
-from torchlint.project import Project
+from torchlint.engine.jobs import Job
+from torchlint.engine.text import check_text
+from torchlint.model.findings import Confidence
+from torchlint.model.options import Options
+from torchlint.program.project import Project
 from torchlint.source.rows import Rows
 from torchlint.source.suppression import silencing
 

@@ -3,8 +3,8 @@
 import libcst as cst
 
 from torchlint.fixes import callers, places
-from torchlint.graph.expressions import dotted
-from torchlint.graph.nodes import Site
+from torchlint.ir.expressions import dotted
+from torchlint.solve.graph.nodes import Site
 
 _MARKS = ("autocast", "custom_fwd")
 _OTHER_CONTEXTS = frozenset({"no_grad", "inference_mode", "enable_grad", "set_grad_enabled", "open"})

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from torchlint.graph.definitions import Definition
-from torchlint.graph.frames import Frame
-from torchlint.graph.nodes import Site, alternatives
-from torchlint.graph.terms import Term
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Term
+from torchlint.solve.graph.frames import Frame
+from torchlint.solve.graph.nodes import Site, alternatives
 
 CALLED_THROUGH_INSTANCE = ("forward", "__call__")
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from torchlint.facts.record import Facts, either
 from torchlint.fixes import namespaces, places, syntax
 from torchlint.fixes.syntax import Code
-from torchlint.graph.nodes import Node, Site
-from torchlint.graph.terms import Statement, Term
+from torchlint.ir.terms import Statement, Term
+from torchlint.solve.facts.record import Facts, either
+from torchlint.solve.graph.nodes import Node, Site
 from torchlint.source.blanking import comments
 from torchlint.source.deferring import parse_natively
 from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
-    from torchlint.facts.inference import Inference
-    from torchlint.graph.frames import Frame
+    from torchlint.solve.facts.inference import Inference
+    from torchlint.solve.graph.frames import Frame
 
 _LINE_END = re.compile(r"\r\n|\r|\n|\Z")
 _WORD = re.compile(r"\w\w")

@@ -7,7 +7,7 @@ import libcst as cst
 from torchlint import ops
 from torchlint.fixes import reading
 from torchlint.fixes.namespaces import resolved
-from torchlint.graph.nodes import Site
+from torchlint.solve.graph.nodes import Site
 
 _INERT_BUILTINS = frozenset(
     f"builtins.{name}"

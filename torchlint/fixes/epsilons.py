@@ -1,11 +1,11 @@
 """When a fix may drop or move an epsilon that is added to a sum of exponentials."""
 
 from torchlint.domains.ranges import between
-from torchlint.facts.record import Source
 from torchlint.fixes.editing import Editor
-from torchlint.graph.nodes import Node
-from torchlint.graph.terms import Term
+from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
 
 _NEGLIGIBLE = between(0, 1e-6)
 _LOWEST_ORDINARY_LOGIT = -10

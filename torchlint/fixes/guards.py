@@ -4,18 +4,18 @@ import math
 
 import libcst as cst
 
-from torchlint.causes.chain import Cause
 from torchlint.domains.dtypes import COMPLEX, FLOAT16, Dtype
-from torchlint.facts.record import Kind
+from torchlint.explain.chain import Cause
 from torchlint.fixes import callers, epsilons, hoisting, namespaces, places, reading, sharing, syntax
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import effect
 from torchlint.fixes.syntax import Code
-from torchlint.graph.nodes import Node
-from torchlint.graph.numbering import before
-from torchlint.graph.scope import is_in_place
-from torchlint.graph.terms import Term
-from torchlint.graph.uses import consumers
+from torchlint.ir.scope import is_in_place
+from torchlint.ir.terms import Term
+from torchlint.solve.facts.record import Kind
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
 
 _SMALLEST_PHASOR = cst.Float("1e-10")
 _HALF_FLOOR = 1e-4

@@ -9,7 +9,7 @@ from torchlint.fixes import places
 from torchlint.fixes.editing import Editor, require
 from torchlint.fixes.effects import effect, is_indifferent
 from torchlint.fixes.syntax import Code
-from torchlint.graph.terms import Term
+from torchlint.ir.terms import Term
 
 _LONGEST_REPEATED = 16
 _FREE = frozenset({"read", "free", "attribute", "index", "constant", "tuple", "slice"})

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from torchlint.graph.nodes import Site
-from torchlint.graph.terms import Body, Term, path_of
+from torchlint.ir.terms import Body, Term, path_of
+from torchlint.solve.graph.nodes import Site
 
 
 def resolved(site: Site) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from torchlint.graph.terms import Body, Term
+from torchlint.ir.terms import Body, Term
 from torchlint.source.positions import Extent
 
 _SOMETIMES = (cst.BaseComp, cst.IfExp, cst.BooleanOperation, cst.Comparison, cst.Assert)

@@ -10,9 +10,9 @@ import libcst as cst
 
 from torchlint import ops
 from torchlint.fixes.namespaces import resolved
-from torchlint.graph.nodes import Site
-from torchlint.graph.scope import is_in_place
-from torchlint.graph.terms import Term
+from torchlint.ir.scope import is_in_place
+from torchlint.ir.terms import Term
+from torchlint.solve.graph.nodes import Site
 
 METHODS = "torch.Tensor"
 _OPERATORS = {

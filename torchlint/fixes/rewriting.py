@@ -7,7 +7,6 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.domains.dtypes import COMPLEX
-from torchlint.facts.record import Kind
 from torchlint.fixes import autocast, places, reading, sharing, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import Effect, effect, is_fixed_name, is_indifferent
@@ -16,7 +15,8 @@ from torchlint.fixes.reading import Call
 from torchlint.fixes.replacements import REPLACEMENTS
 from torchlint.fixes.sharing import Fate
 from torchlint.fixes.syntax import Code
-from torchlint.graph.terms import Term, path_of
+from torchlint.ir.terms import Term, path_of
+from torchlint.solve.facts.record import Kind
 
 _CHEAP = frozenset({"read", "free", "attribute", "constant", "slice", "tuple", "index"})
 _WIDENED_BY_AUTOCAST = frozenset({"exp", "log", "pow"})

@@ -9,9 +9,9 @@ import libcst as cst
 from torchlint import ops
 from torchlint.fixes import callers, reading
 from torchlint.fixes.namespaces import resolved
-from torchlint.graph.nodes import Node, Site, alternatives, force
-from torchlint.graph.scope import is_in_place
-from torchlint.graph.terms import Term, path_of
+from torchlint.ir.scope import is_in_place
+from torchlint.ir.terms import Term, path_of
+from torchlint.solve.graph.nodes import Node, Site, alternatives, force
 
 _CARRIERS = frozenset(
     {"read", "join", "loop", "tuple", "collection", "append", "unpack", "element", "dict", "opaque"}

@@ -5,7 +5,7 @@ import libcst as cst
 from torchlint.fixes import epsilons, hoisting, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.reading import Call
-from torchlint.graph.terms import Term
+from torchlint.ir.terms import Term
 
 
 def subtract_maximum(editor: Editor) -> Patch:

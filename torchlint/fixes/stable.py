@@ -8,7 +8,7 @@ from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.reading import Call
 from torchlint.fixes.rewriting import Rewrite
 from torchlint.fixes.syntax import Code
-from torchlint.graph.terms import Term
+from torchlint.ir.terms import Term
 
 _PICKS = ("gather", "index_select", "take_along_dim", "select")
 _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "contiguous", "t", "transpose", "permute")

@@ -4,7 +4,7 @@ import libcst as cst
 
 from torchlint.fixes import places
 from torchlint.fixes.editing import Editor
-from torchlint.graph.terms import Term
+from torchlint.ir.terms import Term
 from torchlint.source.positions import Extent
 
 _LOOK_AT_LOCALS = {"locals", "vars", "eval", "exec", "breakpoint"}

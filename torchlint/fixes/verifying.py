@@ -9,10 +9,10 @@ from itertools import accumulate
 
 import libcst as cst
 
-from torchlint.findings import Edit
 from torchlint.fixes.namespaces import scopes
-from torchlint.graph.modules import Module
-from torchlint.graph.terms import Body, Term
+from torchlint.ir.modules import Module
+from torchlint.ir.terms import Body, Term
+from torchlint.model.findings import Edit
 from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.documents import Document
 from torchlint.source.positions import Extent

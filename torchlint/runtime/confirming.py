@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from torchlint.findings import Finding
+from torchlint.model.findings import Finding
 from torchlint.runtime.confirm.requests import CannotConfirm, Plan, Session, Setting, Target
 from torchlint.runtime.confirm.targets import target_of
 from torchlint.runtime.confirm.workers import EAGER, Worker, WorkerLost

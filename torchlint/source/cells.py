@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.findings import Position
+from torchlint.model.findings import Position
 from torchlint.source.blanking import blanked
 from torchlint.source.deferring import native_tree
 from torchlint.source.limits import check_limits

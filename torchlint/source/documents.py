@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from torchlint.findings import Edit, Fix, Span
+from torchlint.model.findings import Edit, Fix, Span
 from torchlint.source.rows import Rows
 
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from torchlint.findings import Confidence, Finding, Position, Span
+from torchlint.model.findings import Confidence, Finding, Position, Span
 from torchlint.source.documents import Document
 from torchlint.source.reading import python_encoding
 from torchlint.source.rows import Rows

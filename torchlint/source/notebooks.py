@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torchlint.findings import Edit, Fix, Position, Span
+from torchlint.model.findings import Edit, Fix, Position, Span
 from torchlint.source.cells import MARK, parse_as_python_does, without_broken_cells
 from torchlint.source.documents import Document
 from torchlint.source.layout import Value, elements, member

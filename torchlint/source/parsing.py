@@ -5,7 +5,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.findings import Position
+from torchlint.model.findings import Position
 from torchlint.source.blanking import blanked
 from torchlint.source.deferring import Deferred, deferrable, parse_natively
 from torchlint.source.limits import check_limits

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import libcst as cst
 from libcst._nodes.internal import CodegenState
 
-from torchlint.findings import Position, Span
+from torchlint.model.findings import Position, Span
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _INK = re.compile(r"[^\s\\]")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from torchlint.findings import Edit, Position, Span
+from torchlint.model.findings import Edit, Position, Span
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 

@@ -6,14 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from torchlint.errors import nearest
-from torchlint.findings import Confidence, Edit, Finding, Fix, Position, Span
+from torchlint.model.errors import nearest
+from torchlint.model.findings import Confidence, Edit, Finding, Fix, Position, Span
 from torchlint.source.rows import Rows
-
-if TYPE_CHECKING:
-    from torchlint.analysis import Comment
 
 _DIRECTIVE = re.compile(
     r"""\#\s*(?:
@@ -26,6 +23,11 @@ _ITEM = re.compile(r"""[^\s,"']+""")
 _OUR_CODE = re.compile(r"TL\d+")
 _VERBS = ("ignore", "file-ignore")
 _UNUSED = ("TL002", "unused-suppression")
+
+
+class Comment(NamedTuple):
+    text: str
+    span: Span
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchlint.findings import Edit, Finding, Span
+from torchlint.model.findings import Edit, Finding, Span
 from torchlint.runtime.confirm.requests import Extent, Target, Version
 from torchlint.source.rows import Rows
 

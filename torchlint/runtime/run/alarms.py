@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from torchlint import NonFiniteError
 from torchlint.runtime import internals
+from torchlint.runtime.errors import NonFiniteError
 from torchlint.runtime.run.incidents import Incident
 from torchlint.runtime.run.shortcuts import OptimizerSteps, unwatched_nodes
 from torchlint.runtime.tensors import is_checkable, shape_and_dtype, worst_value

@@ -14,7 +14,7 @@ def explained(filename: str, row: int, linter: str) -> list[str]:
     if not source:
         return []
     name = filename if filename.endswith(".py") else "cell.py"
-    command = [linter, "-P", "-c", "from torchlint.cli import main; main()", "check", "-"]
+    command = [linter, "-P", "-c", "from torchlint.app.cli import main; main()", "check", "-"]
     command += [f"--stdin-filename={name}", "--output-format=json", "--min-confidence=low", "--no-cache"]
     try:
         done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=_PATIENCE)

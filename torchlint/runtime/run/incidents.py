@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from torchlint.report.escaping import printable
+from torchlint.model.escaping import printable
 from torchlint.runtime.run.explanations import explained
 from torchlint.runtime.storing import store
 from torchlint.runtime.tensors import Value, flattened, is_checkable, shape_and_dtype, summary, worst_value

@@ -5,7 +5,7 @@ import sys
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from torchlint import NonFiniteError
+from torchlint.runtime.errors import NonFiniteError
 from torchlint.runtime.run.alarms import REFUSED, alarmed
 from torchlint.runtime.run.incidents import Incident
 

@@ -1,0 +1,59 @@
+import sys
+from contextlib import closing
+
+import pytest
+from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
+
+from torchlint.engine import pool, processes
+from torchlint.engine.jobs import Job
+from torchlint.model.options import Options
+
+FRAGILE_WORKER = """
+import os, time
+from torchlint.engine import text, worker
+
+def analyse(source, *rest, analyse=text.analyse):
+    print("a stray line")
+    if source == "crash":
+        os._exit(139)
+    if source == "hang":
+        time.sleep(1000)
+    return analyse(source, *rest)
+
+text.analyse = analyse
+worker.serve()
+"""
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    monkeypatch.setattr(processes, "_COMMAND", (sys.executable, "-c", FRAGILE_WORKER))
+    with closing(pool.Pool(1)) as workers:
+        yield workers
+
+
+def outcomes(workers, folder, *sources, buffers=None):
+    jobs = [Job(folder / f"m{number}.py", source, Options()) for number, source in enumerate(sources)]
+    return [r.failure or [one.code for one in r.findings] for r in workers.run(jobs, buffers or {})]
+
+
+def test_a_death_costs_only_its_own_file(workers, tmp_path):
+    died = "the analysis process died with status 139"
+    assert outcomes(workers, tmp_path, LOG, "crash", LOG) == [["TL103"], died, ["TL103"]]
+
+
+def test_a_hang_is_ended(monkeypatch, tmp_path):
+    monkeypatch.setattr(processes, "_COMMAND", (sys.executable, "-c", FRAGILE_WORKER))
+    with closing(pool.Pool(1, timeout=0.2)) as workers:
+        assert outcomes(workers, tmp_path, "hang") == ["the analysis was stopped after 0.2 seconds"]
+
+
+def test_a_worker_sees_the_buffers_of_each_run_even_after_a_death(workers, tmp_path):
+    head = tmp_path / "head.py"
+    head.write_text(SAFE_HEAD)
+    assert outcomes(workers, tmp_path, USES_HEAD) == [[]]
+    assert (
+        outcomes(workers, tmp_path, USES_HEAD, "crash", USES_HEAD, buffers={head: HEAD})[::2]
+        == [["TL202"]] * 2
+    )
+    assert outcomes(workers, tmp_path, USES_HEAD) == [[]]

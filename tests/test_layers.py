@@ -1,0 +1,64 @@
+"""Each folder imports only those above it, and no module takes part in a circle of imports."""
+
+import ast
+import tomllib
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[1]
+LAYERS = "model source domains ops ir program solve explain judge fixes engine runtime app".split()  # noqa: SIM905
+MODULES = {
+    ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text(encoding="utf-8")
+    )
+    for path in (REPOSITORY / "torchlint").rglob("*.py")
+}
+LAYERED = [name for name in MODULES if name not in ("torchlint", "torchlint.__main__")]
+
+
+def imported(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield name if name in MODULES else node.module
+
+
+def layer(name):
+    return LAYERS.index(name.split(".")[1])
+
+
+def test_a_folder_imports_only_those_above_it_even_for_types():
+    upward = [
+        (name, other)
+        for name in LAYERED
+        for other in imported(ast.walk(MODULES[name]))
+        if other in MODULES and (other not in LAYERED or layer(other) > layer(name))
+    ]
+    assert upward == []
+
+
+def test_no_module_is_in_a_circle():
+    needs = {name: set(imported(tree.body)) & MODULES.keys() for name, tree in MODULES.items()}
+    assert len(list(TopologicalSorter(needs).static_order())) == len(MODULES)
+
+
+@pytest.mark.parametrize(
+    ("library", "folders"), [("torch", {"runtime"}), ("libcst", {"source", "ir", "fixes", "engine"})]
+)
+def test_only_some_folders_import_a_library(library, folders):
+    users = {
+        LAYERS[layer(name)]
+        for name in LAYERED
+        if any(other.split(".")[0] == library for other in imported(ast.walk(MODULES[name])))
+    }
+    assert users == folders
+
+
+def test_every_folder_is_in_the_wheel():
+    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent.relative_to(REPOSITORY) for path in (REPOSITORY / "torchlint").rglob("*.py")}
+    assert set(listed) == {".".join(folder.parts) for folder in folders} | {"torchlint_rules"}

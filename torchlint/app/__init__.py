@@ -1,0 +1,1 @@
+"""What users touch: the commands, the server, reports and settings."""

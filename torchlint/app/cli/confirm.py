@@ -1,0 +1,88 @@
+"""`torchlint confirm`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchlint.app.cli.flags import output_flags, selection_flags
+from torchlint.app.cli.gathering import gather, reads_stdin
+from torchlint.app.cli.reporting import exit_status, nothing_was_run, report
+from torchlint.model.errors import UserError
+from torchlint.runtime.confirm.requests import DTYPES
+from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings
+
+
+@click.command()
+@click.option(
+    "--device",
+    metavar="DEVICES",
+    multiple=True,
+    help="Such as cpu or cuda:1.  [default: all that are present]",
+)
+@click.option("--dtype", metavar="DTYPES", multiple=True, help=f"Of {', '.join(DTYPES)}.  [default: float32]")
+@click.option(
+    "--inputs",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    metavar="FILE.py",
+    help="A file whose INPUTS maps qualified names to functions that return arguments.",
+)
+@click.option(
+    "--inputs-from",
+    metavar="COMMAND",
+    help='Capture real arguments from a run, such as "train.py --steps 1" or "-m pytest tests".',
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=Plan.timeout,
+    show_default=True,
+    metavar="SECONDS",
+    help="For each verdict, and for the --inputs-from command.",
+)
+@click.option(
+    "--python", metavar="PATH", help="The Python that has torch. Default: the active environment's."
+)
+@click.option(
+    "--save",
+    type=click.Path(file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    metavar="DIR",
+    help="Write each trigger's tensors here, with a script that reproduces it.",
+)
+@click.option("--show-graph", is_flag=True, help="Print the torch.fx graph, with the culprit marked.")
+@click.option(
+    "--exit-non-zero-on-not-run",
+    is_flag=True,
+    help="Exit with 1 if there are findings and none could be run.",
+)
+@selection_flags
+@output_flags
+def confirm(**flags: Any) -> None:
+    """Prove findings by running them. THIS RUNS YOUR CODE, so use it only on code that you trust.
+
+    Each flagged function is imported and called in a worker process, on inputs that are pushed towards
+    the hazard. The status is 1 if any finding is confirmed.
+    """
+    if reads_stdin(flags):
+        raise UserError("`confirm` runs saved files, so it cannot read standard input")
+    dtypes = _listed(flags["dtype"]) or Plan.dtypes
+    if unknown := [dtype for dtype in dtypes if dtype not in DTYPES]:
+        raise UserError(f"`--dtype {unknown[0]}` is none of {', '.join(DTYPES)}")
+    chosen = {
+        name: flags[name] for name in ("inputs", "inputs_from", "timeout", "python", "save", "show_graph")
+    }
+    plan = Plan(_listed(flags["device"]), dtypes, **chosen)
+    outcome = gather(flags)
+    try:
+        confirmations = confirm_findings(outcome.findings, plan, quiet=flags["quiet"])
+    except CannotConfirm as error:
+        raise UserError(str(error)) from error
+    report(outcome, flags, confirmations)
+    verdicts = {one.verdict for own in confirmations for one in own}
+    untested = flags["exit_non_zero_on_not_run"] and nothing_was_run(confirmations)
+    sys.exit(exit_status(outcome, flags, fails="confirmed" in verdicts or untested))
+
+
+def _listed(given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item.strip() for typed in given for item in typed.split(",")))

@@ -1,0 +1,97 @@
+"""From a command's paths and flags to findings, with the fixes applied where they are asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from torchlint.app.checking.checker import Checked, Checker
+from torchlint.app.checking.discovery import absolute, find_files
+from torchlint.app.cli.flags import Flags, check_output_flags, resolver_for
+from torchlint.app.cli.terminal import with_progress
+from torchlint.app.report.entries import filename
+from torchlint.app.settings.merging import Settings
+from torchlint.engine.analysers import OnDemand
+from torchlint.engine.jobs import Job, Result
+from torchlint.model.errors import UserError
+from torchlint.model.findings import Finding
+from torchlint.source.loading import load_document, read_document
+
+if TYPE_CHECKING:
+    from torchlint.app.checking.repairing import Repair
+
+
+@dataclass
+class Outcome:
+    settings: Settings
+    """Those of the working folder, which choose the report's format."""
+    checked: Sequence[Checked]
+    """As the files now are. Under `--diff`, as they would be."""
+    repairs: Sequence[Repair] = ()
+    """One for each file that fixes changed."""
+    errors: list[str] = field(default_factory=list)
+    """What went wrong with single files. Any of them makes the exit status 2."""
+    warnings: list[str] = field(default_factory=list)
+    has_echoed: bool = False
+    """Whether standard output is taken by the source from standard input."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for one in self.checked for finding in one.findings]
+
+    @property
+    def cured(self) -> int:
+        return sum(one.cured for one in self.repairs)
+
+
+def reads_stdin(flags: Flags) -> bool:
+    return "-" in flags["paths"] or flags.get("stdin_filename") is not None
+
+
+def gather(flags: Flags) -> Outcome:
+    """Raises UserError for bad usage or bad settings."""
+    resolver = resolver_for(flags)
+    data = None
+    if reads_stdin(flags):
+        if set(flags["paths"]) - {"-"}:
+            raise UserError("standard input cannot be checked together with paths")
+        path, data = absolute(flags.get("stdin_filename") or "-"), sys.stdin.buffer.read()
+        settings = resolver.for_file(path)
+        documents = [] if resolver.force_excludes(path) else [load_document(path, data)]
+    else:
+        settings = resolver.for_folder(Path.cwd())
+        documents = list(map(read_document, find_files(map(Path, flags["paths"] or ["."]), resolver)))
+    check_output_flags(flags, settings)
+
+    with closing(OnDemand(flags.get("jobs"))) as on_demand:
+
+        def analyser(jobs: Sequence[Job], buffers: Mapping[Path, str]) -> Iterable[Result]:
+            results = on_demand(jobs, buffers)
+            return results if flags.get("quiet") else with_progress(results, len(jobs))
+
+        use_cache = data is None and not flags.get("no_cache")
+        checker = Checker(
+            resolver, analyser, use_cache=use_cache, use_baseline=not flags.get("write_baseline")
+        )
+        buffers = {} if data is None else {document.path: document.text for document in documents}
+        outcome = Outcome(settings, checker.check(documents, buffers))
+        if "fix" in flags and (flags["diff"] or any(one.settings.fix for one in outcome.checked)):
+            from torchlint.app.cli.fixing import fix
+
+            fix(outcome, checker, buffers, is_diff=flags["diff"], saves=data is None)
+
+    if data is not None and "fix" in flags and settings.fix and not flags["diff"]:
+        click.echo(outcome.repairs[0].after.document.encoded() if outcome.repairs else data, nl=False)
+        outcome.has_echoed = True
+    outcome.errors += [
+        f"{filename(one.document.path)} was not checked, through a bug in torchlint: {one.result.failure}"
+        for one in outcome.checked
+        if one.result.failure
+    ]
+    return outcome

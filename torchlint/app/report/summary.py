@@ -1,0 +1,37 @@
+"""The lines that end a run."""
+
+from collections.abc import Iterator, Sequence
+
+from torchlint.app.checking.checker import Checked
+from torchlint.app.report.style import counted
+
+
+def summarise(checked: Sequence[Checked], fixed: int) -> Iterator[str]:
+    left, known = sum(len(one.findings) for one in checked), sum(one.known for one in checked)
+    files = counted(sum(not one.result.failure for one in checked), "file")
+    baseline = f" The baseline holds {known:,} more." if known else ""
+    if fixed:
+        yield f"Fixed {counted(fixed, 'finding')}; {left:,} left in {files}.{baseline}"
+    elif left:
+        yield f"{counted(left, 'finding')} in {files}.{baseline}"
+    else:
+        yield (
+            f"No new findings in {files}. The baseline holds {known:,}."
+            if known
+            else f"No findings in {files}."
+        )
+    ready, held = fixable(checked)
+    if ready and held:
+        yield f"{ready:,} fixable with `--fix`, and {held:,} more with `--fix --unsafe-fixes`."
+    elif ready:
+        yield f"{ready:,} fixable with `--fix`."
+    elif held:
+        yield f"{held:,}{' more' * bool(fixed)} fixable with `--fix --unsafe-fixes`."
+
+
+def fixable(checked: Sequence[Checked]) -> tuple[int, int]:
+    """How many findings `--fix` would fix as things are set, and how many more need `--unsafe-fixes`."""
+    is_ready = [
+        one.settings.applies_fix(finding) for one in checked for finding in one.findings if finding.fix
+    ]
+    return sum(is_ready), len(is_ready) - sum(is_ready)

@@ -1,0 +1,1 @@
+"""Running the rules over files: workers, and the cache of their results."""

@@ -1,0 +1,95 @@
+"""From the text of one module to its findings."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchlint.engine.candidates import holds_nothing
+from torchlint.engine.examining import Examination
+from torchlint.ir.modules import Module
+from torchlint.model.findings import Confidence, Finding, Position, Span
+from torchlint.model.options import Options
+from torchlint.program.project import Project
+from torchlint.solve.graph.imports import load
+from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
+from torchlint.source.depth import on_a_deep_stack
+from torchlint.source.parsing import Source
+from torchlint.source.suppression import Comment
+
+_DIRECTIVE = re.compile(r"(?i:torchlint)|TL\d")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    findings: tuple[Finding, ...]
+    """Of every rule, in source order, before selection and suppression.
+
+    A lone TL001 if it does not parse. In a notebook, one for each cell that does not, among the others'.
+    """
+    comments: tuple[Comment, ...]
+    """All comments, or none where the text holds neither `torchlint` nor `TL` and a digit."""
+    consulted: dict[Path, str | None]
+    """The text of each other file that was read, and None for each that was looked for and absent."""
+
+
+def analyse(text: str, path: Path, project: Project, options: Options, *, shortcuts: bool = True) -> Analysis:
+    """`text` is decoded, without a BOM, with its line ends as saved. `path` is absolute and need not exist.
+
+    Without `shortcuts` every function is parsed and every call examined, for the same findings.
+    """
+    return on_a_deep_stack(lambda: _analyse(text, path, project, options, shortcuts))
+
+
+def _analyse(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
+    if not cell_starts(path, text):
+        return _analyse_module(text, path, project, options, shortcuts)
+    # libcst refuses a few forms that Python accepts, and is asked about every cell only when it has.
+    for parse in (_parse_quickly, Source):
+        parsable, broken = without_broken_cells(text, parse)
+        analysis = _analyse_module(parsable, path, project, options, shortcuts)
+        if not any(finding.is_unreadable_source for finding in analysis.findings):
+            break
+    unread = [_tl001(cell.message, path, cell.position) for cell in broken]
+    return replace(analysis, findings=tuple(sorted([*analysis.findings, *unread], key=lambda one: one.span)))
+
+
+def _parse_quickly(cell: str) -> None:
+    try:
+        parse_as_python_does(cell)
+    except SyntaxError:
+        Source(cell)
+
+
+def _analyse_module(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
+    has_directives = bool(_DIRECTIVE.search(text))
+    try:
+        if shortcuts and not has_directives and holds_nothing(text):
+            return Analysis((), (), {})
+        module = (
+            Module(path, text, whole=True) if has_directives or not shortcuts else load(project, path, text)
+        )
+    except SyntaxError as error:
+        return _unreadable(error, path)
+    examination = Examination(module, project, options, shortcuts=shortcuts)
+    try:
+        findings = sorted(examination.findings(), key=lambda finding: (finding.span, finding.code))
+    except RecursionError:
+        limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
+        return _unreadable(SyntaxError(limit), path)
+    comments = tuple(_comments(module)) if has_directives else ()
+    return Analysis(tuple(findings), comments, examination.graph.importer.consulted)
+
+
+def _unreadable(error: SyntaxError, path: Path) -> Analysis:
+    return Analysis((_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), {})
+
+
+def _tl001(message: str, path: Path, start: Position) -> Finding:
+    return Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, Span(start, start))
+
+
+def _comments(module: Module) -> Iterator[Comment]:
+    outline = module.source.outline
+    for comment in outline.comments:
+        yield Comment(comment.value, module.source.lines.span(outline.extent(comment)))

@@ -1,0 +1,97 @@
+"""Turning a rule's hazard into a finding: positions, quoted source, and the edits of its fix."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import libcst as cst
+
+from torchlint.engine.hazard import Hazard
+from torchlint.fixes.editing import Editor, Withheld
+from torchlint.ir.terms import Parameter
+from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
+from torchlint.model.rules import Rule
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.frames import Frame
+from torchlint.solve.graph.nodes import Node, Site
+from torchlint.source.positions import Extent
+
+_LONGEST_QUOTE = 40
+_MOST_EVIDENCE = 4
+_PLACEHOLDER = re.compile(r"\{(it|\d)\}")
+
+
+def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
+    frame, term = node.site
+    lines, fragment = frame.module.source.lines, frame.body.fragment
+    covered = [other.site for other in hazard.covers if other.site.frame.module is frame.module]
+    return Finding(
+        rule.code,
+        rule.name,
+        _filled(hazard.message, node),
+        hazard.confidence,
+        frame.module.path,
+        lines.span(_extent(node.site) or Extent(0, 0)),
+        tuple(dict.fromkeys(_evidence(hazard)))[-_MOST_EVIDENCE:],
+        fix,
+        hazard.advice if fix is None or (hazard.names_cure and fix.applicability == "unsafe") else None,
+        lines.span(fragment.extent(term.statement.syntax)) if term.statement else None,
+        frame.body.definition.qualname if frame.body.definition else "",
+        tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
+    )
+
+
+def _extent(site: Site) -> Extent | None:
+    term = site.term
+    if term.syntax and term.statement:
+        return term.statement.fragment.extent(term.syntax)
+    return term.detail.fragment.extent(term.detail.syntax) if isinstance(term.detail, Parameter) else None
+
+
+def _span(site: Site) -> Span | None:
+    extent = _extent(site)
+    return extent and site.frame.module.source.lines.span(extent)
+
+
+def _evidence(hazard: Hazard) -> Iterator[Evidence]:
+    for step in hazard.evidence:
+        if step.message and (span := _span(step.node.site)):
+            yield Evidence(_filled(step.message, step.node), step.node.site.frame.module.path, span)
+
+
+def _filled(template: str, node: Node) -> str:
+    def quote(match: re.Match[str]) -> str:
+        if match[1] == "it":
+            return _quoted(node.site) or "this"
+        source = node.sources[int(match[1])]
+        fallback = (
+            "its input"
+            if len(node.sources) == 1 or node.op == "pow"
+            else ("one side", "the other")[match[1] != "0"]
+        )
+        return (isinstance(source, Site) and _quoted(source)) or fallback
+
+    return _PLACEHOLDER.sub(quote, template)
+
+
+def _quoted(site: Site) -> str | None:
+    extent = _extent(site)
+    if extent is None or isinstance(site.term.syntax, cst.BaseSmallStatement):
+        return None
+    text = site.frame.module.source.text[extent.start : extent.end]
+    return f"`{text}`" if len(text) <= _LONGEST_QUOTE and text.isprintable() else None
+
+
+def fix_for(
+    hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Frame]]
+) -> Fix | None:
+    lines = node.site.frame.module.source.lines
+    if any(step.reason == "tested" for step in hazard.evidence):
+        return None  # It has a guard of its own, which a second would only be stacked on.
+    for build in hazard.fixes:
+        try:
+            patch = build(Editor(node, inference, callers))
+        except Withheld:
+            continue
+        edits = tuple(Edit(text, lines.span(extent)) for extent, text in patch.edits)
+        return Fix("safe" if patch.safe else "unsafe", patch.message, edits)
+    return None

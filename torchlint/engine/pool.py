@@ -1,0 +1,102 @@
+"""Worker processes, each of which can die without taking another file's result with it.
+
+`ProcessPoolExecutor` does not serve: one death breaks the whole pool and names no job, and its
+workers start with the checked project's folder on their import path.
+"""
+
+from __future__ import annotations
+
+import pickle
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import LifoQueue
+from threading import Lock, Timer
+
+from torchlint.engine.jobs import Job, Result
+from torchlint.engine.processes import Process, end, start
+
+_CHARACTERS_WORTH_A_WORKER = 100_000
+
+
+class Pool:
+    """Workers start when they are first needed. One that passes `timeout` seconds on a job is ended."""
+
+    def __init__(self, size: int, timeout: float | None = None) -> None:
+        self._workers = [_Worker(timeout) for _ in range(size)]
+        self._idle: LifoQueue[_Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def run(self, jobs: Sequence[Job], buffers: Mapping[Path, str]) -> Iterator[Result]:
+        """The results in the order of the jobs."""
+        snapshot = dict(buffers)
+
+        def run_one(job: Job) -> Result:
+            worker = self._idle.get()
+            try:
+                return worker.run(job, snapshot)
+            finally:
+                self._idle.put(worker)
+
+        worthwhile = 1 + sum(len(job.text) for job in jobs) // _CHARACTERS_WORTH_A_WORKER
+        threads = ThreadPoolExecutor(min(len(self._workers), worthwhile))
+        try:
+            yield from threads.map(run_one, jobs)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+
+class _Worker:
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._process: Process | None = None
+        self._buffers: Mapping[Path, str] | None = None
+        self._is_closed = False
+        self._lock = Lock()
+
+    def run(self, job: Job, buffers: Mapping[Path, str]) -> Result:
+        if not (process := self._started()):
+            return Result(failure="the run was stopped")
+        assert process.stdin and process.stdout
+        started = time.monotonic()
+        watchdog = Timer(self._timeout, process.kill) if self._timeout else None
+        try:
+            if watchdog:
+                watchdog.start()
+            pickle.dump((job, None if buffers is self._buffers else buffers), process.stdin)
+            process.stdin.flush()
+            self._buffers = buffers
+            result: Result = pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            status = end(process)
+            if self._timeout and time.monotonic() - started >= self._timeout:
+                return Result(failure=f"the analysis was stopped after {self._timeout:g} seconds")
+            return Result(failure=f"the analysis process died with status {status}")
+        finally:
+            if watchdog:
+                watchdog.cancel()
+        return result
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            if self._process:
+                end(self._process)
+
+    def _started(self) -> Process | None:
+        with self._lock:
+            if self._is_closed:
+                return None
+            if self._process and self._process.poll() is not None:
+                end(self._process)
+                self._process = None
+            if not self._process:
+                self._process = start()
+                self._buffers = None
+            return self._process

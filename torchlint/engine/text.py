@@ -1,0 +1,49 @@
+"""Checking one text: the analysis, then its suppression comments."""
+
+import traceback
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from torchlint.engine.analysis import analyse
+from torchlint.engine.catalogue import all_rules
+from torchlint.engine.jobs import Job, Result, digest
+from torchlint.model.findings import Confidence
+from torchlint.program.project import Project
+from torchlint.source.rows import Rows
+from torchlint.source.suppression import is_silenced, read_suppressions, unused
+
+# Most files of a package consult the same few others.
+_digest = lru_cache(maxsize=256)(digest)
+
+
+def check_text(job: Job, project: Project) -> Result:
+    """A bug of ours spoils this result and no other."""
+    try:
+        return _check(job, project)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        project.modules.clear()
+        return Result(
+            failure=f"{type(error).__name__}: {error} (at {Path(frame.filename).name}:{frame.lineno})"
+        )
+
+
+def _check(job: Job, project: Project) -> Result:
+    analysis = analyse(job.text, job.path, project, job.options)
+    findings, consulted = analysis.findings, analysis.consulted
+    if analysis.comments and (suppressions := read_suppressions(analysis.comments, rows := Rows(job.text))):
+        rules = {rule.code: rule.name for rule in all_rules()}
+        idle = list(unused(suppressions, findings, rules, job.path, rows))
+        if idle and job.options.min_confidence > Confidence.LOW:
+            # A comment that is needed under `--min-confidence low` is not unused.
+            closer = analyse(job.text, job.path, project, replace(job.options, min_confidence=Confidence.LOW))
+            idle = list(unused(suppressions, [*findings, *closer.findings], rules, job.path, rows))
+            consulted = consulted | closer.consulted
+        if any(finding.is_unreadable_source for finding in findings):
+            # A comment may be needed again once the broken cell is mended.
+            file_wide = {one.span for one in suppressions if one.row is None and not one.fault}
+            idle = [replace(finding, fix=None) for finding in idle if finding.span not in file_wide]
+        kept = (finding for finding in [*findings, *idle] if not is_silenced(finding, suppressions))
+        findings = tuple(sorted(kept, key=lambda finding: finding.span.start))
+    return Result(findings, {str(path): _digest(text) for path, text in consulted.items()})

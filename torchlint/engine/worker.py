@@ -1,0 +1,39 @@
+"""The program that a worker process runs: it answers jobs until its input ends."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+from contextlib import suppress
+
+_OBJECTS_BETWEEN_COLLECTIONS = 1_300_000
+"""About 150 MB. Garbage is collected seldom and between jobs, as a collection visits every kept tree."""
+
+
+def serve() -> None:
+    # Ctrl-C reaches every process of the terminal, and the parent deals with it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr
+    gc.disable()
+
+    from torchlint.engine.text import check_text
+    from torchlint.program.project import Project
+
+    project = Project()
+    with suppress(EOFError):
+        while True:
+            job, buffers = pickle.load(requests)
+            if buffers is not None:
+                project.buffers = buffers
+            pickle.dump(check_text(job, project), replies)
+            replies.flush()
+            if gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
+                gc.collect()
+    # Freeing the project's graphs one by one would only keep the user waiting.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,87 @@
+"""Curves that reach their limit exactly in floating point: softmax, sigmoid, tanh and the exponential."""
+
+from torchlint.domains.ranges import INF, ZERO
+from torchlint.explain.chain import INPUT, LUCK, MADE, Cause, Reason, Step
+from torchlint.explain.search import Search, described, origin
+from torchlint.solve.facts import formulas
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
+
+
+def saturation(search: Search, reason: Reason, logits: Node) -> Cause:
+    inference, is_zero = search.inference, search.wants(0)
+    dtype = inference.format(inference(search.node))
+    if reason == "softmax":
+        gap = dtype.underflows_exp if is_zero else dtype.saturates_sigmoid
+        when = f"its logit is {gap:.0f} {'below the largest' if is_zero else 'above the others'}"
+    elif reason == "sigmoid":
+        limit = -dtype.empties_sigmoid if is_zero else dtype.saturates_sigmoid
+        when = f"its input is {'below' if is_zero else 'above'} {limit:.0f}"
+    else:
+        when = f"its input passes ±{dtype.saturates_tanh:.0f}"
+    subject = "a probability" if reason == "softmax" else f"this {reason}"
+    step = Step(reason, search.node, f"{subject} is exactly {described(search.goal.values)} once {when}")
+    facts = inference(search.node)
+    if formulas.is_bounded(logits, inference) and facts.source is inference(logits).source:
+        return search.born(LUCK, reason, step.message)
+    is_sure = (
+        facts.source is Source.DATA and not search.goal.whole and not formulas.is_tempered(logits, inference)
+    )
+    return Cause(MADE if is_sure else INPUT, (step,), facts.gradient)
+
+
+@origin("softmax", "gumbel_softmax")
+def _softmax(search: Search) -> Cause | None:
+    return saturation(search, "softmax", search.node.operand) if search.wants(0, 1) else None
+
+
+@origin("sigmoid", "hardsigmoid")
+def _sigmoid(search: Search) -> Cause | None:
+    return saturation(search, "sigmoid", search.node.operand) if search.wants(0, 1) else None
+
+
+@origin("tanh")
+def _tanh(search: Search) -> Cause | None:
+    return (
+        saturation(search, "tanh", search.node.operand) if search.wants(1, -1) else search.through_operands()
+    )
+
+
+@origin("log_softmax", "logsigmoid")
+def _log_probability(search: Search) -> Cause | None:
+    if search.wants(0):
+        return search.born(
+            LUCK if search.goal.whole else MADE, "note", "a log-probability can round to exactly 0"
+        )
+    return search.born(INPUT, "note", "a log-probability is negative")
+
+
+@origin("exp", "softplus", "elu")
+def _exponential(search: Search) -> Cause | None:
+    node, inference = search.node, search.inference
+    dtype = inference.format(inference(node))
+    likelihood = LUCK if formulas.is_bounded(node.operand, inference) else INPUT
+    if search.wants(INF):
+        return search.born(LUCK, "overflow", f"inf once its input passes {dtype.overflows_exp:.0f}")
+    if node.op == "elu" and search.wants(-1):
+        return search.born(
+            likelihood, "underflow", f"-1 once its input is below -{dtype.saturates_sigmoid:.0f}"
+        )
+    if node.op == "elu" or not search.wants(0):
+        return search.through_operands()
+    if (logs := before(node.operand, selections=True)).op == "log_softmax":
+        return saturation(search, "softmax", logs.operand)
+    beta = inference.setting(node, "beta").range.point if node.op == "softplus" else 1
+    return search.born(
+        likelihood,
+        "underflow",
+        f"exactly 0 once its input is below {-round(dtype.underflows_exp) / (beta or 1):.3g}",
+    )
+
+
+@origin("sin", "cos")
+def _wave(search: Search) -> Cause | None:
+    if search.goal.values.point == (0 if search.node.op == "sin" else 1):
+        return search.follow(search.node.operand, ZERO)
+    return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")

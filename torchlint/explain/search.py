@@ -1,0 +1,310 @@
+"""Searching backward from an operation for a way in which its operand takes a given value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, product
+from typing import NamedTuple
+
+from torchlint.domains.dtypes import FLOAT64
+from torchlint.domains.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above, below, between, exactly
+from torchlint.explain.chain import INPUT, LUCK, SETTING, Cause, Likelihood, Reason, Step
+from torchlint.model.findings import Confidence
+from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts import flow, narrowing
+from torchlint.solve.facts.conditions import conditions
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Kind, Source
+from torchlint.solve.graph.nodes import Given, Node
+from torchlint.solve.graph.numbering import before
+
+_DEEPEST = 40
+_MOST_STEPS = 200
+_MOST_BRANCHES = 3
+_ORDINARY = between(1e-3, 1e3)
+_HALF_LINES = (
+    (below(-1), between(-1, INF)),
+    (above(1), between(-INF, 1)),
+    (NEGATIVE, between(0, INF)),
+    (POSITIVE, between(-INF, 0)),
+)
+"""Each with its complement, narrowest first."""
+
+
+class Goal(NamedTuple):
+    values: Range
+    """One value, or all those beyond one."""
+    whole: bool = False
+    """Whether all the elements of a reduction must have it at once."""
+    along: object = None
+    """That reduction's dimension."""
+    live: bool = False
+    """Whether a way that a gradient can follow is preferred."""
+    given: tuple[Given, ...] = ()
+
+
+Origin = Callable[["Search"], Cause | None]
+_ORIGINS: dict[str | Role | None, Origin] = {Role.ELEMENTWISE: lambda search: search.through_operands()}
+
+
+def origin(*keys: str | Role | None) -> Callable[[Origin], Origin]:
+    """Answer for these operations, for the rest of these roles, or (None) for what the table lacks."""
+
+    def register(function: Origin) -> Origin:
+        _ORIGINS.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def described(values: Range) -> str:
+    if values.point is not None:
+        return f"{values.point:g}"
+    if values.minus_inf:
+        return "negative" if values == NEGATIVE else f"below {values.high:.3g}"
+    return "positive" if values == POSITIVE else f"above {values.low:.3g}"
+
+
+def find_cause(
+    node: Node, values: Range, at: Node, inference: Inference, *, live: bool = False
+) -> Cause | None:
+    """The likeliest way for `node` to have one of `values` when `at` is reached."""
+    return Search(inference, node, Goal(values, live=live), 0, count()).follow(node, given=at.given)
+
+
+@dataclass(slots=True)
+class Search:
+    """One question: how can `node` meet `goal`?"""
+
+    inference: Inference
+    node: Node
+    goal: Goal
+    depth: int
+    steps: Iterator[int]
+    """Shared by all the questions that one leads to."""
+
+    def follow(
+        self,
+        node: Node,
+        values: Range | None = None,
+        *,
+        whole: bool | None = None,
+        along: object = None,
+        given: Given | None = None,
+    ) -> Cause | None:
+        """Ask the same of another node, but for what is changed here."""
+        goal = Goal(
+            values or self.goal.values,
+            self.goal.whole if whole is None else whole,
+            self.goal.along if whole is None else along,
+            self.goal.live,
+            self.goal.given,
+        )
+        if given and given not in goal.given and narrowing.concerns(given, node, self.inference):
+            goal = goal._replace(given=(*goal.given, given)[-_MOST_BRANCHES:])
+        search = Search(self.inference, node, goal, self.depth + 1, self.steps)
+        if not search.range(node) & goal.values:
+            return None
+        return self.inference.remember((node, goal), search._answer, None)
+
+    def range(self, node: Node) -> Range:
+        values = self.inference(node).range
+        for given in self.goal.given:
+            values &= narrowing.narrowed(node, given, self.inference)
+        return values
+
+    def best(self, causes: Iterable[Cause | None]) -> Cause | None:
+        def merit(cause: Cause) -> tuple[bool, Likelihood]:
+            return cause.live or not self.goal.live, cause.likelihood
+
+        found = None
+        for cause in filter(None, causes):
+            found = cause if found is None or merit(cause) > merit(found) else found
+            if merit(found) == (True, Likelihood.MADE):
+                break
+        return found
+
+    def each(self, nodes: Sequence[Node]) -> Cause | None:
+        """For a goal that all of `nodes` must meet: the least likely of their causes."""
+        causes = [cause for node in nodes if (cause := self.follow(node))]
+        if not nodes or len(causes) < len(nodes):
+            return None
+        cause = min(causes, key=lambda cause: cause.likelihood)
+        return self._coinciding(cause, len(causes))
+
+    def wants(self, *points: float) -> bool:
+        return self.goal.values.point in points
+
+    def born(self, likelihood: Likelihood, reason: Reason, message: str, *, live: bool = True) -> Cause:
+        """A cause that starts here. It is only as likely as the node's source allows."""
+        facts = self.inference(self.node)
+        if facts.source < Source.DATA and reason != "random":
+            likelihood = min(likelihood, LUCK if facts.source is Source.LEARNED else SETTING)
+        return Cause(likelihood, (Step(reason, self.node, message),), live and facts.gradient)
+
+    def then(self, cause: Cause | None, reason: Reason, message: str) -> Cause | None:
+        return cause and cause.then(reason, self.node, message)
+
+    def through_operands(self) -> Cause | None:
+        """For any elementwise operation, by trying telling values in its forward transfer."""
+        ranges = [self.range(operand) for operand in self.node.operands]
+        choices = self._points(ranges) if self.goal.values.point is not None else self._half_lines(ranges)
+        return self.best(self._all_of(choice, ranges) for choice in choices)
+
+    def _answer(self) -> Cause | None:
+        node, inference = self.node, self.inference
+        if self.depth > _DEEPEST or next(self.steps) > _MOST_STEPS:
+            is_signed = self.goal.values.point is None and inference.is_arbitrary(inference(node))
+            unexplained = self.born(INPUT, "result", f"this can be {described(self.goal.values)}")
+            return replace(unexplained, path=(node,)) if is_signed else None
+        peak = inference(node).peak
+        if (
+            self.goal.whole
+            and peak
+            and not peak.range & self.goal.values
+            and peak.lies_along(self.goal.along)
+        ):
+            return None
+        is_setting = Source.CONSTANT < inference(node).source <= Source.SETTING
+        is_setting = (
+            is_setting and before(node, selections=True).op != "softmax"
+        )  # It may have a safe rewrite.
+        if is_setting and inference.options.min_confidence > Confidence.LOW:
+            cause = _ORIGINS[None](self)  # Whatever else the search found would not be shown either.
+        else:
+            cause = (
+                _ORIGINS.get(node.op) or _ORIGINS[OPERATIONS[node.op].role if node.op in OPERATIONS else None]
+            )(self)
+            if node.options and node.op in OPERATIONS and OPERATIONS[node.op].settings:
+                cause = self.best([cause, self._by_an_option()])
+        if cause is None:
+            return None
+        tests = [conditions(given, inference).tested for given in self.goal.given]
+        if any(tests) and any(inference.number(node) in tested for tested in tests):
+            cause = cause.at_most(Likelihood.SETTING).then("tested", node, "a test of {it} may rule that out")
+        return replace(cause, path=(*cause.path, node), live=cause.live and inference(node).gradient)
+
+    def _by_an_option(self) -> Cause | None:
+        """For a value that the operation gives only with the options that it is passed."""
+        node, goal = self.node, self.goal
+        if self.inference.apply_by_default(node, list(map(self.range, node.operands))) & goal.values:
+            return None
+        passed = [name for name in OPERATIONS[node.op].settings if name in node.options]
+        values = self.range(node)
+        if not passed or any(node.literal(name) is ... for name in passed):
+            likelihood = SETTING
+        else:
+            is_inside = goal.values.point is not None and values.low < goal.values.point < values.high
+            likelihood = LUCK if goal.whole or is_inside else INPUT
+        options = " and ".join(f"`{name}`" for name in passed) or "options"
+        return self.born(likelihood, "note", f"with its {options}, this can be {described(goal.values)}")
+
+    def _ordinary(self, operand: Node, values: Range) -> Range:
+        """What an operand is taken to be while another is at fault. Settings are taken to be positive."""
+        is_setting = self.inference(operand).source <= Source.SETTING
+        usual = (is_setting and values & _ORDINARY) or values & (_ORDINARY | -_ORDINARY)
+        return values if values.point is not None else usual or values
+
+    def _gives(self, choice: Sequence[Range | None], ranges: Sequence[Range]) -> Range:
+        trial = zip(self.node.operands, choice, ranges, strict=True)
+        return self.inference.apply(
+            self.node, [part or self._ordinary(node, values) for node, part, values in trial]
+        )
+
+    def _points(self, ranges: Sequence[Range]) -> list[tuple[Range | None, ...]]:
+        def candidates(values: Range) -> list[Range | None]:
+            points = dict.fromkeys((0.0, 1.0, -1.0, values.low, values.high) if values.point is None else ())
+            return [None, *(exactly(p) for p in points if p in values and (abs(p) < 1e4 or p == INF))]
+
+        wanted = self.goal.values | NAN
+        choices = sorted(product(*map(candidates, ranges)), key=lambda choice: -choice.count(None))
+        found: list[tuple[Range | None, ...]] = []
+        # The first choice leaves every operand free, which explains nothing unless all are constants.
+        for choice in choices[1:] or choices:
+            if found and choice.count(None) < found[0].count(None):
+                break
+            if (result := self._gives(choice, ranges)) <= wanted and result != NAN:
+                found.append(choice)
+        return found
+
+    def _half_lines(self, ranges: Sequence[Range]) -> Iterator[tuple[Range | None, ...]]:
+        def only(position: int, values: Range) -> tuple[Range | None, ...]:
+            return tuple(values if at == position else None for at in range(len(ranges)))
+
+        def reaches(position: int, part: Range) -> bool:
+            part &= ranges[position]
+            return bool(part and self._gives(only(position, part), ranges) & self.goal.values)
+
+        varying = [at for at, values in enumerate(ranges) if values.point is None]
+        varying.sort(key=lambda at: -self.inference(self.node.operands[at]).source)
+        for position in varying:
+            for line, rest in _HALF_LINES:
+                if reaches(position, line) and not reaches(position, rest):
+                    yield only(position, line)
+                    return
+        line = NEGATIVE if self.goal.values.high < 1 else above(1)
+        yield from (only(position, line) for position in varying if reaches(position, line))
+
+    def _all_of(self, choice: Sequence[Range | None], ranges: Sequence[Range]) -> Cause | None:
+        node, inference = self.node, self.inference
+        pairs = list(zip(node.operands, choice, strict=True))
+        # A mask leaves only some elements to a sum, so those alone must be 0.
+        masks = [o for o, part in pairs if node.op == "mul" and not part and flow.is_mask(o, inference)]
+        whole = False if masks else None
+        causes = []
+        for operand, part in pairs:
+            if part:
+                if not (cause := self.follow(operand, part, whole=whole)):
+                    return None
+                causes.append(cause)
+        if not causes:
+            return _ORIGINS["constant"](self)
+        births = {(inference.number(cause.steps[0].node), cause.steps[0].message) for cause in causes}
+        is_gate = causes[0].steps[0].reason in ("sigmoid", "mask")
+        if is_gate and len(births) > len(dict(births)) and (self.goal.whole or causes[0].last("count")):
+            return None  # It cannot be 0 everywhere and 1 everywhere.
+        live = any(cause.live for cause in causes) or any(
+            inference(o).gradient for o, part in pairs if not part
+        )
+        # An accumulator's starting value is certain, so it does not make the rest less likely.
+        uncertain = [
+            c for c in causes if c.steps[0].reason != "constant" or inference(c.path[-1]).source < Source.DATA
+        ]
+        uncertain = uncertain or causes
+        cause = replace(min(uncertain, key=lambda cause: cause.likelihood), live=live)
+        if masks and self.goal.whole and all(before(mask).op != "one_hot" for mask in masks):
+            cause = cause.at_most(INPUT)  # Such a mask may leave many.
+        return self._with_lost_epsilon(self._coinciding(cause, len(uncertain)), choice, ranges)
+
+    @staticmethod
+    def _coinciding(cause: Cause, events: int) -> Cause:
+        """Several things at once are less likely than one, unless a confident model brings them all about."""
+        return cause if events == 1 or cause.last("softmax", "sigmoid") else cause.at_most(INPUT)
+
+    def _with_lost_epsilon(
+        self, cause: Cause, choice: Sequence[Range | None], ranges: Sequence[Range]
+    ) -> Cause:
+        """Note a guard that would work in exact arithmetic."""
+        node, inference = self.node, self.inference
+        if node.op not in ("add", "sub") or self.goal.values.point is None or all(choice):
+            return cause
+        exact = OPERATIONS[node.op].transfer(
+            *(part or values for part, values in zip(choice, ranges, strict=True))
+        )
+        dtype = inference.format(inference(node))
+        guard = ranges[choice.index(None)].point
+        if (
+            exact & self.goal.values
+            or guard is None
+            or dtype is FLOAT64
+            or inference(node).kind is Kind.NUMBER
+        ):
+            return cause
+        lost = (
+            f"is rounded to {dtype.round(guard):g}"
+            if dtype.round(guard) in (0, 1)
+            else "is too small to count"
+        )
+        cause = cause.then("lost-epsilon", node, f"{{{choice.index(None)}}} {lost} in {dtype.name}")
+        return replace(cause, likelihood=Likelihood.MADE) if cause.likelihood is Likelihood.INPUT else cause

@@ -1,0 +1,190 @@
+"""Where values enter: arguments, settings, constants, random draws, masks, and the branches between."""
+
+from dataclasses import replace
+
+from torchlint.domains.ranges import INF, UNIT, ZERO
+from torchlint.explain.chain import INPUT, LUCK, SETTING, Cause, Reason
+from torchlint.explain.search import Search, described, origin
+from torchlint.ops import Role
+from torchlint.solve.facts import flow, names, relations
+from torchlint.solve.facts.conditions import conditions
+from torchlint.solve.facts.record import Kind, Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
+
+
+@origin(None)
+def outside(search: Search) -> Cause | None:
+    node, goal = search.node, search.goal
+    facts = search.inference(node)
+    if goal.values.point is not None and abs(goal.values.point) == INF:
+        return None
+    can_be = f"can be {'all ' * goal.whole}{described(goal.values)}"
+    if facts.source < Source.DATA or facts.kind is Kind.NUMBER:
+        likelihood = LUCK if facts.source is Source.LEARNED else SETTING
+        return search.born(likelihood, "setting", f"nothing here says whether {{it}} {can_be}")
+    if names.is_mask(node):
+        return search.born(INPUT, "mask", f"the mask {{it}} {can_be}")
+    if node.op == "network" and node.literal("bias") is False and search.wants(0) and node.sources:
+        return search.then(search.follow(node.operand, whole=True), "note", "with no bias, this is 0 too")
+    maker = node
+    while maker.op in ("attribute", "index", "given") and len(maker.sources) == 1:
+        maker = maker.operand
+    if maker.op in ("network", "call") and names.is_loaded(maker):
+        return search.born(INPUT, "input", f"what is loaded here {can_be}")
+    is_field = maker.op == "input" and (owner := maker.site.frame.body.definition) and owner.is_class
+    if is_field or maker.op in ("network", "call"):
+        # A network's output has both signs. Of other code that is not in view, nothing is presumed.
+        is_signed = goal.values.point is None
+        is_network = maker.op == "network" or maker.spelled == "()" or names.is_model(maker)
+        reason: Reason = "network" if is_network else "result"
+        return search.born(
+            INPUT if reason == "network" and is_signed else LUCK, reason, f"this result {can_be}"
+        )
+    return search.born(
+        LUCK if search.wants(-1) else INPUT, "input", f"{{it}} comes from the caller and {can_be}"
+    )
+
+
+@origin("constant")
+def constant(search: Search) -> Cause | None:
+    return search.born(SETTING, "constant", f"this is {described(search.goal.values)}", live=False)
+
+
+@origin("tuple", "collection", "append", "loop", "dict", "or")
+def any_operand(search: Search) -> Cause | None:
+    return search.best(search.follow(operand) for operand in search.node.operands if not operand.is_none)
+
+
+@origin(Role.KEEPS)
+def _kept(search: Search) -> Cause | None:
+    before_cast, after = search.inference(search.node.operand), search.inference(search.node)
+    truncates = after.integral and after.dtype is not before_cast.dtype
+    return any_operand(search) or (search.through_operands() if truncates else None)
+
+
+@origin("join")
+def _branches(search: Search) -> Cause | None:
+    """A branch that is sound may well be the one in use."""
+    causes = [search.follow(branch) for branch in search.node.operands if not branch.is_none]
+    cause = search.best(causes)
+    is_optional = any(other is None or other.likelihood is SETTING for other in causes)
+    return cause.at_most(INPUT) if cause and is_optional else cause
+
+
+@origin(Role.SELECTS)
+def _selection(search: Search) -> Cause | None:
+    node = search.node
+    if node.op in ("index", "element") and search.inference(node).presumed and names.is_mask(node):
+        return outside(search)
+    if node.op in ("cat", "stack") and search.goal.whole and (parts := before(node.operand)).op == "tuple":
+        return search.each(parts.operands)
+    cause = any_operand(search)
+    if cause and search.wants(0) and cause.last("softmax") and relations.picks_a_draw(node, search.inference):
+        return None
+    return cause.at_most(SETTING) if cause and search.inference(node).source <= Source.SETTING else cause
+
+
+@origin("given")
+def _under_test(search: Search) -> Cause | None:
+    return search.follow(search.node.operand, given=search.node.detail)
+
+
+@origin("where")
+def _choice(search: Search) -> Cause | None:
+    node, inference = search.node, search.inference
+    causes = []
+    for branch, other in (node.operands[1:], node.operands[:0:-1]):
+        cause = search.follow(branch)
+        is_filler = inference(branch).source is Source.CONSTANT and inference(branch).range.point is not None
+        if cause and _stands_in(search, other, branch):
+            cause = cause.at_most(SETTING).then("tested", node, "this stand-in may rule that out")
+        elif (
+            cause and is_filler and node.spelled != "store" and inference(node.operand).source is Source.DATA
+        ):
+            cause = search.born(INPUT, "mask", f"this puts in {described(search.goal.values)}", live=False)
+        causes.append(cause)
+    return search.best(causes)
+
+
+def _stands_in(search: Search, substitute: Node, kept: Node) -> bool:
+    """Whether a harmless constant replaces some elements, by a mask that does not plainly test those kept."""
+    facts, inference = search.inference(substitute), search.inference
+    if (
+        facts.source > Source.SETTING
+        or not facts.range.is_finite
+        or facts.range & (search.goal.values | ZERO)
+    ):
+        return False
+    if kept.op != "given" or not flow.selector(search.node, inference):
+        return False
+    return inference.number(kept) not in conditions(kept.detail, inference).bounds
+
+
+@origin(Role.CREATES)
+def _creation(search: Search) -> Cause | None:
+    node = search.node
+    if node.op == "eye" and search.goal.whole:
+        return None
+    if (data := node.option("data") or node.option("size")) and search.inference(node).source is Source.DATA:
+        cause = search.follow(data)
+        return cause and replace(cause, live=True)
+    return outside(search) if node.op in ("Parameter", "Tensor", "empty") else constant(search)
+
+
+@origin(Role.DRAWS)
+def _draw(search: Search) -> Cause | None:
+    if search.node.op in ("rand", "rand_like", "uniform") and search.wants(0) and not search.goal.whole:
+        return search.born(INPUT, "random", "about one uniform sample in 17 million is exactly 0")
+    return search.born(LUCK, "random", f"a random sample can be {described(search.goal.values)}")
+
+
+@origin("lt", "le", "gt", "ge", "eq", "ne", "bool", "logical_and", "logical_or", "logical_not", "logical_xor")
+@origin("isnan", "isinf", "isfinite", "isin", "isclose", "any", "all")
+def _comparison(search: Search) -> Cause | None:
+    truth = "false" if search.wants(0) else "true"
+    return search.born(INPUT, "mask", f"this mask can be {truth}{' everywhere' * search.goal.whole}")
+
+
+@origin("one_hot")
+def _one_hot(search: Search) -> Cause | None:
+    return search.born(INPUT, "mask", "a class can be absent" if search.wants(0) else "one class can be all")
+
+
+@origin(Role.REDUCES, Role.MIXES)
+def unexplained(search: Search) -> Cause | None:
+    return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")
+
+
+@origin("amin", "median", "quantile", "interpolate", "outer", "nan_to_num", "polar")
+def _passing(search: Search) -> Cause | None:
+    return search.follow(search.node.operand)
+
+
+@origin("lerp")
+def _interpolation(search: Search) -> Cause | None:
+    start, _, weight = search.node.operands
+    cause = search.follow(start)
+    return cause if cause or search.range(weight) <= UNIT else unexplained(search)
+
+
+@origin("dropout")
+def _dropout(search: Search) -> Cause | None:
+    cause = search.follow(search.node.operand)
+    if cause or not search.wants(0) or search.goal.whole or search.range(search.node.operand).zero:
+        return cause
+    return search.born(INPUT, "note", "dropout sets some elements to 0", live=False)
+
+
+@origin("pad", "tril", "triu", "diag_embed")
+def _filled(search: Search) -> Cause | None:
+    """What is filled in is often cut off or masked afterwards, which the search does not see."""
+    cause = _selection(search)
+    is_zero = search.wants(0) and not search.goal.whole and not search.range(search.node.operand).zero
+    return cause or (search.born(SETTING, "note", "this fills in zeros", live=False) if is_zero else None)
+
+
+@origin(Role.MEASURES)
+def _size(search: Search) -> Cause | None:
+    """A size is presumed to suit the code that uses it."""
+    return None

@@ -1,0 +1,1 @@
+"""Functions as instructions, and the lowering to them from libcst."""

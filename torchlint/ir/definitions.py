@@ -1,0 +1,89 @@
+"""Functions and classes, each lowered the first time that its body is needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint.ir.terms import Body, Parameter, Term
+
+if TYPE_CHECKING:
+    from torchlint.ir.modules import Module
+
+
+class Signature(NamedTuple):
+    parameters: tuple[Parameter, ...] = ()
+    returns: tuple[str, ...] = ()
+    """The dotted names in the return annotation."""
+
+
+@dataclass(eq=False)
+class Definition:
+    name: str
+    module: Module
+    enclosing: Body
+    lower: Callable[[Definition], Body]
+    is_class: bool = False
+    read_signature: Callable[[], Signature] = Signature
+    decorators: tuple[str, ...] = ()
+    """The last name of each: `no_grad` for `@torch.no_grad()`."""
+    bases: tuple[Term, ...] = ()
+    captured: dict[str, Term] = field(default_factory=dict)
+    """The enclosing function's bindings where this one is defined."""
+    text: str | None = None
+    """The body's source, where it has been set aside unparsed."""
+    code: str | None = None
+    """The same without its strings and comments."""
+
+    @cached_property
+    def body(self) -> Body:
+        return self.lower(self)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self.read_signature()
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.signature.parameters
+
+    @property
+    def parent(self) -> Definition | None:
+        return self.enclosing.definition
+
+    @property
+    def owner(self) -> Definition | None:
+        """The class of a method."""
+        return self.parent if self.parent and self.parent.is_class else None
+
+    @property
+    def qualname(self) -> str:
+        if self.parent is None:
+            return self.name
+        return f"{self.parent.qualname}{'.' if self.parent.is_class else '.<locals>.'}{self.name}"
+
+    @property
+    def takes_instance(self) -> bool:
+        unbound = "staticmethod" in self.decorators or "classmethod" in self.decorators
+        return self.owner is not None and not unbound and bool(self.parameters)
+
+    @property
+    def is_lambda(self) -> bool:
+        return self.name == "<lambda>"
+
+    @property
+    def is_private(self) -> bool:
+        local = self.parent is not None and not self.parent.is_class
+        return local or (self.name.startswith("_") and not self.name.endswith("__"))
+
+    def may_mention(self, name: str) -> bool:
+        return self.code is None or not self.code.isascii() or name in self.code
+
+    def may_assign(self, attribute: str) -> bool:
+        if self.text is None or not self.text.isascii():
+            return True
+        assigned = rf"\.{attribute}\b(?:[^\n=]*=|[.\w]*(?:_|append|extend)\(|\s*[,)])|[\"']{attribute}[\"']"
+        return attribute in self.text and bool(re.search(assigned, self.text))

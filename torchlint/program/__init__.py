@@ -1,0 +1,1 @@
+"""The project as a whole: its files, their definitions, and who calls what."""

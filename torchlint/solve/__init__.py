@@ -1,0 +1,1 @@
+"""What is known of each value, within a function and across calls."""

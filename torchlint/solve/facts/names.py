@@ -1,0 +1,120 @@
+"""What names customarily mean in PyTorch code. They speak only for values that are not in view."""
+
+import re
+from functools import lru_cache
+
+from torchlint.ir.terms import Parameter
+from torchlint.solve.graph.nodes import Node
+
+
+def _words(*alternatives: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:^|_)(?:{'|'.join(' '.join(alternatives).split())})\d*(?:_|$)")
+
+
+_EPSILONS = "eps epsilon tiny jitter smooth smoothing fudge floor tol tolerance amin stabilizer"
+EPSILON = _words(_EPSILONS)
+SIZE = _words("num n dims? size lens? lengths? width height channels heads steps rank")
+SCHEDULE = _words("alphas betas sigmas timesteps")
+LOADER = re.compile(r"loader$|batches$|^(?:data|batch|train_data|dataset)$")
+AMBIGUOUS = _words(_EPSILONS, "n length width height ratio rate scale factor base freq")
+"""A number by such a name is a setting, but a tensor is data: `eps` is also a diffusion model's noise."""
+_MASK = re.compile(r"(?:^|_)(?:masks?|valid|nonpadding|padding|indicator)\d*$|^is_")
+_SETTING = _words(
+    "alphas? betas? gammas? sigmas? lambdas? lambd lam tau temp temperature scale scaling factor ratio rate",
+    "lr decay momentum timesteps? step epoch schedule snr cumprod base freqs? config cfg args opt options",
+    "exp_avgs? square_avgs? state_sums? ema running",
+)
+TELLING = re.compile("|".join(kind.pattern for kind in (EPSILON, SIZE, _MASK, _SETTING)))
+
+_SPREAD = _words("sigmas? scales?")
+_CENTRE = _words("mus? means? loc")
+_MODELS = "model net network policy actor critic encoder decoder discriminator generator classifier head"
+_MODEL = re.compile(rf"(?:^|_)(?:{_MODELS.replace(' ', '|')}|backbone|forward|[dg])$")
+_LOADS = re.compile(r"^(?:load|read|imread|read_(?:audio|image)|get_batch)$|loader$|dataset$")
+_EVALUATION = _words(
+    r"metrics? eval evaluat\w+ transforms augment\w* (?:pre|post)process\w* visuali\w+ pipelines?",
+    r"stats statistics diagnostics? rewards? advantages? feature_extraction datasets? inference plot\w*",
+)
+_OBJECTIVE = _words(r"\w*loss(?:es)? criteri\w+ objectives? penalty regulari\w+")
+_TRAINS = re.compile(r"\bclass \w*Loss|\.backward\(")
+_TEMPERATURE = _words("t tau temp temperature")
+_MAXIMUM = _words("a?max maxes maxima maximum")
+_TARGET = _words("targets? labels? gt true truth refs? reference")
+
+
+def of(node: Node) -> list[str]:
+    """Its own name, and those that it is assigned to."""
+    own = node.detail
+    if isinstance(own, Parameter):
+        own = own.name
+    elif node.op == "index" and (key := node.option("key")):
+        own = key.detail if key.op == "constant" else None
+    bound = [user.detail for user in node.site.term.users if user.kind == "bind"]
+    return [name.rpartition(".")[2] for name in (own, *bound) if isinstance(name, str)]
+
+
+def is_named(node: Node, pattern: re.Pattern[str]) -> bool:
+    return any(_matches(pattern, name) for name in of(node))
+
+
+def is_mask(node: Node) -> bool:
+    return is_named(node, _MASK)
+
+
+def is_model(call: Node) -> bool:
+    callee = call.site.term.operands[0] if call.site.term.kind == "call" else None
+    return bool(callee and _matches(_MODEL, callee.name or ""))
+
+
+def is_loaded(call: Node) -> bool:
+    """Whether it reads data, which is then as arbitrary as a caller's."""
+    return isinstance(call.detail, str) and _matches(_LOADS, call.detail)
+
+
+def is_predicted_spread(node: Node) -> bool:
+    """In `f(mu, sigma)` the sigma is predicted, and no setting."""
+    definition = node.site.frame.body.definition
+    siblings = [other.name for other in definition.parameters] if definition and node.op == "input" else []
+    return is_named(node, _SPREAD) and any(_matches(_CENTRE, name) for name in siblings)
+
+
+def is_temperature(node: Node) -> bool:
+    return is_named(node, _TEMPERATURE)
+
+
+def is_maximum(node: Node) -> bool:
+    return is_named(node, _MAXIMUM)
+
+
+def is_target(node: Node) -> bool:
+    return is_named(node, _TARGET)
+
+
+def is_evaluation(node: Node) -> bool:
+    """Whether it stands in code that sets up, measures, or shows results, which is seldom differentiated."""
+    if (outermost := node.site.frame.outermost.body.definition) and outermost.name == "__init__":
+        return True
+    return _matches(_EVALUATION, _address(node)) and not _matches(_OBJECTIVE, _address(node))
+
+
+def is_trained(node: Node) -> bool:
+    """Whether it stands in code that is evidently differentiated. Most helpers in a package are not."""
+    frame = node.site.frame
+    definition = frame.body.definition
+    return not is_evaluation(node) and bool(
+        _matches(_OBJECTIVE, _address(node))
+        or _TRAINS.search(frame.module.source.code)
+        or (definition and ("forward" in definition.qualname or not frame.graph.importer.is_in_package))
+    )
+
+
+def _address(node: Node) -> str:
+    """The names of the packages, file, class and function that it stands in."""
+    frame = node.site.frame
+    inner = frame.body.definition.qualname.split(".") if frame.body.definition else []
+    return "_".join([*frame.graph.importer.packages, frame.module.path.stem, *inner])
+
+
+@lru_cache(maxsize=16384)
+def _matches(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))

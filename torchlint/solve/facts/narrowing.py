@@ -1,0 +1,120 @@
+"""The range of a value under the tests that were passed on the way to it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torchlint.domains.ranges import (
+    ANYTHING,
+    INF,
+    NAN,
+    NON_NEGATIVE,
+    NON_ZERO,
+    NOT_FINITE,
+    ZERO,
+    Range,
+    above,
+    below,
+    between,
+    rounded,
+    stored,
+)
+from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts.conditions import Bound, conditions
+from torchlint.solve.graph.nodes import Given, Node
+
+if TYPE_CHECKING:
+    from torchlint.solve.facts.inference import Inference
+
+_NEIGHBOURS = 16
+_DEEPEST = 6
+_PASSES_ON = frozenset({"given", "join", "tuple", "loop", *OPERATIONS}) - {"size"}
+_LOCAL = (Role.KEEPS, Role.ELEMENTWISE)
+"""A test of each element says nothing of what other elements make of it."""
+_ANY_ROLE = (*_LOCAL, Role.SELECTS, Role.REDUCES, Role.CREATES)
+
+
+def narrowed(node: Node, given: Given | None, inference: Inference, depth: int = 0) -> Range:
+    values = inference(node).range
+    if given is None or depth > _DEEPEST or values.point is not None:
+        return values
+    known = conditions(given, inference)
+    if not known.bounds or _neighbourhood(node, inference).isdisjoint(known.bounds):
+        return values
+
+    def work_out() -> Range:
+        result, operation = values, OPERATIONS.get(node.op)
+        if node.op == "given":
+            result &= narrowed(node.operand, given, inference, depth + 1)
+        elif operation and node.sources and operation.role in (_LOCAL if known.elementwise else _ANY_ROLE):
+            operands = [narrowed(operand, given, inference, depth + 1) for operand in node.operands]
+            if operands != [inference(operand).range for operand in node.operands]:
+                result &= inference.apply(node, operands)
+        for bound in known.bounds.get(inference.number(node), ()):
+            result &= _within(bound, node, inference)
+        return result
+
+    return inference.remember((given, node), work_out, values)
+
+
+def concerns(given: Given, node: Node, inference: Inference) -> bool:
+    """Whether the tests speak of `node`, or of something that it is computed from in a few steps."""
+    known = conditions(given, inference)
+    return bool(known.bounds or known.tested) and any(map(known.mentions, _neighbourhood(node, inference)))
+
+
+def rests_on_an_excluded_default(node: Node, inference: Inference) -> bool:
+    """Whether it takes a parameter at a default that the tests on the way rule out: 0 under `if eps > 0`."""
+    bounds = conditions(node.given, inference).bounds
+    return any(
+        _excludes(bound, one, inference)
+        for one in (_nearest(node) if bounds else ())
+        if one.op == "input" and inference(one).range.point is not None
+        for bound in bounds.get(inference.number(one), ())
+    )
+
+
+def _excludes(bound: Bound, default: Node, inference: Inference) -> bool:
+    value = inference(default).range
+    is_refused = bound.relation == "ne" and bound.other and inference(bound.other).range == value
+    return bool(is_refused) or not value & _within(bound, default, inference)
+
+
+def _nearest(node: Node) -> list[Node]:
+    nearest = [node]
+    for one in nearest:
+        if len(nearest) < _NEIGHBOURS and one.op in _PASSES_ON:
+            nearest += [o for o in one.operands if o.op != "constant" and o not in nearest]
+    return nearest
+
+
+def _neighbourhood(node: Node, inference: Inference) -> set[int]:
+    return inference.remember(
+        ("neighbourhood", node), lambda: set(map(inference.number, _nearest(node))), set()
+    )
+
+
+def _within(bound: Bound, node: Node, inference: Inference) -> Range:
+    facts = inference(node)
+    dtype = inference.format(facts)
+    other = rounded(inference(bound.other).range, dtype) if bound.other else ZERO
+    allowed = _allowed(bound.relation, other, integral=facts.integral)
+    if bound.of_size:
+        allowed &= NON_NEGATIVE | NAN
+        allowed |= -allowed
+    return stored(allowed, dtype) | (allowed & NOT_FINITE)
+
+
+def _allowed(relation: str, other: Range, *, integral: bool) -> Range:
+    match relation:
+        case "gt":
+            return between(other.low // 1 + 1, INF) if integral and abs(other.low) < INF else above(other.low)
+        case "lt":
+            return below(other.high)
+        case "ge":
+            return between(other.low, INF)
+        case "le":
+            return between(-INF, other.high)
+        case "eq":
+            return other
+    return NON_ZERO if other.point == 0 else ANYTHING

@@ -1,0 +1,173 @@
+"""What is presumed of a value that comes from outside the code in view, by its name, type and use."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
+from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
+from torchlint.ir.terms import Parameter, path_of
+from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts import names
+from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.graph.nodes import Node, Site, force
+
+if TYPE_CHECKING:
+    from torchlint.solve.facts.inference import Inference
+
+
+_TENSOR_TYPES = re.compile(r"Tensor$|Parameter$|^(?:Float|Int|Bool|Complex|Shaped)$")
+_NUMBER_TYPES = frozenset(
+    {"int", "float", "bool", "str", "ndarray", "NDArray", "ArrayLike", "Path", "Number"}
+)
+_TENSOR_ONLY = frozenset(
+    {"device", "to", "cuda", "cpu", "detach", "float", "long", "dim", "numel", "contiguous"}
+)
+_TENSOR_ONLY |= {"unsqueeze", "view", "permute", "expand", "gather", "unbind", "new_zeros", "new_ones"}
+_TENSOR_ONLY |= {"clamp", "pow", "sqrt", "log", "exp", "abs", "norm", "softmax", "masked_fill"}
+_OF_ARRAYS = frozenset({"shape", "size", "sum", "mean", "reshape", "dtype", "ndim", "T"})
+_OTHER_ONLY = frozenset({"astype", "iloc", "startswith", "exists"})
+_ARRAY_LIBRARIES = frozenset({"np", "numpy", "math", "cv2", "scipy", "jnp", "tf"})
+
+
+def of_parameter(node: Node, inference: Inference) -> Facts:
+    parameter: Parameter = node.detail
+    default = node.operand if node.sources else None
+    definition = node.site.frame.body.definition
+    configures = not definition or definition.is_class or definition.name in ("__init__", "__post_init__")
+    setting = Source.STATE if configures else Source.SETTING
+    if default and not default.is_none and (facts := inference(default)).range.point is not None:
+        return replace(facts, source=setting, presumed=True)
+    types = [name.rpartition(".")[2] for name in parameter.annotation]
+    if any(_TENSOR_TYPES.search(name) for name in types):
+        kind = Kind.TENSOR
+    elif _NUMBER_TYPES.intersection(types):
+        kind = Kind.NUMBER
+    else:
+        kind = _used_as(node.site)
+        if kind is Kind.UNKNOWN and definition and definition.name == "forward" and not default:
+            kind = Kind.TENSOR
+    configures &= kind is not Kind.TENSOR or not types or not _NUMBER_TYPES.isdisjoint(types)
+    is_setting = configures or kind is Kind.NUMBER or (default and not default.is_none)
+    facts = outside(node, inference, kind, setting if is_setting else Source.DATA)
+    if "BoolTensor" in types:
+        return replace(facts, range=BINARY, dtype=BOOL, gradient=False, integral=True)
+    if "LongTensor" in types or types == ["int"]:
+        return replace(facts, dtype=INTEGER, gradient=False, integral=True)
+    return facts
+
+
+def of_attribute(node: Node, inference: Inference) -> Facts:
+    owner = node.operand
+    if owner.op == "finfo":
+        dtype = (owner.sources and inference.dtype_named(owner.operand)) or inference.precision
+        return Facts(Kind.NUMBER, _limit(dtype, node.detail), Source.CONSTANT, FLOAT64)
+    if owner.op in ("layer", "instance") and node.detail in ("weight", "bias"):
+        return outside(node, inference, Kind.TENSOR, Source.LEARNED)
+    held = inference(owner)
+    kind = Kind.NUMBER if held.kind is Kind.NUMBER else Kind.UNKNOWN
+    return outside(node, inference, kind, max(held.source, Source.STATE))
+
+
+def of_call(node: Node, inference: Inference) -> Facts:
+    """Of code that the analysis does not know."""
+    if node.op == "network" or (node.library == "operator" and names.is_model(node)):
+        return outside(node, inference, Kind.TENSOR, Source.DATA)
+    given = []
+    for argument in node.sources:
+        given.append(facts := inference(force(argument)))
+        if facts.source is Source.DATA and facts.is_tensor and facts.gradient:
+            break  # The other arguments can add nothing to that.
+    source = Source.DATA if names.is_loaded(node) else max([Source.STATE, *(facts.source for facts in given)])
+    if node.library == "python":
+        return outside(node, inference, Kind.NUMBER, source)
+    takes_tensor = node.library == "torch" or any(facts.is_tensor for facts in given)
+    is_method_of_number = not takes_tensor and node.spelled == "call" and given[0].kind is Kind.NUMBER
+    kind = Kind.TENSOR if takes_tensor else Kind.NUMBER if is_method_of_number else Kind.UNKNOWN
+    facts = outside(node, inference, kind, source)
+    return facts if node.library != "torch" else replace(facts, gradient=any(f.gradient for f in given))
+
+
+def outside(node: Node, inference: Inference, kind: Kind, source: Source) -> Facts:
+    """A value of which only the name says more. It is presumed finite."""
+    if source is Source.STATE and kind is not Kind.NUMBER and names.is_named(node, names.LOADER):
+        source = Source.DATA
+    dtype = FLOAT64 if kind is Kind.NUMBER else None
+    gradient = kind is not Kind.NUMBER and source >= Source.LEARNED
+    return by_name(
+        node, Facts(kind, stored(FINITE, dtype or inference.precision), source, dtype, gradient), inference
+    )
+
+
+def of_state(node: Node, facts: Facts) -> Facts:
+    """An attribute that methods write. A schedule stays one, whatever a caller may pass to set it."""
+    is_setting = (
+        facts.source is Source.DATA and isinstance(node.detail, str) and names.is_named(node, names.SCHEDULE)
+    )
+    return replace(facts, source=Source.STATE, gradient=False) if is_setting else facts
+
+
+def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
+    if not names.is_named(node, names.TELLING):
+        return facts
+    if names.is_mask(node):
+        return replace(facts, range=UNIT, presumed=True)
+    if node.op == "network" or (node.op in ("index", "element") and not _is_entry(node)):
+        return facts
+    is_data = facts.is_tensor and facts.source is Source.DATA and not _is_looked_up(node)
+    if is_data and names.is_named(node, names.AMBIGUOUS):
+        return facts
+    setting = replace(facts, source=min(facts.source, Source.SETTING), gradient=False)
+    if names.is_named(node, names.EPSILON):
+        return replace(setting, range=between(inference.precision.eps, 0.1), presumed=True)
+    if names.is_named(node, names.SIZE):
+        return replace(setting, range=between(1, MOST), presumed=True)
+    return facts if node.op == "call" or names.is_predicted_spread(node) else setting
+
+
+def _is_looked_up(node: Node) -> bool:
+    """What a name picks from a checkpoint or a batch need not be a tensor."""
+    return node.op == "index" and isinstance(node.literal("key"), str)
+
+
+def _is_entry(node: Node) -> bool:
+    """Whether an index looks a name up or unpacks a call's results, rather than taking part of a tensor."""
+    if (key := node.option("key")) is None or key.op != "constant":
+        return False
+    return isinstance(key.detail, str) or (
+        node.site.term.kind == "unpack" and node.operand.operand.op == "call"
+    )
+
+
+def _limit(dtype: Dtype, name: str) -> Range:
+    limits = {"max": dtype.max, "min": -dtype.max, "tiny": dtype.tiny, "smallest_normal": dtype.tiny}
+    value = limits.get(name, dtype.eps)
+    return between(value, value)
+
+
+def _used_as(parameter: Site) -> Kind:
+    pending, kind = list(parameter.term.users), Kind.UNKNOWN
+    is_array = False
+    while pending:
+        user = pending.pop()
+        if user.kind in ("bind", "read", "index"):
+            pending += user.users
+        elif user.kind == "attribute":
+            if user.detail in _TENSOR_ONLY:
+                return Kind.TENSOR
+            kind = Kind.NUMBER if user.detail in _OTHER_ONLY else kind
+            is_array |= user.detail in _OF_ARRAYS
+        elif user.kind == "call" and user.detail[:1] == (None,):
+            library, _, name = (path_of(user.operands[0]) or "").partition(".")
+            if name in ("from_numpy", "tensor") or library in _ARRAY_LIBRARIES:
+                kind = Kind.NUMBER
+            elif library in ("torch", "F") and (operation := OPERATIONS.get(name)):
+                is_array |= (
+                    operation.role not in (Role.CREATES, Role.DRAWS)
+                    and user.operands[1].name == parameter.term.detail.name
+                )
+    return (
+        Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not parameter.frame.module.is_foreign else kind
+    )

@@ -1,0 +1,179 @@
+"""What follows from two operands being related, which their ranges alone do not show."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
+from torchlint.ops import OPERATIONS, Role, Trait, has, transfers
+from torchlint.solve.facts.record import Facts, Peak
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
+
+if TYPE_CHECKING:
+    from torchlint.solve.facts.inference import Inference
+
+_MAXIMUM = re.compile(r"(?:^|_)a?max(?:es|imum|s|val)?(?:_|$)")
+_DEEPEST = 3
+
+
+def bound(node: Node, inference: Inference) -> Range:
+    """A range that holds the result, whatever the operands' own ranges."""
+    if node.op == "sub":
+        left, right = node.operands
+        if is_at_least(left, right, inference):
+            return NON_NEGATIVE | NAN
+        if is_at_least(right, left, inference):
+            return -NON_NEGATIVE | NAN
+    is_share = node.op == "div" and inference(node.operand).range.low >= 0
+    if is_share and is_at_least(node.operands[1], node.operand, inference):
+        return UNIT | NAN
+    if is_square(node, inference):
+        values = transfers.square(inference(node.operands[-1]).range)
+        return values if node.op == "mul" else transfers.total(values)
+    return transfers.COSINES | NAN if is_cosine(node, inference) else ANYTHING
+
+
+def is_square(node: Node, inference: Inference) -> bool:
+    """`x * x`, or `x.dot(x)`. A matrix times its transpose also has entries that are no squares."""
+    if len(node.sources) != 2 or not (node.op == "mul" or node.spelled in ("dot", "vecdot", "inner", "vdot")):
+        return False
+    if (one := node.written(0)) and (other := node.written(1)) and one.kind != other.kind:
+        return False
+    left, right = node.operands
+    return left is right or (
+        left.op == right.op and inference.exact_number(left) == inference.exact_number(right)
+    )
+
+
+def is_interpolation(addition: Node, inference: Inference) -> bool:
+    """`a + w * (b - a)`, a running average."""
+    start, step = addition.operands
+    gaps = [gap for gap in step.operands if gap.op == "sub"] if step.op == "mul" else []
+    return any(inference.number(gap.operands[1]) == inference.number(start) for gap in gaps)
+
+
+def is_cosine(node: Node, inference: Inference) -> bool:
+    """Whether it is an inner product of unit vectors."""
+    if node.op == "sum":
+        node = before(node.operand)
+        if node.op != "mul":
+            return False
+    elif node.op not in ("matmul", "linear"):
+        return node.op == "cosine_similarity"
+    return len(node.sources) == 2 and all(_is_unit(operand, inference) for operand in node.operands)
+
+
+def _is_unit(node: Node, inference: Inference) -> bool:
+    node = before(node, selections=True)
+    if node.op != "div":
+        return node.op == "normalize" and _is_euclidean_or_longer(node, inference)
+    length = before(node.operands[1])
+    if length.op in ("add", "maximum"):
+        length = before(length.operand)
+    return (
+        length.op in ("norm", "vector_norm")
+        and _is_euclidean_or_longer(length, inference)
+        and inference.number(length.operand) == inference.number(node.operand)
+    )
+
+
+def _is_euclidean_or_longer(norm: Node, inference: Inference) -> bool:
+    order = inference.setting(norm, "p").range.point
+    return order is None or 0 < order <= 2
+
+
+def is_at_least(larger: Node, smaller: Node, inference: Inference, depth: int = 0) -> bool:
+    same = inference.exact_number if depth == 0 else inference.number
+    if before(larger).op == before(smaller).op and same(larger) == same(smaller):
+        return True
+    if depth == _DEEPEST:
+        return False
+
+    def exceeds(one: Node, other: Node) -> bool:
+        return is_at_least(one, other, inference, depth + 1)
+
+    top, bottom = _behind_broadcast(larger), _behind_broadcast(smaller)
+    if bottom.op in ("amin", "minimum") and any(exceeds(larger, operand) for operand in bottom.operands):
+        return True
+    if top.op in ("amax", "logsumexp", "maximum", "logaddexp") or _scatters_maximum(top):
+        return any(exceeds(operand, smaller) for operand in top.operands)
+    if top.op == "add":
+        a, b = top.operands
+        return any(exceeds(one, smaller) and inference(rest).range.low >= 0 for one, rest in ((a, b), (b, a)))
+    return (
+        top.op == "sum"
+        and exceeds(top.operand, before(smaller, selections=True))
+        and inference(top.operand).range.low >= 0
+    )
+
+
+def picks_a_draw(selection: Node, inference: Inference) -> bool:
+    """Whether it picks from probabilities at an index that was sampled from them, or at their largest."""
+    if (key := selection.option("index") or selection.option("key")) is None:
+        return False
+    draw = before(key.operands[-1] if key.op == "tuple" and key.sources else key, selections=True)
+    if draw.op == "call" and draw.detail == "sample" and draw.operand.op == "categorical":
+        source = draw.operand.option("probs")
+    else:
+        source = draw.operand if draw.op == "argmax" and draw.spelled in ("argmax", "max") else None
+        source = draw.option("size") if draw.op == "multinomial" else source
+    return source is not None and inference.number(source) == inference.number(selection.operand)
+
+
+def _behind_broadcast(node: Node) -> Node:
+    """Indexing a reduction hands each element its own group's result."""
+    picked = before(node, selections=True)
+    return picked if picked.op in ("amax", "amin") or _scatters_maximum(picked) else before(node)
+
+
+def _scatters_maximum(node: Node) -> bool:
+    return node.op in ("scatter_reduce", "index_reduce") and node.literal("reduce") == "amax"
+
+
+def peak(node: Node, given: list[Facts], inference: Inference) -> Peak | None:
+    if node.op in ("softmax", "gumbel_softmax", "log_softmax"):
+        # The largest of n probabilities is at least 1/n.
+        return Peak(between(-9.2, 0) if node.op == "log_softmax" else between(1e-4, 1), node.literal("dim"))
+    if node.op == "sub" and (shift := subtracted_maximum(node, inference)):
+        return Peak(between(-9.2, 0) if shift.op == "logsumexp" else ZERO, shift.literal("dim"))
+    role = OPERATIONS[node.op].role
+    if not any(facts.peak for facts in given):
+        return None
+    if role not in (Role.KEEPS, Role.ELEMENTWISE) and before(node) is node:
+        return None
+    for position, facts in enumerate(given):
+        if facts.peak:
+            ranges = [facts.peak.range if at == position else other.range for at, other in enumerate(given)]
+            return Peak(inference.apply(node, ranges), facts.peak.dim)
+    return None
+
+
+def subtracted_maximum(difference: Node, inference: Inference) -> Node | None:
+    values, shift = difference.operands
+    top = _behind_broadcast(shift)
+    if top.op in ("amax", "logsumexp", "maximum") or _scatters_maximum(top):
+        parts = (values, before(values, selections=True))
+        return top if any(is_at_least(shift, part, inference) for part in parts) else None
+    # Computed some other way, but named for what it is.
+    term = difference.written(1)
+    while term and term.kind in ("call", "attribute", "index"):
+        term = term.operands[0]
+    return top if term and term.name and _MAXIMUM.search(term.name) else None
+
+
+def reduced_peak(reduction: Node, inference: Inference) -> Range:
+    """What a sum, a maximum or a norm keeps of its operand's peak."""
+    if not has(reduction.op, Trait.KEEPS_PEAK):
+        return ANYTHING
+    facts = inference(reduction.operands[-1])
+    if not facts.peak or facts.range.low < 0:
+        return ANYTHING
+    # An option such as a negative `p` or `alpha` undoes it.
+    is_altered = any(
+        inference.setting(reduction, name).range.high < 1 for name in OPERATIONS[reduction.op].settings
+    )
+    if is_altered or not facts.peak.lies_along(reduction.literal("dim")):
+        return ANYTHING
+    return between(facts.peak.range.low * (1e-3 if reduction.op.endswith("mean") else 1), INF) | NAN

@@ -1,0 +1,129 @@
+"""Tuples, lists and dicts, and the indexing that tensors share with them."""
+
+from functools import cache
+
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, force
+
+_SAME_MEMBERS = frozenset(
+    {
+        "builtins.list",
+        "builtins.tuple",
+        "builtins.iter",
+        "torch.nn.ModuleList",
+        "torch.nn.ParameterList",
+        "tqdm.tqdm",
+    }
+)
+_REORDERED = frozenset({"builtins.reversed", "builtins.sorted", "builtins.set"})
+_MOST_MEMBERS = 64
+_DEEPEST_JOIN = 4
+
+
+def evaluate(site: Site) -> Node:
+    term, operands = site.term, site.operands
+    match term.kind:
+        case "index":
+            return index(site, operands[0], operands[1])
+        case "unpack":
+            return index(site, operands[0], site.constant(term.detail))
+        case "element":
+            return element(site, operands[0]())
+        case "store":
+            container, key, value = operands
+            if container().op in ("tuple", "collection", "dict", "append"):
+                return site.node("append", container, value)
+            kept = site.assuming(key, False, container)
+            return site.node("where", key, value, kept, spelled="store")
+        case "dict":
+            keys = [key.detail if key and key.kind == "constant" else ... for key in term.detail]
+            return site.node("dict", *operands, detail=keys)
+    return site.node(term.kind, *operands)
+
+
+def index(site: Site, container: Operand, key: Operand, depth: int = 0) -> Node:
+    owner = force(container)
+    if owner.op in ("join", "given") and depth < _DEEPEST_JOIN and _holds_containers(owner):
+        picked = [index(site, operand, key, depth + 1) for operand in owner.operands]
+        return (
+            site.node("given", *picked, detail=owner.detail) if owner.op == "given" else site.either(picked)
+        )
+    if owner.op in ("tuple", "sequential", "collection", "append", "dict"):
+        position = force(key)
+        if position.op == "slice":
+            return site.node("collection", cache(lambda: element(site, owner)))
+        if position.op == "constant":
+            count = len(owner.sources)
+            if owner.op == "dict" and position.detail in owner.detail:
+                return force(owner.sources[owner.detail.index(position.detail)])
+            is_ordered = owner.op in ("tuple", "sequential")
+            if is_ordered and isinstance(position.detail, int) and -count <= position.detail < count:
+                return force(owner.sources[position.detail])
+        return _member(site, owner)
+    return site.node("index", site.assuming(key, True, container), options={"key": key})
+
+
+def element(site: Site, iterable: Node) -> Node:
+    if iterable.op in ("tuple", "sequential", "collection", "append"):
+        return _member(site, iterable)
+    return site.node("element", iterable)
+
+
+def _member(site: Site, container: Node) -> Node:
+    members: list[Node] = []
+    while container.op == "append" and len(members) < _MOST_MEMBERS:
+        members.append(container.operands[1])
+        container = container.operands[0]
+        if container.op == "loop":
+            container = container.operand
+    if (
+        container.op in ("tuple", "sequential", "collection", "dict")
+        and len(container.sources) <= _MOST_MEMBERS
+    ):
+        members += container.operands
+    else:
+        members.append(site.node("element", container))
+    return site.either(members)
+
+
+def _holds_containers(join: Node) -> bool:
+    for _ in range(_DEEPEST_JOIN):
+        if join.op not in ("join", "given"):
+            break
+        join = join.operand
+    return join.op in ("tuple", "dict")
+
+
+def function(site: Site, name: str, arguments: Arguments) -> Node | None:
+    given = arguments.positional
+
+    def member(source: Operand) -> Operand:
+        return cache(lambda: element(site, force(source)))
+
+    if name in _SAME_MEMBERS:
+        return force(given[0]) if given else site.node("tuple")
+    if name == "builtins.range":
+        return site.node("collection", site.node("position", library="python"))
+    if not given or arguments.open:
+        return None
+    if name in _REORDERED:
+        return site.node("collection", member(given[0]))
+    match name:
+        case "builtins.zip":
+            return site.node("collection", site.node("tuple", *map(member, given)))
+        case "builtins.enumerate":
+            return site.node(
+                "collection", site.node("tuple", site.node("position", library="python"), member(given[0]))
+            )
+        case "builtins.next":
+            return force(member(given[0]))
+        case "typing.cast":
+            return force(given[-1])
+    return None
+
+
+def method(site: Site, owner: Node, name: str, arguments: Arguments) -> Node | None:
+    if owner.op == "dict" and name == "get" and arguments.positional:
+        return index(site, owner, arguments.positional[0])
+    if owner.op == "dict" and name == "values":
+        return site.node("collection", *owner.sources)
+    return None

@@ -1,0 +1,164 @@
+"""The value graph: one canonical operation a node, whatever its spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union
+
+if TYPE_CHECKING:
+    from torchlint.ir.terms import Term
+    from torchlint.solve.graph.frames import Frame
+
+Library = Literal["torch", "python", "method", "operator"]
+"""How an operation was reached. NumPy and `math` count as Python: they give no tensors."""
+
+
+class Node:
+    """Operands are worked out when first asked for, so a question touches only the code that it needs."""
+
+    __slots__ = ("_operands", "detail", "library", "op", "options", "site", "sources", "spelled")
+
+    def __init__(
+        self,
+        site: Site,
+        op: str,
+        sources: Sequence[Operand],
+        detail: Any,
+        options: Mapping[str, Operand],
+        library: Library,
+        spelled: str,
+    ) -> None:
+        self.site = site
+        self.op = op
+        self.sources = sources
+        self.detail = detail
+        self.options = options
+        self.library = library
+        self.spelled = spelled
+        """The name in the source: `sqrt` for a `pow`, `clamp` for a `maximum`."""
+        self._operands: tuple[Node, ...] | None = None
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        if self._operands is None:
+            self._operands = tuple([force(source) for source in self.sources])
+        return self._operands
+
+    @property
+    def operand(self) -> Node:
+        return force(self.sources[0])
+
+    def option(self, name: str) -> Node | None:
+        """None where it is not given, or is given as None."""
+        node = force(self.options[name]) if name in self.options else None
+        return None if node is None or node.is_none else node
+
+    def literal(self, name: str, default: Any = None) -> Any:
+        """An option's value where it is written out or is a parameter's default, else Ellipsis."""
+        node = self.option(name)
+        if node and node.op == "input" and node.sources:
+            node = node.operand
+        return default if node is None else node.detail if node.op == "constant" else ...
+
+    def written(self, position: int = 0) -> Term | None:
+        """The expression that supplies an operand, if it stands in this node's own expression."""
+        source = self.sources[position]
+        return source.term if isinstance(source, Site) and source.frame is self.site.frame else None
+
+    @property
+    def is_none(self) -> bool:
+        return self.op == "constant" and self.detail is None
+
+    @property
+    def given(self) -> Given | None:
+        return self.site.frame.given(self.site.term.guard)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.detail if self.op in ('constant', 'external', 'attribute') else ''}>"
+
+
+Operand = Union[Node, "Site", Callable[[], Node]]
+
+
+def force(operand: Operand) -> Node:
+    return operand if isinstance(operand, Node) else operand()
+
+
+class Site(NamedTuple):
+    """A term in one activation of its body. Calling it gives its node."""
+
+    frame: Frame
+    term: Term
+
+    def __call__(self) -> Node:
+        return self.frame.node(self.term)
+
+    def at(self, term: Term) -> Site:
+        return Site(self.frame, term)
+
+    @property
+    def operands(self) -> list[Site]:
+        return [Site(self.frame, term) for term in self.term.operands]
+
+    def node(
+        self,
+        op: str,
+        *operands: Operand,
+        detail: Any = None,
+        options: Mapping[str, Operand] | None = None,
+        library: Library = "operator",
+        spelled: str = "",
+    ) -> Node:
+        return Node(self, op, operands, detail, options or {}, library, spelled or op)
+
+    def constant(self, value: object) -> Node:
+        return self.node("constant", detail=value)
+
+    def assuming(self, test: Operand, holds: bool, value: Operand) -> Node:
+        """Those elements of `value` for which `test` is `holds`."""
+        return self.node("given", value, detail=Given(test, holds, None, elementwise=True))
+
+    def either(self, alternatives: Sequence[Node]) -> Node:
+        present = [node for node in dict.fromkeys(alternatives) if not node.is_none] or alternatives[:1]
+        return present[0] if len(present) == 1 else self.node("join" if present else "unknown", *present)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Given:
+    """The tests known to have been passed, innermost first."""
+
+    test: Operand
+    holds: bool
+    outer: Given | None
+    elementwise: bool = False
+
+
+@dataclass(frozen=True)
+class Arguments:
+    positional: tuple[Operand, ...] = ()
+    named: Mapping[str, Operand] | None = None
+    rest: Operand | None = None
+    """A `*sequence`, after which positions are not known."""
+    open: bool = False
+    """Whether `*` or `**` may supply more."""
+
+    def after(self, *first: Operand) -> Arguments:
+        return Arguments((*first, *self.positional), self.named, self.rest, self.open)
+
+    def all(self) -> list[Operand]:
+        return [*self.positional, *(self.named or {}).values(), *([self.rest] if self.rest else [])]
+
+
+def alternatives(node: Node, limit: int = 8) -> list[Node]:
+    """What a value may be, looking through branches."""
+    found, pending = [], [node]
+    for _ in range(limit * 4):
+        if not pending:
+            break
+        node = pending.pop()
+        if node.op in ("join", "given"):
+            pending += node.operands[::-1]
+        else:
+            found.append(node)
+    return found if len(found) <= limit and not pending else [node.site.node("unknown")]
