@@ -12,6 +12,7 @@ from torchlint.ir.terms import Body, Parameter, Term
 
 if TYPE_CHECKING:
     from torchlint.ir.modules import Module
+    from torchlint.source.positions import Extent
 
 
 class Signature(NamedTuple):
@@ -26,6 +27,8 @@ class Definition:
     module: Module
     enclosing: Body
     lower: Callable[[Definition], Body]
+    extent: Extent
+    """In the file, from its keyword to its end."""
     is_class: bool = False
     read_signature: Callable[[], Signature] = Signature
     decorators: tuple[str, ...] = ()
@@ -49,6 +52,12 @@ class Definition:
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return self.signature.parameters
+
+    @cached_property
+    def place(self) -> tuple[int, int]:
+        """The row of its keyword, and for a lambda the column."""
+        row, column = self.module.lines.position(self.extent.start)
+        return row, column if self.is_lambda else 0
 
     @property
     def parent(self) -> Definition | None:

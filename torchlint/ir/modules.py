@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from torchlint.ir.definitions import Definition
     from torchlint.ir.terms import Body
-    from torchlint.source.positions import Fragment
+    from torchlint.source.positions import Fragment, Lines
 
 _OTHER_ARRAYS = re.compile(
     r"\b(?:import|from)\s+(?:numpy|scipy|pandas|jax|flax|tensorflow|keras|mlx|cupy|sympy)\b"
@@ -38,6 +38,24 @@ class Module:
         self.cell_starts = cell_starts(path, text)
         self.imported_names: set[str] = set()
         self.body = lower(self, self.source.outline, self.source.outline.tree)
+
+    @property
+    def lines(self) -> Lines:
+        return self.source.lines
+
+    def definition_at(self, row: int, column: int) -> Definition | None:
+        """The one with that `place`. Only the bodies around it are lowered."""
+        bodies = [self.body]
+        while bodies:
+            children = bodies.pop().children
+            if found := next((child for child in children if child.place == (row, column)), None):
+                return found
+            bodies += [
+                child.body
+                for child in children
+                if child.place[0] <= row <= self.lines.position(child.extent.end - 1).row
+            ]
+        return None
 
     def imports_name(self, name: str) -> bool:
         return name in self.imported_names

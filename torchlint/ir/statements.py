@@ -312,7 +312,7 @@ class StatementLowering(ExpressionLowering):
     TryStar = Try
 
     def FunctionDef(self, node: cst.FunctionDef) -> None:
-        definition = self._define(identifier(node.name), node.body)
+        definition = self._define(identifier(node.name), node)
         definition.decorators = _decorators(node)
         if (deferred := self.module.source.stands_for(node.body)) and deferred.signature:
             definition.read_signature = partial(_deferred_signature, self.module, deferred.signature)
@@ -322,7 +322,7 @@ class StatementLowering(ExpressionLowering):
             self.scope.bind(definition.name, self.term("definition", (), definition))
 
     def Lambda(self, node: cst.Lambda) -> Term:
-        definition = self._define("<lambda>", node.body)
+        definition = self._define("<lambda>", node)
         definition.signature = self.signature(node.params, None)
         return self.term("definition", (), definition, node)
 
@@ -346,14 +346,16 @@ class StatementLowering(ExpressionLowering):
         return Signature(parameters, annotated_names(returns))
 
     def ClassDef(self, node: cst.ClassDef) -> None:
-        definition = self._define(identifier(node.name), node.body)
+        definition = self._define(identifier(node.name), node)
         definition.is_class = True
         definition.bases = tuple(self.expression(base.value) for base in node.bases)
         self.scope.bind(definition.name, self.term("definition", (), definition))
 
-    def _define(self, name: str, code: cst.CSTNode) -> Definition:
-        body = self.scope.body
-        definition = Definition(name, self.module, body, partial(self.module.lower, body.fragment, code))
+    def _define(self, name: str, node: cst.FunctionDef | cst.ClassDef | cst.Lambda) -> Definition:
+        body, code = self.scope.body, node.body
+        extent = body.fragment.extent(node)._replace(end=body.fragment.extent(code, parentheses=True).end)
+        lower = partial(self.module.lower, body.fragment, code)
+        definition = Definition(name, self.module, body, lower, extent)
         if deferred := (source := self.module.source).stands_for(code):
             start, end = deferred.body
             definition.text, definition.code = source.text[start:end], source.code[start:end]

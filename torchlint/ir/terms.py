@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
     from torchlint.ir.definitions import Definition
-    from torchlint.source.positions import Fragment
+    from torchlint.source.positions import Extent, Fragment
 
 Kind = Literal[
     "constant",  # detail: the value
@@ -134,6 +134,12 @@ class Body:
     """Names declared `global` or `nonlocal`."""
     generator: bool = False
     docstring: str = ""
+
+    def extent(self, term: Term) -> Extent | None:
+        """Where it is written in the file, unless the lowering made it up."""
+        if term.syntax and term.statement:
+            return term.statement.fragment.extent(term.syntax)
+        return term.detail.fragment.extent(term.detail.syntax) if term.kind == "parameter" else None
 
     @cached_property
     def free_names(self) -> set[str]:
