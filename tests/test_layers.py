@@ -47,7 +47,7 @@ def test_no_module_is_in_a_circle():
 
 
 @pytest.mark.parametrize(
-    ("library", "folders"), [("torch", {"runtime"}), ("libcst", {"source", "ir", "fixes", "engine"})]
+    ("library", "folders"), [("torch", {"runtime"}), ("libcst", {"source", "ir", "fixes"})]
 )
 def test_only_some_folders_import_a_library(library, folders):
     users = {

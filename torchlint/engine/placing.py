@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 
-import libcst as cst
-
 from torchlint.engine.hazard import Hazard
 from torchlint.fixes.editing import Editor, Withheld
-from torchlint.ir.terms import Parameter
+from torchlint.ir.terms import Operator, Store, Term
 from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
@@ -22,7 +20,7 @@ _PLACEHOLDER = re.compile(r"\{(it|\d)\}")
 
 def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
     frame, term = node.site
-    lines, fragment = frame.module.source.lines, frame.body.fragment
+    lines, statement = frame.module.lines, term.statement and frame.body.extent(term.statement)
     covered = [other.site for other in hazard.covers if other.site.frame.module is frame.module]
     return Finding(
         rule.code,
@@ -34,22 +32,19 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         tuple(dict.fromkeys(_evidence(hazard)))[-_MOST_EVIDENCE:],
         fix,
         hazard.advice if fix is None or (hazard.names_cure and fix.applicability == "unsafe") else None,
-        lines.span(fragment.extent(term.statement.syntax)) if term.statement else None,
+        lines.span(statement) if statement else None,
         frame.body.definition.qualname if frame.body.definition else "",
         tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
     )
 
 
 def _extent(site: Site) -> Extent | None:
-    term = site.term
-    if term.syntax and term.statement:
-        return term.statement.fragment.extent(term.syntax)
-    return term.detail.fragment.extent(term.detail.syntax) if isinstance(term.detail, Parameter) else None
+    return site.frame.body.extent(site.term)
 
 
 def _span(site: Site) -> Span | None:
     extent = _extent(site)
-    return extent and site.frame.module.source.lines.span(extent)
+    return extent and site.frame.module.lines.span(extent)
 
 
 def _evidence(hazard: Hazard) -> Iterator[Evidence]:
@@ -75,16 +70,20 @@ def _filled(template: str, node: Node) -> str:
 
 def _quoted(site: Site) -> str | None:
     extent = _extent(site)
-    if extent is None or isinstance(site.term.syntax, cst.BaseSmallStatement):
+    if extent is None or _is_statement(site.term):
         return None
     text = site.frame.module.source.text[extent.start : extent.end]
     return f"`{text}`" if len(text) <= _LONGEST_QUOTE and text.isprintable() else None
 
 
+def _is_statement(term: Term) -> bool:
+    return isinstance(term, Store) or (isinstance(term, Operator) and term.is_augmented)
+
+
 def fix_for(
     hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Frame]]
 ) -> Fix | None:
-    lines = node.site.frame.module.source.lines
+    lines = node.site.frame.module.lines
     if any(step.reason == "tested" for step in hazard.evidence):
         return None  # It has a guard of its own, which a second would only be stacked on.
     for build in hazard.fixes:

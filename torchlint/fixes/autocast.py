@@ -3,7 +3,7 @@
 import libcst as cst
 
 from torchlint.fixes import callers, places
-from torchlint.ir.expressions import dotted
+from torchlint.ir.declarations import dotted
 from torchlint.solve.graph.nodes import Site
 
 _MARKS = ("autocast", "custom_fwd")
@@ -26,7 +26,11 @@ def _may_be_under(site: Site) -> bool:
         is_nested = definition.parent is not None and not definition.owner
         if is_nested or definition.is_lambda or definition.name in callers.CALLED_THROUGH_INSTANCE:
             return True
-    items = (item for context in places.contexts(body, site.term) for item in context.items)
+    items = (
+        item
+        for context in places.contexts(site.frame.module.syntax(body), site.term)
+        for item in context.items
+    )
     return any(not _is_another(item.item) for item in items)
 
 

@@ -13,7 +13,8 @@ import libcst as cst
 
 from torchlint.fixes import namespaces, places, syntax
 from torchlint.fixes.syntax import Code
-from torchlint.ir.terms import Statement, Term
+from torchlint.ir import terms as ir
+from torchlint.ir.terms import Term
 from torchlint.solve.facts.record import Facts, either
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.source.blanking import comments
@@ -52,6 +53,7 @@ class Editor:
         self.inference = inference
         self.term = node.site.term
         self.body = node.site.frame.body
+        self.table = node.site.frame.module.syntax(self.body)
         self.source = node.site.frame.module.source.text
         definition, graph = self.body.definition, node.site.frame.graph
         self.frame = graph.root(definition) if definition else node.site.frame
@@ -59,8 +61,8 @@ class Editor:
         self._callers = callers
         self._edits: list[tuple[Extent, str]] = []
         # A field such as `{x.log()=}` prints its own text.
-        require(self.term.syntax and self.term.statement)
-        require(not any(isinstance(one, cst.BaseString) for one in places.ancestors(self.body, self.term)))
+        require(self.table.node(self.term) and self.term.statement)
+        require(not any(isinstance(one, cst.BaseString) for one in places.ancestors(self.table, self.term)))
 
     def site(self, term: Term) -> Site:
         return Site(self.frame, term)
@@ -80,25 +82,26 @@ class Editor:
     def written(self, node: Node, position: int) -> Term:
         """The expression that supplies an operand, which must be one that can be edited."""
         term = node.written(position) if node.site.frame.body is self.body else None
-        if term is None or not isinstance(term.syntax, cst.BaseExpression):
+        if term is None or not isinstance(self.table.node(term), cst.BaseExpression):
             raise Withheld
-        statement = node.site.term.syntax
-        require(not (isinstance(statement, cst.AugAssign) and statement.target is term.syntax))
+        user = node.site.term
+        require(not (isinstance(user, ir.Operator) and user.is_augmented and user.inputs[0] is term))
         return term
 
     def extent(self, term: Term, *, parentheses: bool = False) -> Extent:
-        if term.syntax is None:
+        if (node := self.table.node(term)) is None:
             raise Withheld
-        return self.body.fragment.extent(term.syntax, parentheses=parentheses)
+        return self.table.extent(node, parentheses=parentheses)
 
     def text(self, term: Term, *, parentheses: bool = False) -> str:
         return self.source[slice(*self.extent(term, parentheses=parentheses))]
 
     def code(self, term: Term) -> Code:
         """An expression as it is saved. It keeps parentheses that it needs, or that hold line breaks."""
-        require(isinstance(term.syntax, cst.BaseExpression) and not isinstance(self._parent(term), cst.Await))
+        node = self.table.node(term)
+        require(isinstance(node, cst.BaseExpression) and not isinstance(self._parent(term), cst.Await))
         outer, inner = self.text(term, parentheses=True), self.text(term)
-        is_bracketed = isinstance(term.syntax, cst.Tuple | cst.GeneratorExp | cst.Yield | cst.NamedExpr)
+        is_bracketed = isinstance(node, cst.Tuple | cst.GeneratorExp | cst.Yield | cst.NamedExpr)
         if is_bracketed and outer == inner and not outer.startswith("("):
             outer = f"({inner})"
         text = outer if is_bracketed or _breaks(outer) else inner
@@ -114,13 +117,12 @@ class Editor:
 
     def replace(self, term: Term, code: Code) -> None:
         parent = self._parent(term)
-        assert term.syntax
         require(not isinstance(parent, cst.Await))
         outer = self.text(term, parentheses=True)
         sheds = outer == self.text(term) or not _breaks(outer) or outer in self.render(code)
         start, end = self.extent(term, parentheses=sheds)
         if sheds:
-            code = syntax.fitted(code, syntax.room(parent, term.syntax))
+            code = syntax.fitted(code, syntax.room(parent, self.table.nodes[term.order]))
         text = self.render(code) if self._is_in_brackets(term, start) else self.standing_alone(code)
         before = " " * bool(_WORD.match(self.source[start - 1 : start] + text))
         after = " " * bool(_WORD.match(text[-1] + self.source[end : end + 1]))
@@ -137,11 +139,11 @@ class Editor:
     def edit(self, extent: Extent, text: str) -> None:
         self._edits.append((extent, text))
 
-    def line_of(self, statement: Statement | None) -> tuple[Extent, str, str]:
-        """The lines of a statement that has them to itself, with its indent and its line end."""
-        if statement is None or statement.line is None:
+    def line_of(self, term: Term) -> tuple[Extent, str, str]:
+        """The lines of a term's statement, which must have them to itself, with its indent and line end."""
+        if term.statement is None or (written := self.table.statement(term)).line is None:
             raise Withheld
-        start, end = self.body.fragment.extent(statement.syntax, parentheses=True)
+        start, end = self.table.extent(written.node, parentheses=True)
         first = max(self.source.rfind("\n", 0, start), self.source.rfind("\r", 0, start)) + 1
         last = next(_LINE_END.finditer(self.source, end))
         require(
@@ -160,10 +162,8 @@ class Editor:
         here = self.site(self.term)
         if found := namespaces.spelling(here, dotted, used):
             return syntax.parsed(found)
-        if (beside := namespaces.place_for_import(here)) is None:
+        if (start := namespaces.place_for_import(here)) is None:
             raise Withheld
-        assert beside.statement
-        start, _ = beside.statement.fragment.extent(beside.statement.syntax)
         indent = self.source[max(self.source.rfind(end, 0, start) for end in "\r\n") + 1 : start]
         require(not indent.strip())
         self.insert(start - len(indent), f"{indent}import torch{self.line_end}")
@@ -186,11 +186,10 @@ class Editor:
         return Patch(message.format(f"`{' '.join(shown.split())}`"), safe, merged)
 
     def _parent(self, term: Term) -> cst.CSTNode | None:
-        return next(reversed(places.ancestors(self.body, term)), None)
+        return next(reversed(places.ancestors(self.table, term)), None)
 
     def _is_in_brackets(self, term: Term, offset: int) -> bool:
-        assert term.statement
-        start, _ = self.body.fragment.extent(term.statement.syntax, parentheses=True)
+        start, _ = self.table.extent(self.table.statement(term).node, parentheses=True)
         code = self.frame.module.source.code[start:offset]
         return sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
 

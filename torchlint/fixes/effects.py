@@ -2,20 +2,19 @@
 
 from enum import IntEnum
 
-import libcst as cst
-
 from torchlint import ops
 from torchlint.fixes import reading
 from torchlint.fixes.namespaces import resolved
+from torchlint.ir import terms as ir
 from torchlint.solve.graph.nodes import Site
 
 _INERT_BUILTINS = frozenset(
     f"builtins.{name}"
     for name in ("abs", "bool", "float", "int", "isinstance", "len", "pow", "range", "round", "slice")
 )
-_INERT_KINDS = frozenset(
-    {"constant", "read", "free", "slice", "tuple", "collection", "dict", "unpack", "join", "loop"}
-    | {"import", "definition", "parameter", "return"}
+_INERT = (
+    *(ir.Constant, ir.Read, ir.Free, ir.Unbound, ir.Slice, ir.Tuple, ir.Collection, ir.Dict, ir.Unpack),
+    *(ir.Join, ir.Loop, ir.Import, ir.Define, ir.Argument, ir.Return),
 )
 
 
@@ -29,27 +28,27 @@ class Effect(IntEnum):
 def effect(site: Site) -> Effect:
     """Of the term itself, apart from its operands. An assignment statement's new name does not count."""
     term = site.term
-    match term.kind:
-        case "call":
+    match term:
+        case ir.Call():
             return _of_call(site)
-        case "operator":
-            return Effect.ANY if isinstance(term.syntax, cst.AugAssign) else Effect.NONE
-        case "attribute":
-            is_called = any(user.kind == "call" and user.operands[0] is term for user in term.users)
+        case ir.Operator():
+            return Effect.ANY if term.is_augmented else Effect.NONE
+        case ir.Attribute():
+            is_called = any(isinstance(user, ir.Call) and user.callee is term for user in term.users)
             if is_called or resolved(site):
                 return Effect.NONE
             site()
-            is_property = reading.is_defined_here(site, term.detail) or term in site.frame.entered
+            is_property = reading.is_defined_here(site, term.attribute) or term in site.frame.entered
             return Effect.ANY if is_property else Effect.NONE
-        case "index":
+        case ir.Index():
             is_custom = reading.is_defined_here(site, "__getitem__") and not reading.is_tensor(site)
             return Effect.OUTWARD if is_custom else Effect.NONE
-        case "bind":
-            is_walrus = any(isinstance(user.syntax, cst.NamedExpr) for user in term.users)
+        case ir.Bind():
+            is_walrus = any(isinstance(user, ir.Read) and user.is_walrus for user in term.users)
             return Effect.OUTWARD if is_walrus else Effect.NONE
-        case "escape" | "append":
+        case ir.Escape() | ir.Append():
             return Effect.OUTWARD
-    return Effect.NONE if term.kind in _INERT_KINDS else Effect.ANY
+    return Effect.NONE if isinstance(term, _INERT) else Effect.ANY
 
 
 def _of_call(site: Site) -> Effect:
@@ -63,7 +62,7 @@ def _of_call(site: Site) -> Effect:
         return Effect.NONE  # It makes a layer without weights.
     call = reading.call_at(site)
     # A call whose result goes unused is made for its effect, as `model.half()` and `seen.add(x)` are.
-    if call is None or call.writes or all(user.detail == "returned" for user in term.users):
+    if call is None or call.writes or all(reading.is_operator(user, "returned") for user in term.users):
         return Effect.ANY
     return Effect.NONE if call.spec.pure else Effect.OUTWARD
 
@@ -71,18 +70,20 @@ def _of_call(site: Site) -> Effect:
 def is_fixed_name(site: Site) -> bool:
     """Whether no call can change what this reference stands for."""
     term, body = site.term, site.frame.body
-    if term.kind == "read" and "." not in term.detail:
+    if isinstance(term, ir.Read) and "." not in term.path:
         is_local = body.definition is not None and not body.definition.is_class
-        return bool(resolved(site)) or (is_local and not site.frame.module.declares_shared(term.detail))
+        return bool(resolved(site)) or (is_local and not site.frame.module.declares_shared(term.path))
     return bool(resolved(site))
 
 
 def is_indifferent(site: Site) -> bool:
     """Whether it gives the same before and after any call: it looks at no tensor's values and no state."""
     term = site.term
-    if term.kind in ("constant", "tuple", "slice") or (term.kind == "bind" and not effect(site)):
+    if isinstance(term, ir.Constant | ir.Tuple | ir.Slice) or (
+        isinstance(term, ir.Bind) and not effect(site)
+    ):
         return True
-    if term.kind == "operator" and term.detail == "neg":
-        return term.operands[0].kind == "constant"
-    is_method = term.kind == "attribute" and ops.lookup(reading.METHODS, term.detail) is not None
+    if reading.is_operator(term, "neg"):
+        return isinstance(term.operands[0], ir.Constant)
+    is_method = isinstance(term, ir.Attribute) and ops.lookup(reading.METHODS, term.attribute) is not None
     return (is_method and not effect(site)) or is_fixed_name(site)

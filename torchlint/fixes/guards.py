@@ -10,6 +10,7 @@ from torchlint.fixes import callers, epsilons, hoisting, namespaces, places, rea
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import effect
 from torchlint.fixes.syntax import Code
+from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Term
 from torchlint.solve.facts.record import Kind
@@ -77,7 +78,7 @@ def _is_never_negative(editor: Editor, term: Term) -> bool:
 
 
 def _with_small_offset(editor: Editor, term: Term) -> tuple[Term, ...]:
-    if term.kind != "operator" or term.detail != "add" or editor.node.spelled.startswith("log1p"):
+    if not reading.is_operator(term, "add") or editor.node.spelled.startswith("log1p"):
         return ()
     value, epsilon = term.operands
     is_enough = editor.facts(epsilon).range.low >= floor_for(editor, editor.node)
@@ -124,7 +125,7 @@ def _is_tensor(editor: Editor, term: Term) -> bool:
     require(not any(facts.dtype is COMPLEX or facts.may_be_number for facts in every))
     if reading.is_tensor(site):
         return True
-    if editor.term.kind == "call" and term in editor.term.operands[0].operands:
+    if isinstance(editor.term, ir.Call) and term in editor.term.operands[0].operands:
         require(not reading.is_defined_here(site, str(editor.term.operands[0].name)))
     require(all(facts.is_tensor for facts in every))
     return bool(definition and definition.name in callers.CALLED_THROUGH_INSTANCE)
@@ -156,13 +157,13 @@ def mend(editor: Editor, cause: Cause) -> Patch:
     position = next(at for at, node in enumerate(guard.operands) if inference(node).range.point is not None)
     term, dtype = editor.written(guard, position), inference.format(inference(guard))
     limit = dtype.round(inference(guard.operands[position]).range.low)
-    require(step.reason == "lost-epsilon" or term.kind in ("constant", "operator"))
+    require(step.reason == "lost-epsilon" or isinstance(term, ir.Constant | ir.Operator))
     require(_is_replaceable(editor, term) and not editor.facts(guard.site.term).integral)
     if limit == 0:
         require(guard.op != "minimum" and guard.spelled not in ("max", "maximum"))
         return _replace(editor, term, literal(floor_for(editor, guard)), "make the guard {}")
     if guard.op == "sub" and position == 0 and (epsilon := _added_epsilon(term)):
-        require(guard.site.term.kind == "operator")
+        require(isinstance(guard.site.term, ir.Operator))
         rest = syntax.binary(literal(1), "-", editor.code(editor.written(guard, 1)))
         code = syntax.binary(rest, "+", editor.code(epsilon))
         return _replace(editor, guard.site.term, code, "add the epsilon last: {}")
@@ -193,9 +194,9 @@ def _has_one_use(node: Node) -> bool:
 
 
 def _added_epsilon(term: Term) -> Term | None:
-    if term.kind == "operator" and term.detail == "add":
+    if reading.is_operator(term, "add"):
         for one, other in (term.operands, term.operands[::-1]):
-            if one.kind == "constant" and one.detail == 1:
+            if isinstance(one, ir.Constant) and one.value == 1:
                 return other
     return None
 

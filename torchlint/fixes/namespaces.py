@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Body, Term, path_of
 from torchlint.solve.graph.nodes import Site
 
@@ -9,9 +10,9 @@ from torchlint.solve.graph.nodes import Site
 def resolved(site: Site) -> str | None:
     """The dotted name of the imported or built-in thing that a reference stands for, whatever runs first."""
     term = site.term
-    if term.kind == "attribute":
+    if isinstance(term, ir.Attribute):
         owner = resolved(site.at(term.operands[0]))
-        return owner and f"{owner}.{term.detail}"
+        return owner and f"{owner}.{term.attribute}"
     name = path_of(term)
     if not name or "." in name or site.frame.module.declares_shared(name):
         return None
@@ -23,8 +24,10 @@ def resolved(site: Site) -> str | None:
     return f"builtins.{name}" if site().detail == f"builtins.{name}" else None
 
 
-def _imported(bindings: list[Term]) -> str | None:
-    values = {value.detail if value.kind == "import" else None for value in (b.operands[0] for b in bindings)}
+def _imported(bindings: list[ir.Bind]) -> str | None:
+    values = {
+        (one.value.level, one.value.dotted) if isinstance(one.value, ir.Import) else None for one in bindings
+    }
     match list(values):
         case [(0, str(dotted))]:
             return dotted
@@ -33,12 +36,12 @@ def _imported(bindings: list[Term]) -> str | None:
 
 def spelling(site: Site, dotted: str, used: list[Term]) -> str | None:
     """The shortest way to write `dotted` with the imports that are sure to have run."""
-    known = {name: binding.operands[0].detail[1] for name, binding in _imports(site)}
+    known = {binding.path: imported for _, binding, imported in _imports(site)}
     for term in used:
-        while term.kind == "attribute":
+        while isinstance(term, ir.Attribute):
             term = term.operands[0]
-        if imported := resolved(site.at(term)):
-            known[term.detail] = imported
+        if (imported := resolved(site.at(term))) and (name := path_of(term)):
+            known[name] = imported
     ways = [
         name + dotted.removeprefix(imported)
         for name, imported in known.items()
@@ -51,12 +54,15 @@ def is_builtin(site: Site, name: str) -> bool:
     return not any(name in body.bindings or body.star_imports for body in scopes(site.frame.body))
 
 
-def place_for_import(site: Site) -> Term | None:
-    """An import of a part of torch that has run by then. Beside it `import torch` asks for nothing new."""
+def place_for_import(site: Site) -> int | None:
+    """The offset of an import from torch that has run by then. There `import torch` asks nothing new."""
     if any("torch" in body.bindings for body in scopes(site.frame.body)):
         return None
-    imports = (binding for _, binding in _imports(site) if binding.statement and binding.statement.line)
-    return next((one for one in imports if one.operands[0].detail[1].startswith("torch.")), None)
+    for body, binding, imported in _imports(site):
+        table = site.frame.module.syntax(body)
+        if imported.startswith("torch.") and table.statement(binding).line:
+            return table.extent(table.statement(binding).node).start
+    return None
 
 
 def scopes(body: Body) -> Iterator[Body]:
@@ -68,21 +74,16 @@ def scopes(body: Body) -> Iterator[Body]:
             yield body
 
 
-def _imports(site: Site) -> Iterator[tuple[str, Term]]:
+def _imports(site: Site) -> Iterator[tuple[Body, ir.Bind, str]]:
     """Those that stand above a place, under no condition, and whose name means nothing else."""
-    assert site.term.syntax
-    offset = site.frame.body.fragment.extent(site.term.syntax).start
+    here = site.frame.body.extent(site.term)
+    assert here
     shadowed: set[str] = set()
     for body in scopes(site.frame.body):
         for name, (first, *others) in body.bindings.items():
-            is_sure = (
-                name not in shadowed
-                and _imported([first, *others])
-                and first.statement
-                and first.statement.block is body.statements
-                and body.fragment.extent(first.statement.syntax).end <= offset
-                and not site.frame.module.declares_shared(name)
-            )
-            if is_sure:
-                yield name, first
+            if name in shadowed or not (imported := _imported([first, *others])):
+                continue
+            extent = body.extent(first.statement) if first.statement and first.statement.block == 0 else None
+            if extent and extent.end <= here.start and not site.frame.module.declares_shared(name):
+                yield body, first, imported
         shadowed.update(body.bindings)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from torchlint.ir.syntax import Syntax
 from torchlint.ir.terms import Body, Term
 from torchlint.source.positions import Extent
 
@@ -14,43 +15,43 @@ def lies_in(inner: Extent, outer: Extent) -> bool:
     return outer.start <= inner.start and inner.end <= outer.end
 
 
-def ancestors(body: Body, term: Term) -> list[cst.CSTNode]:
+def ancestors(table: Syntax, term: Term) -> list[cst.CSTNode]:
     """The nodes that hold a term's own, from a statement at the top of its body inwards."""
-    assert term.syntax and term.statement
-    extent, path = body.fragment.extent(term.syntax), []
-    level = body.statements or [term.statement.syntax]
-    while holder := next((node for node in level if _holds(body, node, extent)), None):
-        if holder is term.syntax:
+    own = table.nodes[term.order]
+    extent, path = table.extent(own), []
+    level = table.top or [table.statement(term).node]
+    while holder := next((node for node in level if _holds(table, node, extent)), None):
+        if holder is own:
             break
         path.append(holder)
         level = holder.children
     return path
 
 
-def _holds(body: Body, node: cst.CSTNode, extent: Extent) -> bool:
+def _holds(table: Syntax, node: cst.CSTNode, extent: Extent) -> bool:
     is_layout = isinstance(node, cst.BaseParenthesizableWhitespace | cst.EmptyLine | cst.TrailingWhitespace)
-    return not is_layout and lies_in(extent, body.fragment.extent(node, parentheses=True))
+    return not is_layout and lies_in(extent, table.extent(node, parentheses=True))
 
 
-def contexts(body: Body, term: Term) -> list[cst.With]:
-    return [node for node in ancestors(body, term) if isinstance(node, cst.With)]
+def contexts(table: Syntax, term: Term) -> list[cst.With]:
+    return [node for node in ancestors(table, term) if isinstance(node, cst.With)]
 
 
-def runs_once(body: Body, term: Term) -> bool:
+def runs_once(table: Syntax, term: Term) -> bool:
     """Whether it is evaluated exactly once, and at once, whenever its statement is."""
-    return not any(isinstance(node, _SOMETIMES) for node in ancestors(body, term))
+    return not any(isinstance(node, _SOMETIMES) for node in ancestors(table, term))
 
 
 def parts(body: Body, term: Term) -> list[Term]:
     """The terms that an expression is made of, in the order of their evaluation."""
-    assert term.syntax
-    extent, first = body.fragment.extent(term.syntax), term.order
+    assert term.span
+    extent, first = term.span, term.order
     for order in range(term.order - 1, -1, -1):
         other = body.terms[order]
         if other.statement is not term.statement:
             break
-        if other.syntax:
-            if not lies_in(body.fragment.extent(other.syntax), extent):
+        if other.span:
+            if not lies_in(other.span, extent):
                 break
             first = order
     return body.terms[first : term.order + 1]

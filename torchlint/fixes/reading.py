@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import libcst as cst
-
 from torchlint import ops
 from torchlint.fixes.namespaces import resolved
+from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
-from torchlint.ir.terms import Term
+from torchlint.ir.terms import Term, literal_of
 from torchlint.solve.graph.nodes import Site
 
 METHODS = "torch.Tensor"
@@ -62,25 +61,29 @@ class Call:
         return self.term.operands[0]
 
     @property
+    def keywords(self) -> tuple[str | None, ...]:
+        return self.term.keywords if isinstance(self.term, ir.Call) else ()
+
+    @property
     def is_method(self) -> bool:
         return self.namespace == METHODS and self.input in self.callee.operands
 
     @property
     def writes(self) -> bool:
         flag = self.arguments.get("inplace")
-        is_named_so = self.term.kind == "call" and is_in_place(self.callee.name)
-        return is_named_so or "out" in self.arguments or (flag is not None and flag.detail is not False)
+        is_named_so = isinstance(self.term, ir.Call) and is_in_place(self.callee.name)
+        return is_named_so or "out" in self.arguments or (flag is not None and literal_of(flag) is not False)
 
 
 def call_at(site: Site) -> Call | None:
     """None unless the table knows the function and all of its arguments."""
     term = site.term
-    if term.kind == "operator":
-        if term.detail not in _OPERATORS or isinstance(term.syntax, cst.AugAssign):
+    if isinstance(term, ir.Operator):
+        if term.operation not in _OPERATORS or term.is_augmented:
             return None
-        arguments = dict(zip(_OPERATORS[term.detail], term.operands, strict=True))
-        return Call(term, term.detail, None, arguments, ops.OPERATIONS[term.detail])
-    if term.kind != "call" or {"*", "**"}.intersection(term.detail):
+        arguments = dict(zip(_OPERATORS[term.operation], term.operands, strict=True))
+        return Call(term, term.operation, None, arguments, ops.OPERATIONS[term.operation])
+    if not isinstance(term, ir.Call) or {"*", "**"}.intersection(term.keywords):
         return None
     callee = term.operands[0]
     positional, named = _arguments(term)
@@ -88,18 +91,18 @@ def call_at(site: Site) -> Call | None:
         namespace, _, name = dotted.rpartition(".")
         if not dotted.startswith("torch.") or namespace == "torch.nn":
             return None
-    elif callee.kind == "attribute" and _may_be_tensor_method(site.at(callee)):
-        namespace, name, positional = METHODS, callee.detail, [callee.operands[0], *positional]
-    elif callee.kind == "call" and (layer := resolved(site.at(callee.operands[0]))):
+    elif isinstance(callee, ir.Attribute) and _may_be_tensor_method(site.at(callee)):
+        namespace, name, positional = METHODS, callee.attribute, [callee.operands[0], *positional]
+    elif isinstance(callee, ir.Call) and (layer := resolved(site.at(callee.operands[0]))):
         # A layer that is made on the spot, which nobody can replace.
         namespace, _, name = layer.rpartition(".")
-        if namespace != "torch.nn" or {"*", "**"}.intersection(callee.detail):
+        if namespace != "torch.nn" or {"*", "**"}.intersection(callee.keywords):
             return None
         settings, more = _arguments(callee)
         positional, named = [*positional, *settings], named | more
     else:
         return None
-    found = ops.bind(namespace, name, positional, named, _literal_of)
+    found = ops.bind(namespace, name, positional, named, literal_of)
     if found is None or not found.arguments:
         return None
     is_plain = not (found.spelling.expand or found.spelling.implies or found.spelling.gives)
@@ -111,22 +114,36 @@ def call_at(site: Site) -> Call | None:
     )
 
 
-def _arguments(call: Term) -> tuple[list[Term], dict[str, Term]]:
-    given = list(zip(call.detail, call.operands[1:], strict=True))
+def _arguments(call: ir.Call) -> tuple[list[Term], dict[str, Term]]:
+    given = list(zip(call.keywords, call.arguments, strict=True))
     return [term for key, term in given if key is None], {key: term for key, term in given if key}
 
 
-def _literal_of(term: Term) -> object:
-    if term.detail == "neg" and isinstance(number := _literal_of(term.operands[0]), int | float):
-        return -number
-    return term.detail if term.kind == "constant" else ...
+def wording(term: Term) -> object:
+    """What tells it from other terms with the same operands."""
+    match term:
+        case ir.Constant(value):
+            return ir.Constant, repr(value)
+        case ir.Free(word) | ir.Read(word) | ir.Bind(word) | ir.Attribute(_, word) | ir.Operator(word):
+            return type(term), word
+        case ir.Call():
+            return ir.Call, term.keywords
+        case ir.Unpack():
+            return ir.Unpack, term.position
+        case ir.Dict() | ir.Join() | ir.Define():
+            return term  # Its keys, tests or body are not among its operands.
+    return type(term)
+
+
+def is_operator(term: Term, operation: str) -> bool:
+    return isinstance(term, ir.Operator) and term.operation == operation
 
 
 def _may_be_tensor_method(callee: Site) -> bool:
     receiver = callee.at(callee.term.operands[0])
     if receiver().op in _NO_TENSORS:
         return False
-    return not is_defined_here(callee, callee.term.detail) or _is_made_by_torch(receiver)
+    return not is_defined_here(callee, str(callee.term.name)) or _is_made_by_torch(receiver)
 
 
 def is_defined_here(site: Site, name: str) -> bool:
@@ -135,14 +152,14 @@ def is_defined_here(site: Site, name: str) -> bool:
     return name in code and bool(re.search(rf"[ \t]def\s+{re.escape(name)}\s*\(", code))
 
 
-def bindings(site: Site) -> Iterator[Term]:
+def bindings(site: Site) -> Iterator[ir.Bind]:
     """The assignments that a plain name's value passes through, last first, up to a branch or a loop."""
     term = site.term
-    while term.kind == "read" and not isinstance(term.syntax, cst.NamedExpr):
+    while isinstance(term, ir.Read) and not term.is_walrus:
         binding = term.operands[0]
-        while binding.kind == "bind" and binding.detail is None:  # A loop that leaves it alone.
+        while isinstance(binding, ir.Loop) and binding.carried is None:
             binding = binding.operands[0]
-        if binding.kind != "bind" or site.frame.module.declares_shared(binding.detail):
+        if not isinstance(binding, ir.Bind) or site.frame.module.declares_shared(binding.path):
             return
         yield binding
         term = binding.operands[0]
@@ -155,18 +172,18 @@ def definition_of(site: Site) -> Term:
 
 def literal(site: Site) -> object:
     """What is written out, there or in a local name's only assignment. Otherwise Ellipsis."""
-    is_fixed = all(len(site.frame.body.bindings[binding.detail]) == 1 for binding in bindings(site))
+    is_fixed = all(len(site.frame.body.bindings[binding.path]) == 1 for binding in bindings(site))
     term = definition_of(site)
-    if term.kind == "tuple" and is_fixed and (term is site.term or isinstance(term.syntax, cst.Tuple)):
+    if isinstance(term, ir.Tuple) and is_fixed and (term is site.term or (term.span and not term.is_list)):
         return tuple(literal(site.at(item)) for item in term.operands)
-    return _literal_of(term) if is_fixed and "." not in (site.term.name or "") else ...
+    return literal_of(term) if is_fixed and "." not in (site.term.name or "") else ...
 
 
 def is_integer(site: Site) -> bool:
     term = definition_of(site)
-    if term.kind == "parameter":
-        default = term.detail.default
-        return term.detail.is_int and (default is None or type(_literal_of(default)) is int)
+    if isinstance(term, ir.Argument):
+        default = term.parameter.default
+        return term.parameter.is_int and (default is None or type(literal_of(default)) is int)
     return type(literal(site)) is int
 
 
@@ -181,30 +198,41 @@ def _lineage(site: Site) -> Iterator[Site]:
     for value in values:
         yield site.at(value)
         origin = definition_of(site.at(value))
-        if origin.kind == "operator" and origin.detail in ops.OPERATIONS and origin.detail != "not":
+        if (
+            isinstance(origin, ir.Operator)
+            and origin.operation in ops.OPERATIONS
+            and origin.operation != "not"
+        ):
             values += origin.operands
-        elif origin.kind == "index" or (origin.kind == "attribute" and origin.detail in ("T", "mT", "data")):
+        elif isinstance(origin, ir.Index) or (
+            isinstance(origin, ir.Attribute) and origin.attribute in ("T", "mT", "data")
+        ):
             values.append(origin.operands[0])
-        elif origin.kind == "call" and origin.operands[0].name in _ALSO_OF_ARRAYS - _LEAVE_TORCH:
-            values += origin.operands[0].operands if origin.operands[0].kind == "attribute" else ()
+        elif isinstance(origin, ir.Call) and origin.operands[0].name in _ALSO_OF_ARRAYS - _LEAVE_TORCH:
+            values += origin.operands[0].operands if isinstance(origin.operands[0], ir.Attribute) else ()
         del values[_FARTHEST:]
 
 
 def _is_made_by_torch(site: Site) -> bool:
     term = definition_of(site)
-    if term.kind == "parameter":
-        names = term.detail.annotation
+    if isinstance(term, ir.Argument):
+        names = term.parameter.annotation
         return len(names) == 1 and names[0].endswith("Tensor")
-    call = call_at(site.at(term)) if term.kind == "call" else None
+    call = call_at(site.at(term)) if isinstance(term, ir.Call) else None
     if call is None or ops.Trait.LEAVES_TORCH in call.spec.traits or call.spec.role is ops.Role.MEASURES:
         return False
     return is_only_torch(site, call)
 
 
 def _is_taken_by_torch(site: Site, apart_from: Term | None) -> bool:
-    names = [binding for binding in definition_of(site).users if binding.kind == "bind"]
-    for value in (site.term, *(read for binding in names for read in binding.users if read.kind == "read")):
-        for use in (call for user in value.users for call in (user, *user.users) if call.kind == "call"):
+    names = [binding for binding in definition_of(site).users if isinstance(binding, ir.Bind)]
+    for value in (
+        site.term,
+        *(read for binding in names for read in binding.users if isinstance(read, ir.Read)),
+    ):
+        for use in (
+            call for user in value.users for call in (user, *user.users) if isinstance(call, ir.Call)
+        ):
             call = (
                 call_at(site.at(use))
                 if use.guard in (None, site.term.guard) and use is not apart_from
@@ -219,8 +247,8 @@ def is_only_torch(site: Site, call: Call) -> bool:
     """Whether an array of another library would not take this call."""
     if not call.is_method:
         return call.namespace is not None
-    name = call.callee.detail
-    is_shared = name in _ALSO_OF_ARRAYS and not {"dim", "keepdim"}.intersection(call.term.detail)
+    name = str(call.callee.name)
+    is_shared = name in _ALSO_OF_ARRAYS and not {"dim", "keepdim"}.intersection(call.keywords)
     return not is_shared and not is_defined_here(site, name)
 
 

@@ -15,10 +15,11 @@ from torchlint.fixes.reading import Call
 from torchlint.fixes.replacements import REPLACEMENTS
 from torchlint.fixes.sharing import Fate
 from torchlint.fixes.syntax import Code
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term, path_of
 from torchlint.solve.facts.record import Kind
 
-_CHEAP = frozenset({"read", "free", "attribute", "constant", "slice", "tuple", "index"})
+_CHEAP = (ir.Read, ir.Free, ir.Attribute, ir.Constant, ir.Slice, ir.Tuple, ir.Index)
 _WIDENED_BY_AUTOCAST = frozenset({"exp", "log", "pow"})
 _SAVE_THEIR_INPUT = frozenset({"pow", "mul", "square", "var", "det"})
 
@@ -40,7 +41,7 @@ class Rewrite:
         self.is_safe = True
         self._steps: list[Term] = []
         self._calls: list[Call] = []
-        self._names: list[Term] = []
+        self._names: list[ir.Bind] = []
         self._leaves: list[_Leaf] = []
 
     def step(self, term: Term, *names: str, options: str = "") -> Call:
@@ -67,7 +68,7 @@ class Rewrite:
         """Make the expression that computes `term` a part of the formula."""
         self._names += reading.bindings(self.editor.site(term))
         self._steps.append(origin := self.origin(term))
-        require(isinstance(origin.syntax, cst.BaseExpression))
+        require(isinstance(self.editor.table.node(origin), cst.BaseExpression))
         return origin
 
     def literal(self, term: Term | None, default: object = None) -> object:
@@ -106,25 +107,25 @@ class Rewrite:
         """As written: one caller may pass the same tensor for two parameters, and another not."""
         ours, theirs = self._parts(one), self._parts(other)
         return len(ours) == len(theirs) and all(
-            (a.kind, repr(a.detail), len(a.operands)) == (b.kind, repr(b.detail), len(b.operands))
-            and (a.kind != "read" or a.operands == b.operands)
+            (reading.wording(a), len(a.operands)) == (reading.wording(b), len(b.operands))
+            and (not isinstance(a, ir.Read) or a.operands == b.operands)
             for a, b in zip(ours, theirs, strict=True)
         )
 
     def call(self, like: Call, name: str, operand: Code, **options: Code) -> Code:
         """Spelt as a function of torch's where `like` is, and otherwise as a method."""
-        if like.namespace == "torch" and like.callee.kind == "attribute":
+        if like.namespace == "torch" and isinstance(like.callee, ir.Attribute):
             return self.beside(like, name, operand, **options)
         return syntax.method(operand, name, **options)
 
     def beside(self, like: Call, name: str, operand: Code, **options: Code) -> Code:
         """Another function of the same module."""
-        if like.callee.kind == "attribute":
+        if isinstance(like.callee, ir.Attribute):
             return syntax.method(self.editor.code(like.callee.operands[0]), name, operand, **options)
         return self.function(f"{like.namespace}.{name}", operand, **options)
 
     def function(self, dotted: str, *operands: Code, **options: Code) -> Code:
-        used = [call.callee for call in self._calls if call.term.kind == "call"]
+        used = [call.callee for call in self._calls if isinstance(call.term, ir.Call)]
         return syntax.call(self.editor.name_of(dotted, used), *operands, **options)
 
     def finish(
@@ -173,14 +174,14 @@ class Rewrite:
 
     def _check_same_mode(self) -> None:
         """A step that moves must stay in its loop, and under the same `no_grad` or autocast."""
-        body, target = self.editor.body, self.target
+        table, target = self.editor.table, self.target
         assert target.statement
         for step in self._steps:
             if step.statement is not target.statement:
-                require(step.statement and step.statement.loop is target.statement.loop)
-                require(places.contexts(body, step) == places.contexts(body, target))
+                require(step.statement and step.statement.loop == target.statement.loop)
+                require(places.contexts(table, step) == places.contexts(table, target))
                 require(
-                    not any(isinstance(node, cst.GeneratorExp) for node in places.ancestors(body, target))
+                    not any(isinstance(node, cst.GeneratorExp) for node in places.ancestors(table, target))
                 )
 
     def _check_order(self, dropped: set[Term]) -> None:
@@ -209,16 +210,16 @@ class Rewrite:
 
     def _is_cheap(self, term: Term) -> bool:
         site = self.editor.site(term)
-        return (term.kind in _CHEAP or is_indifferent(site)) and not effect(site)
+        return (isinstance(term, _CHEAP) or is_indifferent(site)) and not effect(site)
 
     def _check_not_rebound(self, leaves: list[_Leaf], dropped: set[Term]) -> None:
         terms, end = self.editor.body.terms, self.target.order
         read = [term for leaf in leaves for term in leaf.terms if path_of(term)]
         for since in (*read, *self._names):
-            name = str(since.name or since.detail).rpartition(".")[2]
+            name = since.path.rpartition(".")[2] if isinstance(since, ir.Bind) else since.name
             for term in terms[since.order + 1 : end]:
-                if term.kind == "bind" and term.detail and term.detail.rpartition(".")[2] == name:
-                    is_ours = term in self._names and (since.kind == "bind" or term in dropped)
+                if isinstance(term, ir.Bind) and term.path.rpartition(".")[2] == name:
+                    is_ours = term in self._names and (isinstance(since, ir.Bind) or term in dropped)
                     require(is_ours)
 
     def _check_effects_keep_their_order(
@@ -235,17 +236,17 @@ class Rewrite:
         orders = [leaf.terms[0].order for leaf in telling]
         require(orders == sorted(set(orders)))
         if any(leaf.terms[0].statement is not target.statement for leaf in telling):
-            require(places.runs_once(editor.body, target))
+            require(places.runs_once(editor.table, target))
             moved = {term.statement for term in own}
             require(all(term in dropped or term.statement in moved | {target.statement} for term in window))
 
     def _is_out_of_reach(self, term: Term, is_tensor: bool) -> bool:
         """Whether no call between the halves of the formula can change what this part of a leaf gives."""
         site = self.editor.site(term)
-        if term.kind in ("read", "free"):
-            is_plain = not is_tensor and not isinstance(self.origin(term).syntax, cst.List)
+        if isinstance(term, ir.Read | ir.Free):
+            is_plain = not is_tensor and not isinstance(self.editor.table.node(self.origin(term)), cst.List)
             return is_fixed_name(site) and (is_plain or bool(resolved(site)) or self._is_private(term))
-        return term.kind != "attribute" or is_indifferent(site)
+        return not isinstance(term, ir.Attribute) or is_indifferent(site)
 
     def _is_private(self, term: Term) -> bool:
         """Whether a tensor is made in this function, and nothing else gets hold of it before the target."""

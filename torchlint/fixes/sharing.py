@@ -4,13 +4,11 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-import libcst as cst
-
 from torchlint import ops
 from torchlint.fixes import callers, reading
 from torchlint.fixes.namespaces import resolved
 from torchlint.ir.scope import is_in_place
-from torchlint.ir.terms import Term, path_of
+from torchlint.ir.terms import Operator, Term, path_of
 from torchlint.solve.graph.nodes import Node, Site, alternatives, force
 
 _CARRIERS = frozenset(
@@ -64,7 +62,7 @@ def _onward(site: Site) -> Iterator[Site | Use]:
         elif user.kind == "store":
             yield from _written(there) if is_first else _stored(there, site.term)
         elif user.kind == "operator":
-            if isinstance(user.syntax, cst.AugAssign) and is_first:
+            if _is_augmented(user) and is_first:
                 yield from _written(there)
             elif user.detail in ("and", "or", "clone"):
                 yield there
@@ -103,6 +101,10 @@ def _holders(container: Site) -> Iterator[Site]:
     path, after = path_of(container.term), container.term.order
     terms = container.frame.body.terms[after + 1 :]
     return (container.at(term) for term in terms if path and path_of(term) == path and _is_read(term))
+
+
+def _is_augmented(term: Term) -> bool:
+    return isinstance(term, Operator) and term.is_augmented
 
 
 def _is_read(term: Term) -> bool:
@@ -214,7 +216,7 @@ def _viewed(site: Site) -> list[Term]:
     term = site.term
     if term.kind in _CARRIERS or term.kind == "bind":
         return list(term.operands)
-    is_written = term.kind == "store" or isinstance(term.syntax, cst.AugAssign)
+    is_written = term.kind == "store" or _is_augmented(term)
     if (
         is_written
         or term.kind == "index"
@@ -273,7 +275,7 @@ def _ancestry(site: Site) -> Iterator[Site]:
 def _share_a_loop(one: Term, other: Term, origin: Term) -> bool:
     """A tensor that is made in the loop is a new one at each turn."""
     loops = [term.statement and term.statement.loop for term in (one, other)]
-    is_remade = origin.kind in ("call", "operator") and origin.statement and origin.statement.loop is loops[1]
+    is_remade = origin.kind in ("call", "operator") and origin.statement and origin.statement.loop == loops[1]
     return all(loops) and not is_remade
 
 

@@ -5,6 +5,7 @@ import libcst as cst
 from torchlint.fixes import epsilons, hoisting, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.reading import Call
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 
 
@@ -29,7 +30,7 @@ def subtract_maximum(editor: Editor) -> Patch:
     top = _origin(editor, numerator)
     if top is not raised.term:
         # Attention may apply its values before it divides.
-        require(top.detail == "matmul" and _origin(editor, top.operands[0]) is raised.term)
+        require(reading.is_operator(top, "matmul") and _origin(editor, top.operands[0]) is raised.term)
         require(reading.literal(editor.site(dim)) == -1 and _users(editor, top) == {editor.term})
         require(_origin(editor, top.operands[1]) is not raised.term)
     require(_users(editor, raised.term) == {total.term, editor.term if top is raised.term else top})
@@ -67,20 +68,20 @@ def _only_use(editor: Editor, call: Call, user: Term) -> Call:
 
 def _is_settled(editor: Editor, dim: Term) -> bool:
     """Whether it means the same anywhere in the function."""
-    if dim.kind != "read":
+    if not isinstance(dim, ir.Read):
         return reading.literal(editor.site(dim)) is not ...
-    return _origin(editor, dim).kind == "parameter" and len(editor.body.bindings[dim.detail]) == 1
+    return isinstance(_origin(editor, dim), ir.Argument) and len(editor.body.bindings[dim.path]) == 1
 
 
 def _users(editor: Editor, term: Term) -> set[Term]:
     """The expressions that take a value, which nothing out of sight may read."""
     found = set()
     for user in term.users:
-        if user.kind == "bind":
+        if isinstance(user, ir.Bind):
             reads = temporaries.reads(user)
             require(temporaries.is_read_only_by(editor, user, reads))
             found |= {one for read in reads for one in _users(editor, read)}
         else:
-            is_method = user.kind == "attribute" and len(user.users) == 1
-            found.add(user.users[0] if is_method and user.users[0].kind == "call" else user)
+            is_method = isinstance(user, ir.Attribute) and len(user.users) == 1
+            found.add(user.users[0] if is_method and isinstance(user.users[0], ir.Call) else user)
     return found

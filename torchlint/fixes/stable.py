@@ -8,6 +8,7 @@ from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.reading import Call
 from torchlint.fixes.rewriting import Rewrite
 from torchlint.fixes.syntax import Code
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 
 _PICKS = ("gather", "index_select", "take_along_dim", "select")
@@ -37,12 +38,16 @@ def softmax(editor: Editor) -> Patch:
 def _broadcast_sum(rewrite: Rewrite, term: Term) -> Call:
     """A sum that broadcasts back along the dimension that it was taken over."""
     restored: object = None
-    if rewrite.origin(term).kind == "index":
+    if isinstance(rewrite.origin(term), ir.Index):
         term, key = rewrite.through(term).operands
-        require(key.kind == "tuple" and len(key.operands) == 2 and rewrite.literal(key.operands[1]) is None)
+        require(
+            isinstance(key, ir.Tuple) and len(key.operands) == 2 and rewrite.literal(key.operands[1]) is None
+        )
         first = key.operands[0]
-        is_whole = first.kind == "slice" and all(rewrite.literal(bound) is None for bound in first.operands)
-        require(is_whole or isinstance(first.syntax, cst.Ellipsis))
+        is_whole = isinstance(first, ir.Slice) and all(
+            rewrite.literal(bound) is None for bound in first.operands
+        )
+        require(is_whole or (isinstance(first, ir.Constant) and first.value is ...))
         restored = 1 if is_whole else -1
     elif rewrite.is_call(term, "unsqueeze"):
         added = rewrite.step(term, "unsqueeze", options="dim")
@@ -78,7 +83,7 @@ def log_softmax(editor: Editor) -> Patch:
     if inner.is_method:
         dim = inner.arguments.get("dim")
         # `backend.softmax(x)` has the same form.
-        is_plain = "dim" in inner.term.detail or (dim and reading.is_integer(editor.site(dim)))
+        is_plain = "dim" in inner.keywords or (dim and reading.is_integer(editor.site(dim)))
         require(dim and (is_plain or reading.is_tensor(editor.site(inner.input), apart_from=inner.term)))
         code = syntax.method(logits, "log_softmax", **options)
     elif inner.namespace == "torch.nn":
@@ -93,7 +98,7 @@ def log_softmax(editor: Editor) -> Patch:
 
 def _pick(rewrite: Rewrite, term: Term) -> tuple[Term, Term, bool]:
     """An expression that picks or rearranges elements, its operand, and whether that is a receiver."""
-    if rewrite.origin(term).kind == "index":
+    if isinstance(rewrite.origin(term), ir.Index):
         whole = rewrite.through(term)
         return whole, whole.operands[0], True
     pick = rewrite.step(term, *_PICKS, *_RESHAPES, options="*")
@@ -205,7 +210,7 @@ def vector_norm(editor: Editor) -> Patch:
 def std(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
     variance = rewrite.step(_under_root(rewrite), "var", options="*")
-    require(variance.callee.kind == "attribute" and variance.callee.detail == "var")
+    require(isinstance(variance.callee, ir.Attribute) and variance.callee.attribute == "var")
     require(variance.is_method or variance.input is variance.term.operands[1])
     values = rewrite.operand(variance.input)
     code = cst.ensure_type(rewrite.keep(variance.term, without=variance.input), cst.Call)

@@ -4,6 +4,7 @@ import libcst as cst
 
 from torchlint.fixes import places
 from torchlint.fixes.editing import Editor
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 from torchlint.source.positions import Extent
 
@@ -12,43 +13,46 @@ _LOOK_AT_LOCALS = {"locals", "vars", "eval", "exec", "breakpoint"}
 
 def is_removable(editor: Editor, binding: Term) -> bool:
     """Whether it is all that its line does, in the block where the formula ends."""
-    statement = binding.statement
     assert editor.term.statement
-    if not (statement and statement.line and statement.block is editor.term.statement.block):
+    if not (binding.statement and binding.statement.block == editor.term.statement.block):
         return False
-    match statement.syntax:
+    written = editor.table.statement(binding)
+    match written.line and written.node:
         case cst.Assign(targets=[cst.AssignTarget(target=target)]) | cst.AnnAssign(target=target):
-            return target is binding.syntax and "#" not in editor.text(binding.operands[0], parentheses=True)
+            return target is editor.table.node(binding) and "#" not in editor.text(
+                binding.operands[0], parentheses=True
+            )
     return False
 
 
-def is_read_only_by(editor: Editor, binding: Term, readers: set[Term]) -> bool:
+def is_read_only_by(editor: Editor, binding: ir.Bind, readers: set[Term]) -> bool:
     """A mention of its name that the lowering does not explain, as in a handler or a closure, may read it."""
-    body, name = editor.body, binding.detail
+    body, name = editor.body, binding.path
     # A module's name may be read by another module, or by a notebook's user.
-    if body.definition is None or body.definition.is_class or not binding.syntax or "." in name:
+    if body.definition is None or body.definition.is_class or not binding.span or "." in name:
         return False
     can_be_cut_short = any(
-        isinstance(node, cst.Try | cst.TryStar | cst.With) for node in places.ancestors(body, binding)
+        isinstance(node, cst.Try | cst.TryStar | cst.With) for node in places.ancestors(editor.table, binding)
     )
     reached = reads(binding)
     explained = {
-        id(term.syntax)
+        id(editor.table.node(term))
         for term in body.terms
-        if term.kind in ("bind", "read") and term.detail == name
+        if isinstance(term, ir.Bind | ir.Read) and term.path == name
         if term in readers
-        or term.kind == "bind"
+        or isinstance(term, ir.Bind)
         or (term not in reached and not (can_be_cut_short and term.order > binding.order))
     }
-    mentioned = places.mentions(body.statements, {name, *_LOOK_AT_LOCALS})
+    mentioned = places.mentions(editor.table.top, {name, *_LOOK_AT_LOCALS})
     return reached <= readers and all(id(node) in explained for node in mentioned)
 
 
 def reads(binding: Term) -> set[Term]:
-    found, carriers = set(), [binding]
+    found: set[Term] = set()
+    carriers = [binding]
     for carrier in carriers:
         for user in carrier.users:
-            if user.kind == "read":
+            if isinstance(user, ir.Read):
                 found.add(user)
             elif user not in carriers:
                 carriers.append(user)
@@ -57,9 +61,9 @@ def reads(binding: Term) -> set[Term]:
 
 def remove(editor: Editor, binding: Term) -> None:
     """A comment after it stays, on a line of its own."""
-    lines, _, _ = editor.line_of(binding.statement)
-    assert binding.statement and binding.statement.line
-    start, end = editor.body.fragment.extent(binding.statement.syntax, parentheses=True)
-    if binding.statement.line.trailing_whitespace.comment:
+    lines, _, _ = editor.line_of(binding)
+    node, line = editor.table.statement(binding)
+    start, end = editor.table.extent(node, parentheses=True)
+    if line and line.trailing_whitespace.comment:
         lines = Extent(start, editor.source.index("#", end))
     editor.edit(lines, "")

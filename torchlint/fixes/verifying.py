@@ -4,12 +4,12 @@ import ast
 import builtins
 import warnings
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-import libcst as cst
-
 from torchlint.fixes.namespaces import scopes
+from torchlint.fixes.reading import wording
+from torchlint.ir import terms as ir
 from torchlint.ir.modules import Module
 from torchlint.ir.terms import Body, Term
 from torchlint.model.findings import Edit
@@ -18,7 +18,7 @@ from torchlint.source.documents import Document
 from torchlint.source.positions import Extent
 from torchlint.source.rows import Rows
 
-_NAMED = frozenset({"constant", "free", "read", "bind", "attribute", "call", "operator"})
+_NAMED = (ir.Constant, ir.Free, ir.Read, ir.Bind, ir.Attribute, ir.Call, ir.Operator)
 
 
 def fault(document: Document, edits: Sequence[Edit]) -> str | None:
@@ -65,7 +65,7 @@ def _compile_error(text: str) -> str | None:
 
 def _unbound(body: Body) -> set[str]:
     outer = {name for scope in list(scopes(body))[1:] for name in scope.bindings}
-    return {term.detail for term in body.terms if term.kind == "free"} - outer - vars(builtins).keys()
+    return {term.path for term in body.terms if isinstance(term, ir.Free)} - outer - vars(builtins).keys()
 
 
 def _outline(body: Body, edits: list[Extent]) -> list[object]:
@@ -77,26 +77,24 @@ def _outline(body: Body, edits: list[Extent]) -> list[object]:
         at = bisect_right(starts, place)
         return place - skipped[at] + (max(edits[at - 1].end - place, 0) if at else 0)
 
-    def place(term: Term) -> Hashable:
-        assert term.syntax
-        start, end = body.fragment.extent(term.syntax)
+    def place(term: Term) -> object:
+        if isinstance(term, ir.Argument) and not term.span:
+            return term.parameter.name
+        extent = body.extent(term)
+        assert extent
+        start, end = extent
         at = bisect_right(starts, start)
-        return None if at and end <= edits[at - 1].end else (term.kind, offset(start), offset(end))
+        return None if at and end <= edits[at - 1].end else (type(term), offset(start), offset(end))
 
     return [
         (
             where,
-            repr(term.detail) if term.kind in _NAMED else None,
-            term.no_grad,
-            [
-                {place(source) if source.syntax else source.detail.name for source in _written(one)}
-                for one in term.operands
-            ],
+            wording(term) if isinstance(term, _NAMED) else None,
+            term.mode,
+            [{place(source) for source in _written(one)} for one in term.operands],
         )
         for term in body.terms
-        # A signature is lowered with its enclosing body or apart, by the length of its function.
-        if term.syntax and term.statement and not isinstance(term.statement.syntax, cst.FunctionDef)
-        if (where := place(term))
+        if term.span and (where := place(term))
     ]
 
 
@@ -104,7 +102,7 @@ def _written(term: Term) -> Iterator[Term]:
     """The parameters and the terms with a place in the text that `term` stands for."""
     pending, seen = [term], {term}
     for one in pending:
-        if one.syntax or one.kind == "parameter":
+        if one.span or isinstance(one, ir.Argument):
             yield one
         else:
             pending += (fresh := [operand for operand in one.operands if operand not in seen])

@@ -3,51 +3,50 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from torchlint.ir.terms import Body, Parameter, Term
+from torchlint.ir.functions import Signature
+from torchlint.ir.terms import Body, Define, Parameter
 
 if TYPE_CHECKING:
     from torchlint.ir.modules import Module
-    from torchlint.source.positions import Extent
 
 
-class Signature(NamedTuple):
-    parameters: tuple[Parameter, ...] = ()
-    returns: tuple[str, ...] = ()
-    """The dotted names in the return annotation."""
-
-
-@dataclass(eq=False)
 class Definition:
-    name: str
-    module: Module
-    enclosing: Body
-    lower: Callable[[Definition], Body]
-    extent: Extent
-    """In the file, from its keyword to its end."""
-    is_class: bool = False
-    read_signature: Callable[[], Signature] = Signature
-    decorators: tuple[str, ...] = ()
-    """The last name of each: `no_grad` for `@torch.no_grad()`."""
-    bases: tuple[Term, ...] = ()
-    captured: dict[str, Term] = field(default_factory=dict)
-    """The enclosing function's bindings where this one is defined."""
-    text: str | None = None
-    """The body's source, where it has been set aside unparsed."""
-    code: str | None = None
-    """The same without its strings and comments."""
+    def __init__(self, made: Define, enclosing: Body, module: Module) -> None:
+        self.made = made
+        self.enclosing = enclosing
+        self.module = module
+        self.name = made.identifier
+        self.start: int = enclosing.origin + made.start
+        """The offset of its keyword in the file."""
+        self.is_class = made.is_class
+        self.decorators = made.decorators
+        """The last name of each: `no_grad` for `@torch.no_grad()`."""
+        self.bases = made.bases
+        self.captured = made.captured
+        """The enclosing function's bindings where this one is defined."""
 
     @cached_property
     def body(self) -> Body:
-        return self.lower(self)
+        return self.module.lower(self)
 
     @cached_property
     def signature(self) -> Signature:
-        return self.read_signature()
+        return self.module.signature(self)
+
+    @cached_property
+    def text(self) -> str | None:
+        """The body's source, where it has been set aside unparsed."""
+        extent = self.module.set_aside(self)
+        return self.module.source.text[slice(*extent)] if extent else None
+
+    @cached_property
+    def code(self) -> str | None:
+        """The same without its strings and comments."""
+        extent = self.module.set_aside(self)
+        return self.module.source.code[slice(*extent)] if extent else None
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -56,7 +55,7 @@ class Definition:
     @cached_property
     def place(self) -> tuple[int, int]:
         """The row of its keyword, and for a lambda the column."""
-        row, column = self.module.lines.position(self.extent.start)
+        row, column = self.module.lines.position(self.start)
         return row, column if self.is_lambda else 0
 
     @property

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import libcst as cst
 
+from torchlint.ir import terms as ir
+from torchlint.ir.declarations import KEYWORDS, dotted, identifier
 from torchlint.ir.scope import Path, Scope, is_in_place
 from torchlint.ir.terms import Guard, Term, path_of
-
-if TYPE_CHECKING:
-    from torchlint.ir.modules import Module
 
 OPERATORS = {
     "Add": "add",
@@ -44,58 +41,22 @@ OPERATORS = {
     "In": "in",
     "NotIn": "not_in",
 }
-_KEYWORDS = {"True": True, "False": False, "None": None}
-_DOTTED = re.compile(r"[A-Za-z_][\w.]*")
 _REGISTERING = ("register_buffer", "register_parameter")
 _GROWING = ("append", "extend", "add_module")
-
-
-def identifier(name: cst.Name) -> str:
-    value = name.value
-    return value if value.isascii() else unicodedata.normalize("NFKC", value)
-
-
-def dotted(node: cst.CSTNode | None) -> str:
-    """`a.b.c`, also for a call or a subscript of it; empty for anything else."""
-    match node:
-        case cst.Name():
-            return identifier(node)
-        case cst.Attribute():
-            return f"{dotted(node.value)}.{identifier(node.attr)}"
-        case cst.Call():
-            return dotted(node.func)
-    return ""
-
-
-def annotated_names(node: cst.CSTNode | None) -> tuple[str, ...]:
-    """The types that an annotation names, outermost first, without `Optional`, `Union` and `None`."""
-    names: tuple[str, ...]
-    match node:
-        case cst.Annotation():
-            return annotated_names(node.annotation)
-        case cst.BinaryOperation():
-            return annotated_names(node.left) + annotated_names(node.right)
-        case cst.Subscript():
-            inner = [e.slice.value for e in node.slice if isinstance(e.slice, cst.Index)]
-            names = annotated_names(node.value) + tuple(n for item in inner for n in annotated_names(item))
-        case cst.SimpleString():
-            names = tuple(_DOTTED.findall(node.raw_value))
-        case _:
-            names = (dotted(node),)
-    return tuple(name for name in names if name.rpartition(".")[2] not in ("", "None", "Optional", "Union"))
 
 
 class ExpressionLowering:
     """Methods named after libcst's node classes, which `expression` dispatches to."""
 
-    def __init__(self, scope: Scope, module: Module) -> None:
+    def __init__(self, scope: Scope, imported: set[str]) -> None:
         self.scope = scope
-        self.term = scope.term
-        self.module = module
+        self.emit = scope.emit
+        self.imported = imported
+        """The names that the module binds by importing."""
 
     def expression(self, node: cst.CSTNode) -> Term:
         lower: Callable[[Any], Term] | None = getattr(self, type(node).__name__, None)
-        return lower(node) if lower else self.term("opaque", (), None, node)
+        return lower(node) if lower else self.emit(ir.Opaque(), node)
 
     def assign(self, target: cst.CSTNode, value: Term) -> None:
         scope = self.scope
@@ -104,7 +65,7 @@ class ExpressionLowering:
                 scope.bind(identifier(target), value, target)
             case cst.Attribute():
                 owner = self.expression(target.value)
-                self.term("escape", (value,))
+                self.emit(ir.Escape(value))
                 if target.attr.value == "data":
                     scope.mutate(owner, value)
                 elif path := path_of(owner):
@@ -117,53 +78,53 @@ class ExpressionLowering:
                 for position, element in enumerate(target.elements):
                     if isinstance(element, cst.StarredElement):
                         starred = True
-                        self.assign(element.value, self.term("collection", (self.term("element", (value,)),)))
+                        self.assign(element.value, self.emit(ir.Collection((self.emit(ir.Element(value)),))))
                     else:
                         index = position - len(target.elements) if starred else position
-                        self.assign(element.value, self.term("unpack", (value,), index, element.value))
+                        self.assign(element.value, self.emit(ir.Unpack(value, index), element.value))
 
     def store(self, container: Term, key: Term, value: Term) -> None:
-        statement = self.scope.statement
-        stored = self.term("store", (container, key, value), None, statement.syntax if statement else None)
+        written = self.scope.written
+        stored = self.emit(ir.Store(container, key, value), written.node if written else None)
         self.scope.mutate(container, stored)
 
     def Name(self, node: cst.Name) -> Term:
-        if node.value in _KEYWORDS:
-            return self.term("constant", (), _KEYWORDS[node.value], node)
+        if node.value in KEYWORDS:
+            return self.emit(ir.Constant(KEYWORDS[node.value]), node)
         return self.scope.read(identifier(node), node)
 
     def Attribute(self, node: cst.Attribute) -> Term:
         if self.scope.roots and (path := _plain_path(node)) in self.scope.names:
             return self.scope.read(path, node)
-        return self.term("attribute", (self.expression(node.value),), identifier(node.attr), node)
+        return self.emit(ir.Attribute(self.expression(node.value), identifier(node.attr)), node)
 
     def Integer(self, node: cst.Integer) -> Term:
         if len(node.value) > 250:
-            return self.term("opaque", (), None, node)
-        return self.term("constant", (), int(node.value, 0), node)
+            return self.emit(ir.Opaque(), node)
+        return self.emit(ir.Constant(int(node.value, 0)), node)
 
     def Float(self, node: cst.Float) -> Term:
-        return self.term("constant", (), float(node.value), node)
+        return self.emit(ir.Constant(float(node.value)), node)
 
     def Imaginary(self, node: cst.Imaginary) -> Term:
-        return self.term("constant", (), complex(node.value.replace("_", "")), node)
+        return self.emit(ir.Constant(complex(node.value.replace("_", ""))), node)
 
     def SimpleString(self, node: cst.SimpleString) -> Term:
-        return self.term("constant", (), node.raw_value, node)
+        return self.emit(ir.Constant(node.raw_value), node)
 
     def Ellipsis(self, node: cst.Ellipsis) -> Term:
-        return self.term("constant", (), ..., node)
+        return self.emit(ir.Constant(...), node)
 
     def FormattedString(self, node: cst.FormattedString | cst.TemplatedString) -> Term:
         fields = (cst.FormattedStringExpression, cst.TemplatedStringExpression)
         shown = [self.expression(part.expression) for part in node.parts if isinstance(part, fields)]
-        return self.term("operator", tuple(shown), "format", node)
+        return self.emit(ir.Operator("format", tuple(shown)), node)
 
     TemplatedString = FormattedString
 
     def ConcatenatedString(self, node: cst.ConcatenatedString) -> Term:
-        return self.term(
-            "operator", (self.expression(node.left), self.expression(node.right)), "format", node
+        return self.emit(
+            ir.Operator("format", (self.expression(node.left), self.expression(node.right))), node
         )
 
     def UnaryOperation(self, node: cst.UnaryOperation) -> Term:
@@ -172,9 +133,10 @@ class ExpressionLowering:
     def BinaryOperation(self, node: cst.BinaryOperation) -> Term:
         return self.operator(node.operator, (self.expression(node.left), self.expression(node.right)), node)
 
-    def operator(self, operator: cst.CSTNode, operands: tuple[Term, ...], syntax: cst.CSTNode) -> Term:
+    def operator(self, operator: cst.CSTNode, operands: tuple[Term, ...], node: cst.CSTNode) -> Term:
         name = OPERATORS.get(type(operator).__name__.removesuffix("Assign"))
-        return self.term("operator" if name else "opaque", operands, name, syntax)
+        is_augmented = isinstance(node, cst.AugAssign)
+        return self.emit(ir.Operator(name, operands, is_augmented) if name else ir.Opaque(operands), node)
 
     def BooleanOperation(self, node: cst.BooleanOperation) -> Term:
         left = self.expression(node.left)
@@ -188,7 +150,7 @@ class ExpressionLowering:
         for target in node.comparisons:
             right = self.expression(target.comparator)
             link = self.operator(target.operator, (left, right), node)
-            whole = self.term("operator", (whole, link), "and", node) if whole else link
+            whole = self.emit(ir.Operator("and", (whole, link)), node) if whole else link
             left = right
         return whole or left
 
@@ -216,62 +178,63 @@ class ExpressionLowering:
         callee = self.expression(node.func)
         arguments = [self.expression(argument.value) for argument in node.args]
         keywords = tuple(identifier(a.keyword) if a.keyword else a.star or None for a in node.args)
-        call = self.term("call", (callee, *arguments), keywords, node)
-        self._side_effects(call, callee, arguments)
+        call = self.emit(ir.Call(callee, tuple(arguments), keywords), node)
+        self._side_effects(call)
         return call
 
-    def _side_effects(self, call: Term, callee: Term, arguments: list[Term]) -> None:
-        scope, name = self.scope, callee.name
-        receiver = callee.operands[0] if callee.kind == "attribute" else None
+    def _side_effects(self, call: ir.Call) -> None:
+        scope, name, arguments = self.scope, call.callee.name, call.arguments
+        receiver = call.callee.owner if isinstance(call.callee, ir.Attribute) else None
         if is_in_place(name):
             if receiver and not self._is_namespace(receiver):
                 scope.mutate(receiver, call)
             elif arguments:
                 scope.mutate(arguments[0], call)
-        elif "out" in call.detail:
-            scope.mutate(arguments[call.detail.index("out")], call)
-        elif "inplace" in call.detail and call.detail[0] is None:
-            if arguments[call.detail.index("inplace")].detail is True:
+        elif "out" in call.keywords:
+            scope.mutate(arguments[call.keywords.index("out")], call)
+        elif "inplace" in call.keywords and call.keywords[0] is None:
+            if ir.literal_of(arguments[call.keywords.index("inplace")]) is True:
                 scope.mutate(arguments[0], call)
         elif receiver and arguments and (path := path_of(receiver)):
             if name in _GROWING and not self._is_namespace(receiver):
-                member = self.term("element", (arguments[-1],)) if name == "extend" else arguments[-1]
-                scope.bind(path, self.term("append", (receiver, member)))
-            elif name in _REGISTERING and len(arguments) > 1 and arguments[0].kind == "constant":
-                scope.bind(f"{path}.{arguments[0].detail}", arguments[1])
+                member = self.emit(ir.Element(arguments[-1])) if name == "extend" else arguments[-1]
+                scope.bind(path, self.emit(ir.Append(receiver, member)))
+            elif name in _REGISTERING and len(arguments) > 1 and isinstance(arguments[0], ir.Constant):
+                scope.bind(f"{path}.{arguments[0].value}", arguments[1])
 
     def _is_namespace(self, term: Term) -> bool:
         """Whether `term.f_(x)` changes `x`, as `nn.init.zeros_` does, rather than `term`."""
-        if term.kind == "attribute":
-            return bool(term.detail == "init") or self._is_namespace(term.operands[0])
-        if term.kind == "free":
-            return self.module.imports_name(term.detail)
-        while term.kind in ("read", "bind"):
-            term = term.operands[0]
-        return term.kind == "import"
+        if isinstance(term, ir.Attribute):
+            return term.attribute == "init" or self._is_namespace(term.owner)
+        if isinstance(term, ir.Free):
+            return term.path in self.imported
+        return isinstance(self.scope.aliased(term), ir.Import)
 
     def Subscript(self, node: cst.Subscript) -> Term:
-        return self.term("index", (self.expression(node.value), self._key(node)), None, node)
+        return self.emit(ir.Index(self.expression(node.value), self._key(node)), node)
 
     def _key(self, node: cst.Subscript) -> Term:
         keys = tuple(self.expression(element.slice) for element in node.slice)
-        return keys[0] if len(keys) == 1 else self.term("tuple", keys)
+        return keys[0] if len(keys) == 1 else self.emit(ir.Tuple(keys))
 
     def Index(self, node: cst.Index) -> Term:
         return self.expression(node.value)
 
     def Slice(self, node: cst.Slice) -> Term:
         bounds = (node.lower, node.upper, node.step)
-        return self.term("slice", tuple(self.expression(b) if b else self.term("constant") for b in bounds))
+        return self.emit(
+            ir.Slice(*(self.expression(b) if b else self.emit(ir.Constant(None)) for b in bounds))
+        )
 
     def Tuple(self, node: cst.Tuple | cst.List | cst.Set) -> Term:
         items, exact = [], not isinstance(node, cst.Set)
         for element in node.elements:
             item = self.expression(element.value)
             if isinstance(element, cst.StarredElement):
-                item, exact = self.term("element", (item,)), False
+                item, exact = self.emit(ir.Element(item)), False
             items.append(item)
-        return self.term("tuple" if exact else "collection", tuple(items), None, node)
+        is_list = isinstance(node, cst.List)
+        return self.emit((ir.Tuple if exact else ir.Collection)(tuple(items), is_list), node)
 
     List = Set = Tuple
 
@@ -279,25 +242,23 @@ class ExpressionLowering:
         keys = tuple(
             self.expression(e.key) if isinstance(e, cst.DictElement) else None for e in node.elements
         )
-        return self.term("dict", tuple(self.expression(e.value) for e in node.elements), keys, node)
+        return self.emit(ir.Dict(keys, tuple(self.expression(e.value) for e in node.elements)), node)
 
     def ListComp(self, node: cst.ListComp | cst.SetComp | cst.GeneratorExp | cst.DictComp) -> Term:
         scope = self.scope
         outside = scope.fork()
         clause: cst.CompFor | None = node.for_in
         while clause:
-            self.assign(
-                clause.target, self.term("element", (self.expression(clause.iter),), None, clause.target)
-            )
+            self.assign(clause.target, self.emit(ir.Element(self.expression(clause.iter)), clause.target))
             for condition in clause.ifs:
                 scope.assume(self.expression(condition.test), True)
             clause = clause.inner_for_in
         if isinstance(node, cst.DictComp):
             key = self.expression(node.key)
-            made = self.term("dict", (self.expression(node.value),), (key,), node)
+            made: Term = self.emit(ir.Dict((key,), (self.expression(node.value),)), node)
         else:
-            made = self.term(
-                "collection", (scope.join([(self.expression(node.elt), scope.guard)] * 2),), None, node
+            made = self.emit(
+                ir.Collection((scope.join([(self.expression(node.elt), scope.guard)] * 2),)), node
             )
         scope.names, scope.guard = outside
         return made
@@ -305,17 +266,17 @@ class ExpressionLowering:
     SetComp = GeneratorExp = DictComp = ListComp
 
     def Await(self, node: cst.Await) -> Term:
-        return self.expression(node.expression)
+        return self.emit(ir.Await(self.expression(node.expression)), node)
 
     def StarredElement(self, node: cst.StarredElement) -> Term:
-        return self.term("opaque", (self.expression(node.value),), None, node)
+        return self.emit(ir.Opaque((self.expression(node.value),)), node)
 
     def Yield(self, node: cst.Yield) -> Term:
-        self.scope.body.generator = True
+        self.scope.function.generator = True
         value = node.value.item if isinstance(node.value, cst.From) else node.value
         if value:
-            self.term("escape", (self.expression(value),))
-        return self.term("opaque", (), None, node)
+            self.emit(ir.Escape(self.expression(value)))
+        return self.emit(ir.Opaque(), node)
 
 
 def _plain_path(node: cst.CSTNode) -> str:

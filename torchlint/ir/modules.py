@@ -5,23 +5,20 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from torchlint.ir.statements import lower
+from torchlint.ir.definitions import Definition
+from torchlint.ir.functions import FunctionIR, Signature
+from torchlint.ir.lowering import lower_definition, lower_module, lower_signature
+from torchlint.ir.syntax import Syntax
+from torchlint.ir.terms import Argument, Body, Import
 from torchlint.source.cells import cell_starts
+from torchlint.source.deferring import Declared
 from torchlint.source.parsing import Source
+from torchlint.source.positions import Extent, Lines
 
-if TYPE_CHECKING:
-    import libcst as cst
-
-    from torchlint.ir.definitions import Definition
-    from torchlint.ir.terms import Body
-    from torchlint.source.positions import Fragment, Lines
-
-_OTHER_ARRAYS = re.compile(
-    r"\b(?:import|from)\s+(?:numpy|scipy|pandas|jax|flax|tensorflow|keras|mlx|cupy|sympy)\b"
+_OTHER_ARRAYS = frozenset(
+    {"numpy", "scipy", "pandas", "jax", "flax", "tensorflow", "keras", "mlx", "cupy", "sympy"}
 )
-_TORCH = re.compile(r"\b(?:import|from)\b[^\n#]*\btorch\b")
 _ALIAS = re.compile(r"\b(\w+) as (\w+)")
 _ASSIGNED = re.compile(
     r"= ?(?:(?:\w+\.)*([A-Z]\w*)\(|(?:(?:functools\.)?partial\()?(?:\w+\.)+(\w+)\b(?![(\[.]))"
@@ -37,40 +34,89 @@ class Module:
         self.source = Source(text, whole=whole)
         self.cell_starts = cell_starts(path, text)
         self.imported_names: set[str] = set()
-        self.body = lower(self, self.source.outline, self.source.outline.tree)
+        function, syntax = lower_module(self.source, self.cell_starts, self.imported_names)
+        self.body = self._placed(function, None)
+        self._syntax = {self.body: syntax}
 
     @property
     def lines(self) -> Lines:
         return self.source.lines
 
     def definition_at(self, row: int, column: int) -> Definition | None:
-        """The one with that `place`. Only the bodies around it are lowered."""
+        """The one with that `place`. Only bodies that may hold it are lowered."""
         bodies = [self.body]
         while bodies:
-            children = bodies.pop().children
-            if found := next((child for child in children if child.place == (row, column)), None):
+            body = bodies.pop()
+            above = [child for child in body.children if child.place[0] <= row]
+            if found := next((child for child in above if child.place == (row, column)), None):
                 return found
-            bodies += [
-                child.body
-                for child in children
-                if child.place[0] <= row <= self.lines.position(child.extent.end - 1).row
-            ]
+            bodies += [child.body for child in [one for one in above if not one.is_lambda][-1:]]
+            for child in above:
+                if (extent := body.extent(child.made)) and row <= self.lines.position(extent.end).row:
+                    bodies.append(child.body)
         return None
 
-    def imports_name(self, name: str) -> bool:
-        return name in self.imported_names
+    def syntax(self, body: Body) -> Syntax:
+        """For IR that came from a store, the function is lowered again."""
+        if body not in self._syntax:
+            assert body.definition
+            _, self._syntax[body] = lower_definition(body.definition, self.syntax(body.definition.enclosing))
+        return self._syntax[body]
 
-    def lower(self, fragment: Fragment, code: cst.CSTNode, definition: Definition) -> Body:
-        return lower(self, *self.source.expand(fragment, code), definition)
+    def lower(self, definition: Definition) -> Body:
+        function, syntax = lower_definition(definition, self.syntax(definition.enclosing))
+        self._syntax[body := self._placed(function, definition)] = syntax
+        return body
+
+    def adopt(self, definition: Definition, stored: FunctionIR) -> None:
+        """Give a definition, in place of lowering it, its own copy of the IR of equal text."""
+        for parameter, declared in zip(stored.parameters, definition.parameters, strict=True):
+            parameter.default = declared.default
+        for term in stored.terms:
+            if isinstance(term, Argument) and term.field_default:
+                term.parameter.default = term.field_default
+        definition.body = self._placed(stored, definition)
+
+    def signature(self, definition: Definition) -> Signature:
+        return lower_signature(definition, self.syntax(definition.enclosing))
+
+    def set_aside(self, definition: Definition) -> Extent | None:
+        """The extent of a body that libcst was not shown with the rest."""
+        if definition.parent and not definition.parent.is_class:
+            return None
+        node = self.syntax(definition.enclosing).declarations[definition.made.index]
+        deferred = self.source.stands_for(node.body)
+        return deferred.body if deferred else None
+
+    def _placed(self, function: FunctionIR, definition: Definition | None) -> Body:
+        body = Body(function, definition)
+        for made in function.definitions:
+            made.definition = Definition(made, body, self)
+            body.children.append(made.definition)
+        return body
 
     @cached_property
+    def _declared(self) -> Declared:
+        if self.source.declared:
+            return self.source.declared
+        # The syntax is newer than this Python, so only libcst has read it.
+        found, bodies = Declared(set(), set()), [self.body]
+        for body in bodies:
+            bodies += [child.body for child in body.children]
+            found.shared.update(body.shared)
+            found.imported.update(
+                *(term.dotted.split(".") for term in body.terms if isinstance(term, Import))
+            )
+        return found
+
+    @property
     def uses_torch(self) -> bool:
-        return bool(_TORCH.search(self.source.text))
+        return "torch" in self._declared.imported
 
-    @cached_property
+    @property
     def is_foreign(self) -> bool:
         """Whether its arrays are presumed to be another library's."""
-        return not self.uses_torch and bool(_OTHER_ARRAYS.search(self.source.text))
+        return not self.uses_torch and not _OTHER_ARRAYS.isdisjoint(self._declared.imported)
 
     @cached_property
     def is_optimizer(self) -> bool:
@@ -80,12 +126,7 @@ class Module:
 
     def declares_shared(self, name: str) -> bool:
         """Whether some function may rebind the name, by way of `global` or `nonlocal`."""
-        return name in self._shared
-
-    @cached_property
-    def _shared(self) -> set[str]:
-        declared = re.findall(r"(?:global|nonlocal)[ \t]+([\w, \t]+)", self.source.text)
-        return {name.strip() for names in declared for name in names.split(",")}
+        return name in self._declared.shared
 
     @cached_property
     def aliases(self) -> dict[str, set[str]]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from torchlint.ir.terms import Body, Guard, Kind, Statement, Term, path_of
+import libcst as cst
 
-if TYPE_CHECKING:
-    import libcst as cst
+from torchlint.ir import terms as ir
+from torchlint.ir.functions import FunctionIR
+from torchlint.ir.syntax import Syntax, Written
+from torchlint.ir.terms import Guard, Mode, Statement, T, Term, path_of
+from torchlint.source.positions import Extent
 
 
 class Path(NamedTuple):
@@ -19,57 +22,82 @@ class Path(NamedTuple):
 
 
 class Scope:
-    def __init__(self, body: Body) -> None:
-        self.body = body
+    def __init__(self, syntax: Syntax, origin: int, owner: str = "") -> None:
+        """`origin` is the offset in the file that spans count from, and `owner` the function's name."""
+        self.function = FunctionIR()
+        self.syntax = syntax
+        self.origin = origin
+        self.owner = owner
         self.names: dict[str, Term] = {}
         self.guard: Guard | None = None
         self.statement: Statement | None = None
-        self.no_grad = False
+        self.written: Written | None = None
+        self.mode = Mode()
         self.reachable = True
         self.roots: set[str] = set()
         """The names that attribute paths in `names` start from."""
+        self.unbound: dict[str, tuple[dict[str, ir.Loop], ...]] = {}
+        """For a name that loops around this point are the first to bind, their heads, outermost first."""
+        self.idle: set[Term] = set()
+        """The heads of finished loops that left their names alone."""
         self._aliases: dict[Term, list[str]] = {}
 
-    def term(
-        self,
-        kind: Kind,
-        operands: tuple[Term, ...] = (),
-        detail: Any = None,
-        syntax: cst.CSTNode | None = None,
-    ) -> Term:
-        terms = self.body.terms
-        term = Term(kind, operands, detail, syntax, self.guard, self.statement, self.no_grad, len(terms))
+    def span(self, node: cst.CSTNode) -> Extent:
+        start, end = self.syntax.fragment.extent(node)
+        return Extent(start - self.origin, end - self.origin)
+
+    def emit(self, term: T, node: cst.CSTNode | None = None) -> T:
+        terms = self.function.terms
+        term.order, term.guard, term.statement, term.mode = len(terms), self.guard, self.statement, self.mode
         terms.append(term)
+        if node:
+            term.span = self.span(node)
+            self.syntax.nodes[term.order] = node
+        if self.written:
+            self.syntax.statements[term.order] = self.written
         return term
 
-    def read(self, name: str, syntax: cst.CSTNode | None) -> Term:
-        if binding := self.names.get(name):
-            return self.term("read", (binding,), name, syntax)
-        return self.term("free", (), name, syntax)
+    def read(self, name: str, node: cst.CSTNode | None) -> Term:
+        binding = self.names.get(name)
+        for heads in () if binding else self.unbound.get(name, ()):
+            if name not in heads:
+                heads[name] = self.emit(ir.Loop(binding or self.emit(ir.Unbound())))
+                heads[name].guard = None  # Reads under other tests share it.
+            binding = heads[name]
+        if binding:
+            return self.emit(ir.Read(name, binding, isinstance(node, cst.NamedExpr)), node)
+        return self.emit(ir.Free(name), node)
 
-    def bind(self, name: str, value: Term, syntax: cst.CSTNode | None = None) -> None:
+    def bind(self, name: str, value: Term, node: cst.CSTNode | None = None) -> None:
         if name in self.roots:
             self.names = {key: term for key, term in self.names.items() if not key.startswith(f"{name}.")}
-        self._set(name, value, syntax)
-        if value.kind == "read":
-            self._aliases.setdefault(_aliased(value), [value.detail]).append(name)
+        self._set(ir.Bind(name, value), node)
+        if isinstance(value, ir.Read):
+            self._aliases.setdefault(self.aliased(value), [value.path]).append(name)
 
     def mutate(self, target: Term, value: Term) -> None:
         """Record that the tensor which `target` refers to now holds `value`."""
-        if not self.body.mutations or self.body.mutations[-1] is not value:
-            self.body.mutations.append(value)
-        if target.kind == "attribute" and target.detail == "data":
-            self.mutate(target.operands[0], value)
-        elif target.kind == "index":
-            self.mutate(target.operands[0], self.term("store", (*target.operands, value)))
-        elif target.kind == "call" and is_in_place(target.operands[0].name):
-            self.mutate(target.operands[0].operands[0] if target.operands[0].operands else target, value)
-        elif name := path_of(target):
-            shared = _aliased(target)
-            for alias in self._aliases.get(shared, ()):
-                if alias != name and alias in self.names and _aliased(self.names[alias]) is shared:
-                    self._set(alias, value)
-            self._set(name, value)
+        mutations = self.function.mutations
+        if not mutations or mutations[-1] is not value:
+            mutations.append(value)
+        match target:
+            case ir.Attribute(owner, "data"):
+                self.mutate(owner, value)
+            case ir.Index(container, key):
+                self.mutate(container, self.emit(ir.Store(container, key, value)))
+            case ir.Call(ir.Attribute(owner, method)) if is_in_place(method):
+                self.mutate(owner, value)
+            case _ if name := path_of(target):
+                shared = self.aliased(target)
+                for alias in self._aliases.get(shared, ()):
+                    if alias != name and alias in self.names and self.aliased(self.names[alias]) is shared:
+                        self._set(ir.Bind(alias, value, is_mutation=True))
+                self._set(ir.Bind(name, value, is_mutation=True))
+
+    def aliased(self, term: Term) -> Term:
+        while isinstance(term, ir.Read | ir.Bind) or term in self.idle:
+            term = term.operands[0]
+        return term
 
     def assume(self, test: Term, holds: bool) -> None:
         self.guard = Guard(test, holds, self.guard)
@@ -103,30 +131,34 @@ class Scope:
         if self.reachable and one.names != other.names:
             self.merge([one, other], self.guard)
 
-    def join(self, alternatives: Iterable[tuple[Term | None, Guard | None]], syntax: Any = None) -> Term:
-        terms, guards = zip(*[(term, guard) for term, guard in alternatives if term], strict=True)
-        return terms[0] if len(terms) == 1 else self.term("join", terms, guards, syntax)
+    def interrupt(self, before: Path, held: dict[str, dict[Term, None]]) -> None:
+        """Continue from an exception, when each name may be bound to any of what it has `held`."""
+        self.resume(before)
+        for name, bindings in held.items():
+            unset = None if name in before.names else self._unset(name)
+            self.names[name] = self.join((binding, before.guard) for binding in (unset, *bindings))
 
-    def _set(self, name: str, value: Term, syntax: cst.CSTNode | None = None) -> None:
-        self.names[name] = binding = self.term("bind", (value,), name, syntax)
-        self.body.bindings.setdefault(name, []).append(binding)
+    def join(
+        self, alternatives: Iterable[tuple[Term | None, Guard | None]], node: cst.CSTNode | None = None
+    ) -> Term:
+        terms, guards = zip(*[(term, guard) for term, guard in alternatives if term], strict=True)
+        return terms[0] if len(terms) == 1 else self.emit(ir.Join(terms, guards), node)
+
+    def _set(self, binding: ir.Bind, node: cst.CSTNode | None = None) -> None:
+        name = binding.path
+        self.names[name] = self.emit(binding, node)
+        self.function.bindings.setdefault(name, []).append(binding)
         if "." in name:
             self.roots.add(name.partition(".")[0])
 
     def _unset(self, name: str) -> Term | None:
         """What an attribute holds on a path that did not assign it."""
         owner, _, attribute = name.rpartition(".")
-        if not owner or (self.body.definition and self.body.definition.name == "__init__"):
+        if not owner or self.owner == "__init__":
             return None
         base = self.names.get(owner) or self._unset(owner) or self.read(owner, None)
-        return self.term("attribute", (base,), attribute)
+        return self.emit(ir.Attribute(base, attribute))
 
 
 def is_in_place(name: str | None) -> bool:
     return name is not None and name.endswith("_") and not name.endswith("__")
-
-
-def _aliased(term: Term) -> Term:
-    while term.kind in ("read", "bind"):
-        term = term.operands[0]
-    return term

@@ -5,71 +5,57 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
-from typing import TYPE_CHECKING
+from itertools import count, groupby
 
 import libcst as cst
 
-from torchlint.ir.definitions import Definition, Signature
-from torchlint.ir.expressions import ExpressionLowering, annotated_names, dotted, identifier
+from torchlint.ir import terms as ir
+from torchlint.ir.declarations import (
+    annotated_names,
+    assigned,
+    captures,
+    dotted,
+    identifier,
+    is_literal,
+    last_name,
+    mode_under,
+    parameters_in,
+)
+from torchlint.ir.expressions import ExpressionLowering
 from torchlint.ir.scope import Path, Scope
-from torchlint.ir.terms import Body, Guard, Parameter, Statement, Term
-
-if TYPE_CHECKING:
-    from torchlint.ir.modules import Module
-    from torchlint.source.positions import Extent, Fragment
-
-NO_GRAD = ("no_grad", "inference_mode")
+from torchlint.ir.syntax import Declaration, Written
+from torchlint.ir.terms import Guard, Parameter, Statement, Term
 
 
 @dataclass
 class _Loop:
+    number: int
     breaks: list[Path] = field(default_factory=list)
     continues: list[Path] = field(default_factory=list)
 
 
-def lower(
-    module: Module, fragment: Fragment, code: cst.CSTNode, definition: Definition | None = None
-) -> Body:
-    """`code` is a module, a block of statements, or a lambda's expression."""
-    scope = Scope(Body(fragment, definition, () if isinstance(code, cst.BaseExpression) else code.body))  # type: ignore[attr-defined]
-    lowering = StatementLowering(scope, module)
-    if definition:
-        scope.no_grad = any(name in NO_GRAD for name in definition.decorators)
-        for parameter in definition.parameters:
-            scope.bind(parameter.name, scope.term("parameter", (), parameter))
-    if isinstance(code, cst.BaseExpression):
-        scope.body.returns.append(scope.term("return", (lowering.header(code),)))
-    elif isinstance(code, cst.Module) and module.cell_starts:
-        lowering.cells(code)
-    else:
-        lowering.block(code)
-    scope.statement = None
-    scope.merge(lowering.exits + scope.leave(), None)
-    scope.body.final, scope.body.exit_guard = scope.names, scope.guard
-    return scope.body
-
-
 class StatementLowering(ExpressionLowering):
-    def __init__(self, scope: Scope, module: Module) -> None:
-        super().__init__(scope, module)
+    def __init__(self, scope: Scope, imported: set[str], declaration: Declaration | None) -> None:
+        super().__init__(scope, imported)
         self.exits: list[Path] = []
+        self._is_module = declaration is None
+        self._is_class = isinstance(declaration, cst.ClassDef)
+        self._is_function = not (self._is_module or self._is_class)
         self._loop: _Loop | None = None
-        self._block: Sequence[cst.CSTNode] = ()
+        self._blocks, self._block = count(), 0
+        self._loops = count(1)
+        self._held: list[dict[str, dict[Term, None]]] = []
+        """For each `try` around this point, what each name was bound to as some statement began."""
 
     def block(self, suite: cst.CSTNode) -> None:
-        outer, self._block = self._block, suite.body  # type: ignore[attr-defined]
-        self._in_turn(self._block)
+        outer, self._block = self._block, next(self._blocks)
+        self._in_turn(suite.body)  # type: ignore[attr-defined]
         self._block = outer
 
-    def cells(self, notebook: cst.Module) -> None:
+    def cells(self, notebook: cst.Module, starts: Sequence[int]) -> None:
         """However a cell ends, the next can be run, with the names that it left."""
-        self._block, scope, starts = notebook.body, self.scope, self.module.cell_starts
-        extent = scope.body.fragment.extent
-        for _, cell in groupby(
-            notebook.body, lambda statement: bisect_right(starts, extent(statement).start)
-        ):
+        self._block, scope = next(self._blocks), self.scope
+        for _, cell in groupby(notebook.body, lambda node: bisect_right(starts, scope.span(node).start)):
             before = scope.guard
             self._in_turn(cell)
             scope.guard = _without_switches(scope.guard, before) if scope.reachable else before
@@ -91,7 +77,12 @@ class StatementLowering(ExpressionLowering):
             run(node)
 
     def begin(self, node: cst.CSTNode, line: cst.SimpleStatementLine | None) -> None:
-        self.scope.statement = Statement(node, line, self._block, self._loop, self.scope.body.fragment)
+        scope = self.scope
+        scope.statement = Statement(scope.span(node), self._block, self._loop.number if self._loop else 0)
+        scope.written = Written(node, line)
+        for held in self._held:
+            for name, binding in scope.names.items():
+                held.setdefault(name, {})[binding] = None
 
     def header(self, node: cst.BaseExpression) -> Term:
         self.begin(node, None)
@@ -99,11 +90,13 @@ class StatementLowering(ExpressionLowering):
 
     def Expr(self, node: cst.Expr) -> None:
         if type(node.value) is cst.SimpleString:
-            self.scope.body.docstring = self.scope.body.docstring or node.value.value
+            self.scope.function.docstring = self.scope.function.docstring or node.value.value
         else:
             value = self.expression(node.value)
-            if value.kind == "call" and any(a.kind in ("operator", "call") for a in value.operands[1:2]):
-                self.scope.assume(self.term("operator", (value,), "returned"), True)
+            if isinstance(value, ir.Call) and any(
+                isinstance(a, ir.Operator | ir.Call) for a in value.arguments[:1]
+            ):
+                self.scope.assume(self.emit(ir.Operator("returned", (value,))), True)
 
     def Assign(self, node: cst.Assign) -> None:
         value = self.expression(node.value)
@@ -111,36 +104,28 @@ class StatementLowering(ExpressionLowering):
             self.assign(target.target, value)
 
     def AnnAssign(self, node: cst.AnnAssign) -> None:
-        definition = self.scope.body.definition
-        if definition and definition.is_class and isinstance(node.target, cst.Name):
+        if self._is_class and isinstance(node.target, cst.Name):
             # A field: whoever builds the instance may set it.
             default = self.expression(node.value) if node.value else None
             name = identifier(node.target)
-            declared = Parameter(
-                name,
-                "",
-                False,
-                default,
-                annotated_names(node.annotation),
-                node.target,
-                self.scope.body.fragment,
-            )
-            self.scope.bind(name, self.term("parameter", (), declared, node.target))
+            declared = Parameter(name, self.scope.span(node.target), annotated_names(node.annotation))
+            argument = ir.Argument(declared.defaulting_to(default), default)
+            self.scope.bind(name, self.emit(argument, node.target))
         elif node.value:
             self.assign(node.target, self.expression(node.value))
 
     def AugAssign(self, node: cst.AugAssign) -> None:
         target = self.expression(node.target)
         value = self.operator(node.operator, (target, self.expression(node.value)), node)
-        if target.kind == "index":
-            self.store(target.operands[0], target.operands[1], value)
+        if isinstance(target, ir.Index):
+            self.store(target.container, target.key, value)
         else:
-            self.scope.body.mutations.append(value)
+            self.scope.function.mutations.append(value)
             self.assign(node.target, value)
 
     def Return(self, node: cst.Return) -> None:
-        value = self.expression(node.value) if node.value else self.term("constant")
-        self.scope.body.returns.append(self.term("return", (value,)))
+        value = self.expression(node.value) if node.value else self.emit(ir.Constant(None))
+        self.scope.function.returns.append(self.emit(ir.Return(value)))
         self._jump(self.exits)
 
     def Raise(self, node: cst.Raise) -> None:
@@ -169,12 +154,12 @@ class StatementLowering(ExpressionLowering):
             [e.value for e in node.target.elements] if isinstance(node.target, cst.Tuple) else [node.target]
         )
         for target in targets:
-            self.term("opaque", (self.expression(target),), "del")
+            self.emit(ir.Delete(self.expression(target)))
             if isinstance(target, cst.Name):
-                self.assign(target, self.term("opaque"))
+                self.assign(target, self.emit(ir.Opaque()))
 
     def Global(self, node: cst.Global | cst.Nonlocal) -> None:
-        self.scope.body.shared.update(identifier(item.name) for item in node.names)
+        self.scope.function.shared += tuple(identifier(item.name) for item in node.names)
 
     Nonlocal = Global
 
@@ -187,7 +172,7 @@ class StatementLowering(ExpressionLowering):
     def ImportFrom(self, node: cst.ImportFrom) -> None:
         source, level = dotted(node.module), len(node.relative)
         if isinstance(node.names, cst.ImportStar):
-            self.scope.body.star_imports.append(self.term("import", (), (level, source)))
+            self.scope.function.star_imports.append(self.emit(ir.Import(level, source)))
             return
         for alias in node.names:
             name = dotted(alias.name)
@@ -199,9 +184,9 @@ class StatementLowering(ExpressionLowering):
     LazyImportFrom = ImportFrom
 
     def _import(self, name: str, level: int, imported: str) -> None:
-        self.scope.bind(name, self.term("import", (), (level, imported)))
-        if self.scope.body.definition is None:
-            self.module.imported_names.add(name)
+        self.scope.bind(name, self.emit(ir.Import(level, imported)))
+        if self._is_module:
+            self.imported.add(name)
 
     def If(self, node: cst.If) -> None:
         scope = self.scope
@@ -226,8 +211,8 @@ class StatementLowering(ExpressionLowering):
         before, paths = scope.fork(), []
         for case in node.cases:
             scope.resume(before)
-            for name in _captures(case.pattern):
-                scope.bind(name, self.term("opaque"))
+            for name in captures(case.pattern):
+                scope.bind(name, self.emit(ir.Opaque()))
             if case.guard:
                 scope.assume(self.header(case.guard), True)
             self.block(case.body)
@@ -238,9 +223,7 @@ class StatementLowering(ExpressionLowering):
 
     def For(self, node: cst.For) -> None:
         iterable = self.header(node.iter)
-        self._iterate(
-            node, lambda: self.assign(node.target, self.term("element", (iterable,), None, node.target))
-        )
+        self._iterate(node, lambda: self.assign(node.target, self.emit(ir.Element(iterable), node.target)))
 
     def While(self, node: cst.While) -> None:
         self._iterate(node, lambda: self.scope.assume(self.header(node.test), True))
@@ -248,25 +231,29 @@ class StatementLowering(ExpressionLowering):
     def _iterate(self, node: cst.For | cst.While, begin: Callable[[], None]) -> None:
         scope, outer = self.scope, self._loop
         heads = {
-            name: self.term("loop", (entry,))
+            name: self.emit(ir.Loop(entry))
             for name, entry in scope.names.items()
-            if entry.operands[0].kind not in ("import", "definition")
+            if not isinstance(entry.operands[0], ir.Import | ir.Define)
         }
         scope.names = scope.names | heads
         start = scope.fork()
-        self._loop = loop = _Loop()
+        self._loop = loop = _Loop(next(self._loops))
+        unbound = scope.unbound
+        if self._is_function:  # Elsewhere a name that is not bound yet is looked up outside.
+            fresh = set(assigned(node.body)).difference(scope.names, scope.function.shared)
+            scope.unbound = unbound | {name: (*unbound.get(name, ()), heads) for name in fresh}
         begin()
         self.block(node.body)
         scope.merge(scope.leave() + loop.continues, start.guard)
-        self._loop = outer
+        self._loop, scope.unbound = outer, unbound
         for name, head in heads.items():
             carried = scope.names.get(name, head) if scope.reachable else head
-            while carried.kind == "bind" and carried.detail is None:
+            while carried in scope.idle:
                 carried = carried.operands[0]
             if carried is head:
-                head.kind = "bind"
+                scope.idle.add(head)
             else:
-                head.operands += (carried,)
+                head.carried, head.operands = carried, (head.entry, carried)
                 carried.users.append(head)
         # A loop is presumed to run at least once.
         scope.merge(scope.leave() or [start], start.guard)
@@ -276,93 +263,69 @@ class StatementLowering(ExpressionLowering):
         scope.merge(scope.leave() + loop.breaks, start.guard)
 
     def With(self, node: cst.With) -> None:
-        scope, outer = self.scope, self.scope.no_grad
+        scope, outer = self.scope, self.scope.mode
         for item in node.items:
             manager = self.header(item.item)
-            if manager.kind == "call":
-                name = manager.operands[0].name
-                flag = manager.operands[1].detail if len(manager.operands) > 1 else True
-                if (name in NO_GRAD and flag is True) or (name == "set_grad_enabled" and flag is False):
-                    scope.no_grad = True
-                elif name == "enable_grad":
-                    scope.no_grad = False
+            if isinstance(manager, ir.Call):
+                scope.mode = mode_under(item.item, scope.mode)
             if item.asname:
-                self.assign(item.asname.name, self.term("opaque", (manager,)))
+                self.assign(item.asname.name, self.emit(ir.Opaque((manager,))))
         self.block(node.body)
-        scope.no_grad = outer
+        scope.mode = outer
 
     def Try(self, node: cst.Try | cst.TryStar) -> None:
         scope = self.scope
         before = scope.fork()
+        held: dict[str, dict[Term, None]] = {}
+        self._held.append(held)
         self.block(node.body)
+        in_body = {name: dict(bindings) for name, bindings in held.items()}
         if node.orelse:
             self.block(node.orelse.body)
         paths = scope.leave()
         for handler in node.handlers:
-            scope.resume(before)
+            scope.interrupt(before, in_body)
             if handler.name:
-                self.assign(handler.name.name, self.term("opaque"))
+                self.assign(handler.name.name, self.emit(ir.Opaque()))
             self.block(handler.body)
             paths += scope.leave()
-        scope.merge(paths or [before], before.guard)
+        self._held.pop()
+        if paths:
+            scope.merge(paths, before.guard)
+        else:
+            scope.interrupt(before, held)
         if node.finalbody:
             self.block(node.finalbody.body)
         scope.reachable &= bool(paths)
 
     TryStar = Try
 
-    def FunctionDef(self, node: cst.FunctionDef) -> None:
-        definition = self._define(identifier(node.name), node)
-        definition.decorators = _decorators(node)
-        if (deferred := self.module.source.stands_for(node.body)) and deferred.signature:
-            definition.read_signature = partial(_deferred_signature, self.module, deferred.signature)
-        else:
-            definition.signature = self.signature(node.params, node.returns)
-        if not {"setter", "deleter"} & set(definition.decorators):
-            self.scope.bind(definition.name, self.term("definition", (), definition))
+    def FunctionDef(self, node: cst.FunctionDef | cst.ClassDef) -> None:
+        made = self._define(identifier(node.name), node)
+        if not {"setter", "deleter"} & set(made.decorators):
+            self.scope.bind(made.identifier, made)
+
+    ClassDef = FunctionDef
 
     def Lambda(self, node: cst.Lambda) -> Term:
-        definition = self._define("<lambda>", node)
-        definition.signature = self.signature(node.params, None)
-        return self.term("definition", (), definition, node)
+        return self._define("<lambda>", node)
 
-    def signature(self, declared: cst.Parameters, returns: cst.Annotation | None) -> Signature:
-        listed: list[object] = [*declared.posonly_params, *declared.params, declared.star_arg]
-        listed += [*declared.kwonly_params, declared.star_kwarg]
-        parameters = tuple(
-            Parameter(
-                identifier(param.name),
-                param.star if isinstance(param.star, str) else "",
-                any(param is other for other in declared.kwonly_params),
-                self.expression(param.default) if param.default else None,
-                annotated_names(param.annotation),
-                param.name,
-                self.scope.body.fragment,
-                dotted(param.annotation and param.annotation.annotation) == "int",
-            )
-            for param in listed
-            if isinstance(param, cst.Param)
-        )
-        return Signature(parameters, annotated_names(returns))
-
-    def ClassDef(self, node: cst.ClassDef) -> None:
-        definition = self._define(identifier(node.name), node)
-        definition.is_class = True
-        definition.bases = tuple(self.expression(base.value) for base in node.bases)
-        self.scope.bind(definition.name, self.term("definition", (), definition))
-
-    def _define(self, name: str, node: cst.FunctionDef | cst.ClassDef | cst.Lambda) -> Definition:
-        body, code = self.scope.body, node.body
-        extent = body.fragment.extent(node)._replace(end=body.fragment.extent(code, parentheses=True).end)
-        lower = partial(self.module.lower, body.fragment, code)
-        definition = Definition(name, self.module, body, lower, extent)
-        if deferred := (source := self.module.source).stands_for(code):
-            start, end = deferred.body
-            definition.text, definition.code = source.text[start:end], source.code[start:end]
-        if body.definition and not body.definition.is_class:
-            definition.captured = dict(self.scope.names)
-        body.children.append(definition)
-        return definition
+    def _define(self, name: str, node: Declaration) -> ir.Define:
+        scope, is_class = self.scope, isinstance(node, cst.ClassDef)
+        captured = dict(scope.names) if self._is_function else {}
+        bases = tuple(self.expression(base.value) for base in getattr(node, "bases", ()))
+        defaults = {
+            identifier(one.name): self.expression(one.default)
+            for one in (() if isinstance(node, cst.ClassDef) else parameters_in(node.params))
+            if one.default and not is_literal(one.default)
+        }
+        decorators = node.decorators if isinstance(node, cst.FunctionDef) else ()
+        names = tuple(last_name(one.decorator) for one in decorators)
+        index, start = len(scope.function.definitions), scope.span(node).start
+        made = ir.Define(name, index, start, is_class, names, bases, defaults, captured)
+        scope.function.definitions.append(made)
+        scope.syntax.declarations.append(node)
+        return self.emit(made, node if isinstance(node, cst.Lambda) else None)
 
 
 def _without_switches(guard: Guard | None, before: Guard | None) -> Guard | None:
@@ -374,25 +337,9 @@ def _without_switches(guard: Guard | None, before: Guard | None) -> Guard | None
 
 
 def _is_switch(test: Term) -> bool:
-    if test.kind == "operator" and test.detail in ("not", "and", "or", "is", "is_not", "eq", "ne"):
-        return any(map(_is_switch, test.operands if test.detail in ("and", "or") else test.operands[:1]))
-    return test.kind == "constant" or test.name is not None
-
-
-def _deferred_signature(module: Module, extent: Extent) -> Signature:
-    fragment, function = module.source.expand_signature(extent)
-    lowering = StatementLowering(Scope(Body(fragment, None)), module)
-    lowering.begin(function, None)
-    return lowering.signature(function.params, function.returns)
-
-
-def _decorators(node: cst.FunctionDef) -> tuple[str, ...]:
-    return tuple(dotted(decorator.decorator).rpartition(".")[2] for decorator in node.decorators)
-
-
-def _captures(pattern: cst.CSTNode) -> list[str]:
-    own = pattern.name if isinstance(pattern, cst.MatchAs | cst.MatchStar) else getattr(pattern, "rest", None)
-    return [
-        *([identifier(own)] if own else []),
-        *(name for child in pattern.children for name in _captures(child)),
-    ]
+    match test:
+        case ir.Operator("and" | "or", inputs):
+            return any(map(_is_switch, inputs))
+        case ir.Operator("not" | "is" | "is_not" | "eq" | "ne", inputs):
+            return _is_switch(inputs[0])
+    return isinstance(test, ir.Constant) or test.name is not None

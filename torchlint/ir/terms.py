@@ -1,44 +1,29 @@
-"""A body of code with its names and control flow resolved, but no meaning given to any call yet."""
+"""The instructions of the IR: names and control flow are resolved, but no call has a meaning yet."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
-    import libcst as cst
-
     from torchlint.ir.definitions import Definition
-    from torchlint.source.positions import Extent, Fragment
+    from torchlint.ir.functions import FunctionIR
 
-Kind = Literal[
-    "constant",  # detail: the value
-    "parameter",  # detail: the Parameter
-    "free",  # detail: a name from an enclosing scope
-    "import",  # detail: (leading dots, dotted name)
-    "definition",  # detail: the Definition
-    "bind",  # (value); detail: the name
-    "read",  # (binding); detail: the name
-    "attribute",  # (owner); detail: the name
-    "call",  # (callee, *arguments); detail: each argument's keyword, "*", "**" or None
-    "operator",  # (*operands); detail: the name of the operation
-    "index",  # (container, key)
-    "slice",  # (start, stop, step)
-    "store",  # (container, key, value): the container after `container[key] = value`
-    "tuple",  # (*items)
-    "collection",  # (*members), in any number and order
-    "append",  # (collection, member)
-    "dict",  # (*values); detail: the keys' terms
-    "unpack",  # (sequence); detail: the position, negative after a starred target
-    "element",  # (iterable)
-    "join",  # (*alternatives); detail: each one's Guard
-    "loop",  # (value on entry, value after an iteration)
-    "escape",  # (value), stored where the graph does not follow it
-    "return",  # (value)
-    "opaque",  # (*operands)
-]
+Scalar = bool | int | float | complex | str | EllipsisType | None
+T = TypeVar("T", bound="Term")
+LINK = {"link": True}
+"""Marks a field that leads out of the function. It is not stored, and is set when the IR joins a module."""
+
+
+class Mode(NamedTuple):
+    no_grad: bool = False
+    autocast: bool | None = None
+    """None where no `with` or decorator of this function says. A flag that is no literal counts as on."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -50,114 +35,336 @@ class Guard:
     outer: Guard | None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Statement:
-    syntax: cst.CSTNode
     """A simple statement, or the expression in a compound statement's header."""
-    line: cst.SimpleStatementLine | None
-    """The line, if the statement has one to itself."""
-    block: Sequence[cst.CSTNode]
-    loop: object
-    """Identifies the innermost enclosing loop."""
-    fragment: Fragment
+
+    span: Extent
+    block: int
+    """Numbers its block. The body's own is 0."""
+    loop: int
+    """Numbers the innermost loop around it. 0 for none."""
 
 
+@dataclass(unsafe_hash=True, slots=True)
+class Parameter:
+    name: str
+    span: Extent
+    annotation: tuple[str, ...]
+    """The dotted names in the annotation, outermost first."""
+    star: str = ""
+    keyword_only: bool = False
+    is_int: bool = False
+    """Whether the annotation is `int` and nothing else."""
+    has_default: bool = False
+    literal: Scalar = ...
+    """The default where it is written out, and otherwise Ellipsis."""
+    default: Term | None = field(default=None, compare=False, metadata=LINK)
+    """To be evaluated in the enclosing body; for a class's field, in the class."""
+
+    def defaulting_to(self, default: Term | None) -> Parameter:
+        return (
+            replace(self, has_default=True, literal=literal_of(default), default=default) if default else self
+        )
+
+
+@dataclass(eq=False, slots=True, repr=False)
 class Term:
-    __slots__ = ("detail", "guard", "kind", "no_grad", "operands", "order", "statement", "syntax", "users")
+    operand_fields: ClassVar[tuple[str, ...]] = ()
+    operands: tuple[Term, ...] = field(init=False, default=())
+    users: list[Term] = field(init=False, default_factory=list)
+    order: int = field(init=False, default=-1)
+    """Its index in its body's terms. A literal default is in no body, and has -1."""
+    span: Extent | None = field(init=False, default=None)
+    """From the keyword of its function. None for what the lowering made up."""
+    statement: Statement | None = field(init=False, default=None)
+    guard: Guard | None = field(init=False, default=None)
+    mode: Mode = field(init=False, default=Mode())
 
-    def __init__(
-        self,
-        kind: Kind,
-        operands: tuple[Term, ...],
-        detail: Any,
-        syntax: cst.CSTNode | None,
-        guard: Guard | None,
-        statement: Statement | None,
-        no_grad: bool,
-        order: int,
-    ) -> None:
-        self.kind = kind
-        self.operands = operands
-        self.detail = detail
-        self.syntax = syntax
-        self.guard = guard
-        self.statement = statement
-        self.no_grad = no_grad
-        self.order = order
-        self.users: list[Term] = []
-        for operand in operands:
+    def __post_init__(self) -> None:
+        for name in self.operand_fields:
+            value = getattr(self, name)
+            self.operands += value if type(value) is tuple else (value,)
+        for operand in self.operands:
             operand.users.append(self)
+
+    @property
+    def no_grad(self) -> bool:
+        return self.mode.no_grad
 
     @property
     def name(self) -> str | None:
         """The last name in a reference: `c` for `a.b.c`."""
-        if self.kind in ("read", "free", "attribute"):
-            return str(self.detail).rpartition(".")[2]
-        return None
+        if isinstance(self, Read | Free):
+            return self.path.rpartition(".")[2]
+        return self.attribute if isinstance(self, Attribute) else None
+
+    @property
+    def kind(self) -> str:
+        is_idle = type(self) is Loop and self.carried is None
+        return "bind" if is_idle else _KINDS[type(self)]
+
+    @property
+    def detail(self) -> Any:
+        read = _DETAILS.get(type(self))
+        return read(self) if read else None
 
 
-@dataclass(frozen=True, eq=False)
-class Parameter:
-    name: str
-    star: str
-    keyword_only: bool
-    default: Term | None
-    """A term of the enclosing body."""
-    annotation: tuple[str, ...]
-    """The dotted names in the annotation, outermost first."""
-    syntax: cst.Name
-    fragment: Fragment
-    is_int: bool = False
-    """Whether the annotation is `int` and nothing else."""
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def _instruction(*operand_fields: str) -> Callable[[type[T]], type[T]]:
+    def make(kind: type[T]) -> type[T]:
+        kind.operand_fields = operand_fields
+        return dataclass(eq=False, slots=True, repr=False)(kind)
+
+    return make
 
 
-@dataclass(eq=False)
+@_instruction()
+class Constant(Term):
+    value: Scalar
+
+
+@_instruction()
+class Argument(Term):
+    parameter: Parameter
+    field_default: Term | None = None
+
+
+@_instruction()
+class Free(Term):
+    path: str
+
+
+@_instruction()
+class Unbound(Term):
+    """What a name holds on entering the loop that first binds it. Reading it raises."""
+
+
+@_instruction()
+class Import(Term):
+    level: int
+    dotted: str
+
+
+@_instruction()
+class Define(Term):
+    """A `def`, a class or a lambda. Its body is another function's IR."""
+
+    identifier: str
+    index: int
+    """In `Body.children`."""
+    start: int
+    """The offset of its keyword."""
+    is_class: bool
+    decorators: tuple[str, ...]
+    bases: tuple[Term, ...]
+    defaults: dict[str, Term]
+    """Those that are not literals."""
+    captured: dict[str, Term]
+    definition: Definition | None = field(default=None, metadata=LINK)
+
+
+@_instruction("value")
+class Bind(Term):
+    path: str
+    value: Term
+    is_mutation: bool = False
+    """The name keeps its tensor, which was written to. For `x += y` see `Operator.is_augmented`."""
+
+
+@_instruction("binding")
+class Read(Term):
+    path: str
+    binding: Term
+    is_walrus: bool = False
+
+
+@_instruction("owner")
+class Attribute(Term):
+    owner: Term
+    attribute: str
+
+
+@_instruction("callee", "arguments")
+class Call(Term):
+    callee: Term
+    arguments: tuple[Term, ...]
+    keywords: tuple[str | None, ...]
+    """For each argument its keyword, "*", "**" or None."""
+
+
+@_instruction("inputs")
+class Operator(Term):
+    operation: str
+    inputs: tuple[Term, ...]
+    is_augmented: bool = False
+
+
+@_instruction("container", "key")
+class Index(Term):
+    container: Term
+    key: Term
+
+
+@_instruction("start", "stop", "step")
+class Slice(Term):
+    start: Term
+    stop: Term
+    step: Term
+
+
+@_instruction("container", "key", "value")
+class Store(Term):
+    """The container after `container[key] = value`."""
+
+    container: Term
+    key: Term
+    value: Term
+
+
+@_instruction("items")
+class Tuple(Term):
+    items: tuple[Term, ...]
+    is_list: bool = False
+
+
+@_instruction("members")
+class Collection(Term):
+    members: tuple[Term, ...]
+    """In any number and order."""
+    is_list: bool = False
+
+
+@_instruction("collection", "member")
+class Append(Term):
+    collection: Term
+    member: Term
+
+
+@_instruction("values")
+class Dict(Term):
+    keys: tuple[Term | None, ...]
+    values: tuple[Term, ...]
+
+
+@_instruction("sequence")
+class Unpack(Term):
+    sequence: Term
+    position: int
+    """Negative after a starred target."""
+
+
+@_instruction("iterable")
+class Element(Term):
+    iterable: Term
+
+
+@_instruction("alternatives")
+class Join(Term):
+    alternatives: tuple[Term, ...]
+    guards: tuple[Guard | None, ...]
+
+
+@_instruction("entry")
+class Loop(Term):
+    entry: Term
+    carried: Term | None = None
+    """The value after a turn, which is then the second operand. None if the loop leaves the name alone."""
+
+
+@_instruction("value")
+class Await(Term):
+    value: Term
+
+
+@_instruction("value")
+class Escape(Term):
+    """The value is stored where the IR does not follow it."""
+
+    value: Term
+
+
+@_instruction("value")
+class Return(Term):
+    value: Term
+
+
+@_instruction("value")
+class Delete(Term):
+    value: Term
+
+
+@_instruction("inputs")
+class Opaque(Term):
+    inputs: tuple[Term, ...] = ()
+
+
+_KINDS = {kind: kind.__name__.lower() for kind in Term.__subclasses__()} | {
+    Argument: "parameter",
+    Define: "definition",
+    Await: "join",
+    Delete: "opaque",
+    Unbound: "opaque",
+}
+_DETAILS: dict[type[Term], Callable[[Any], object]] = {
+    **dict.fromkeys((Free, Bind, Read), lambda term: term.path),
+    Constant: lambda term: term.value,
+    Argument: lambda term: term.parameter,
+    Import: lambda term: (term.level, term.dotted),
+    Define: lambda term: term.definition,
+    Attribute: lambda term: term.attribute,
+    Call: lambda term: term.keywords,
+    Operator: lambda term: term.operation,
+    Dict: lambda term: term.keys,
+    Unpack: lambda term: term.position,
+    Join: lambda term: term.guards,
+    Await: lambda _: (None,),
+    Delete: lambda _: "del",
+}
+
+
 class Body:
-    """A function, class or module, lowered."""
+    """The IR of a function, class or module, at its place in a file."""
 
-    fragment: Fragment
-    definition: Definition | None
-    statements: Sequence[cst.CSTNode] = ()
-    """A lambda has none."""
-    terms: list[Term] = field(default_factory=list)
-    returns: list[Term] = field(default_factory=list)
-    final: dict[str, Term] = field(default_factory=dict)
-    """What each name, and each attribute path such as `self.scale`, is bound to on leaving."""
-    bindings: dict[str, list[Term]] = field(default_factory=dict)
-    """Everything that each name or path is ever bound to."""
-    mutations: list[Term] = field(default_factory=list)
-    star_imports: list[Term] = field(default_factory=list)
-    children: list[Definition] = field(default_factory=list)
-    exit_guard: Guard | None = None
-    """What holds whenever the body finishes without raising."""
-    shared: set[str] = field(default_factory=set)
-    """Names declared `global` or `nonlocal`."""
-    generator: bool = False
-    docstring: str = ""
+    def __init__(self, ir: FunctionIR, definition: Definition | None) -> None:
+        self.ir = ir
+        self.definition = definition
+        self.origin = definition.start if definition else 0
+        self.children: list[Definition] = []
+        self.terms, self.returns, self.final, self.bindings = ir.terms, ir.returns, ir.final, ir.bindings
+        self.mutations, self.star_imports, self.exit_guard = ir.mutations, ir.star_imports, ir.exit_guard
+        self.shared, self.generator, self.docstring = ir.shared, ir.generator, ir.docstring
 
-    def extent(self, term: Term) -> Extent | None:
+    def extent(self, part: Term | Statement) -> Extent | None:
         """Where it is written in the file, unless the lowering made it up."""
-        if term.syntax and term.statement:
-            return term.statement.fragment.extent(term.syntax)
-        return term.detail.fragment.extent(term.detail.syntax) if term.kind == "parameter" else None
+        span = part.parameter.span if isinstance(part, Argument) else part.span
+        return span and Extent(self.origin + span.start, self.origin + span.end)
 
     @cached_property
     def free_names(self) -> set[str]:
         """Those that it, or a function inside it, takes from outside."""
-        own = {term.detail for term in self.terms if term.kind == "free"}
+        own = {term.path for term in self.terms if isinstance(term, Free)}
         return own.union(*(child.body.free_names for child in self.children))
 
     @cached_property
     def fan_out(self) -> int:
         """Roughly how many calls may lead to the project's code: those of a name or of a member of `self`."""
-        paths = [path_of(term.operands[0]) or "a.b" for term in self.terms if term.kind == "call"]
+        paths = [path_of(term.callee) or "a.b" for term in self.terms if isinstance(term, Call)]
         return 1 + sum(path.startswith("self.") or "." not in path for path in paths)
+
+
+def literal_of(term: Term) -> Scalar:
+    """A constant's value, with its sign. Otherwise Ellipsis."""
+    match term:
+        case Operator("neg", (operand,)) if isinstance(number := literal_of(operand), int | float):
+            return -number
+    return term.value if isinstance(term, Constant) else ...
 
 
 def path_of(term: Term) -> str | None:
     """The dotted name that a term was written as."""
-    if term.kind in ("read", "free"):
-        return str(term.detail)
-    if term.kind == "attribute" and (owner := path_of(term.operands[0])):
-        return f"{owner}.{term.detail}"
+    if isinstance(term, Read | Free):
+        return term.path
+    if isinstance(term, Attribute) and (owner := path_of(term.owner)):
+        return f"{owner}.{term.attribute}"
     return None

@@ -1,4 +1,4 @@
-"""Finding, with Python's own parser, the parts of functions that libcst can be shown later."""
+"""Finding, with Python's own parser, what a file declares and what libcst can be shown later."""
 
 import ast
 import warnings
@@ -14,6 +14,15 @@ class Deferred(NamedTuple):
     body: Extent
     signature: Extent | None
     """From the opening bracket up to the colon."""
+
+
+class Declared(NamedTuple):
+    """Anywhere in a file."""
+
+    shared: set[str]
+    """The names in `global` and `nonlocal` statements."""
+    imported: set[str]
+    """Each part of each dotted name that is imported."""
 
 
 def parse_natively(text: str) -> ast.Module | None:
@@ -33,10 +42,24 @@ def native_tree(text: str) -> ast.Module:
         raise SyntaxError(str(error)) from None
 
 
-def deferrable(text: str, code: str, lines: Lines) -> Iterator[Deferred]:
+def declared_in(tree: ast.Module) -> Declared:
+    found = Declared(set(), set())
+    pending: list[ast.AST] = [tree]
+    for node in pending:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            found.shared.update(node.names)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for name in (getattr(node, "module", None) or "", *(alias.name for alias in node.names)):
+                found.imported.update(name.split("."))
+        elif hasattr(node, "body") or isinstance(node, ast.Match):
+            for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+                pending += getattr(node, block, ())
+    return found
+
+
+def deferrable(tree: ast.Module, text: str, code: str, lines: Lines) -> Iterator[Deferred]:
     """The module's and its classes' functions, in order. `code` is the blanked text."""
-    tree = parse_natively(text) if "def " in code else None
-    pending = tree.body[::-1] if tree else []
+    pending = tree.body[::-1]
     starts = [*lines.starts, len(text)]
     while pending:
         node = pending.pop()

@@ -7,7 +7,7 @@ import libcst as cst
 
 from torchlint.model.findings import Position
 from torchlint.source.blanking import blanked
-from torchlint.source.deferring import Deferred, deferrable, parse_natively
+from torchlint.source.deferring import Deferred, declared_in, deferrable, parse_natively
 from torchlint.source.limits import check_limits
 from torchlint.source.positions import Extent, Fragment, Lines
 
@@ -25,7 +25,7 @@ def _spaced(text: str) -> str:
 
     Python accepts only those that mean the same whatever a tab's width.
     """
-    if "\t" not in text or not parse_natively(text):
+    if "\t" not in text:
         return text
     return _INDENT_WITH_TABS.sub(lambda indent: " " * len(indent[0]), text)
 
@@ -42,11 +42,13 @@ class Source:
         self.text = text
         self.code = blanked(text)
         check_limits(text, self.code)
-        self._spaced = _spaced(text)
+        tree = parse_natively(text)
+        self._spaced = _spaced(text) if tree else text
+        self.declared = declared_in(tree) if tree else None
         is_whole = whole or _PLACEHOLDER in text
-        self._deferred = [] if is_whole else list(deferrable(text, self.code, self.lines))
+        self._deferred = [] if is_whole or not tree else list(deferrable(tree, text, self.code, self.lines))
         try:
-            self.outline = Fragment(self._outlined(), validate=not self._deferred)
+            self.outline = Fragment(self._outlined())
         except cst.ParserSyntaxError as error:
             raise self._syntax_error(error) from None
         except UnicodeEncodeError as error:
@@ -65,15 +67,15 @@ class Source:
             return fragment, suite
         start, end = deferred.body
         try:
-            fragment = Fragment(_WRAPPER + self._spaced[start:end], start - len(_WRAPPER), validate=False)
-        except cst.ParserSyntaxError:
+            fragment = Fragment(_WRAPPER + self._spaced[start:end], start - len(_WRAPPER))
+        except (cst.ParserSyntaxError, cst.CSTValidationError):
             # Python accepts a few forms that libcst does not, such as `(x): int`. Such a body stays unknown.
             return fragment, suite
         return fragment, cst.ensure_type(fragment.tree.body[0], cst.If).body
 
     def expand_signature(self, signature: Extent) -> tuple[Fragment, cst.FunctionDef]:
         start, end = signature
-        fragment = Fragment(f"{_HEAD}{self._spaced[start:end]}:0\n", start - len(_HEAD), validate=False)
+        fragment = Fragment(f"{_HEAD}{self._spaced[start:end]}:0\n", start - len(_HEAD))
         return fragment, cst.ensure_type(fragment.tree.body[0], cst.FunctionDef)
 
     def stands_for(self, suite: cst.CSTNode) -> Deferred | None:

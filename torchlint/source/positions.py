@@ -66,23 +66,13 @@ class _Recorder(CodegenState):
         self.inner[id(node)] = first, len(self.tokens)
 
 
-def _parse_unvalidated(text: str) -> cst.Module:
-    """For text that Python has accepted. libcst spends a sixth of its time checking each new node."""
-    validation = cst.CSTNode.__post_init__
-    cst.CSTNode.__post_init__ = object.__init__  # type: ignore[method-assign]
-    try:
-        return cst.parse_module(text)
-    finally:
-        cst.CSTNode.__post_init__ = validation  # type: ignore[method-assign]
-
-
 class Fragment:
     """A parsed stretch of a file. `text[0]` stands for the file's character at `base`."""
 
-    def __init__(self, text: str, base: int = 0, *, validate: bool = True) -> None:
+    def __init__(self, text: str, base: int = 0) -> None:
         self.text = text
         self.base = base
-        self.tree = cst.parse_module(text) if validate else _parse_unvalidated(text)
+        self.tree = cst.parse_module(text)
 
     def extent(self, node: cst.CSTNode, *, parentheses: bool = False) -> Extent:
         recorded = self._recorded

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from torchlint.ir.terms import Body, Guard, Parameter, Term
+from torchlint.ir.terms import Body, Guard, Opaque, Parameter, Term
 from torchlint.solve.graph import calls, containers, objects, spelling
 from torchlint.solve.graph.imports import Importer
 from torchlint.solve.graph.nodes import Arguments, Given, Node, Operand, Site, force
@@ -271,4 +271,4 @@ def _is_called(parameter: Term) -> bool:
     )
 
 
-_ANYWHERE = Term("opaque", (), None, None, None, None, False, 0)
+_ANYWHERE = Opaque()

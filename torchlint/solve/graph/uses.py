@@ -76,7 +76,7 @@ def _outlives(site: Site) -> bool:
         return False
     if body.definition is None or body.definition.is_class or name in body.shared:
         return body.final.get(name) is site.term
-    mutates_argument = site.term.syntax is None and site.term.operands[0].kind != "parameter"
+    mutates_argument = site.term.span is None and site.term.operands[0].kind != "parameter"
     if mutates_argument and body.bindings.get(name, [site.term])[0].operands[0].kind in (
         "parameter",
         "store",

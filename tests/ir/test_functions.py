@@ -1,0 +1,167 @@
+"""A function's IR stands apart from its file, and says what the analysis needs of its syntax."""
+
+import pickle
+import pickletools
+import textwrap
+from pathlib import Path
+
+import pytest
+from linting import fixed, function, verdicts
+
+from torchlint.ir import terms as ir
+from torchlint.ir.modules import Module
+
+LOSS = '''\
+@torch.no_grad()
+def loss(x: torch.Tensor, eps=-1e-8, *rest, scale=SCALE, **options) -> float:
+    """A docstring."""
+    global calls
+    calls += 1  # a remark
+    for row in x[1:]:
+        if (p := row.softmax(0)).any():
+            x[0] = p.clamp_(min=eps)
+    class Point:
+        width: int = 3
+    def inner(y=x, z=2):
+        return {"y": y}
+    return lambda: inner([x, *rest])
+'''
+ELSEWHERE = f"import torch\nSCALE = 2\ndef other():\n    pass\n\n# é\n{LOSS}\n    # after\nloss(1)\n"
+
+
+def module(text, **options):
+    return Module(Path("/a.py"), text, **options)
+
+
+def last(text, **options):
+    return module(text, **options).body.children[-1]
+
+
+def terms(body, kind):
+    return [term for term in last(function(body)).body.terms if isinstance(term, kind)]
+
+
+def test_equal_text_gives_equal_ir_wherever_it_stands():
+    alone = last(LOSS).body.ir
+    assert alone == last(ELSEWHERE).body.ir == last(ELSEWHERE, whole=True).body.ir
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("+= 1 ", "+= 1."), ("1e-8", "1e-9"), ("no_grad", "compile"), ("(0)", "(1)")]
+)
+def test_other_text_gives_other_ir(old, new):
+    assert last(LOSS).body.ir != last(LOSS.replace(old, new)).body.ir
+
+
+def test_it_is_pickled_without_syntax_text_or_module():
+    original = last(ELSEWHERE).body.ir
+    stored = pickle.dumps(original)
+    words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
+    assert {word for word in words if word.startswith(("torchlint", "libcst"))} == {
+        "torchlint.ir.functions",
+        "torchlint.ir.terms",
+        "torchlint.source.positions",
+    }
+    assert b"Fragment" not in stored and b"a remark" not in stored
+    copy = pickle.loads(stored)
+    assert copy == original
+    assert all(term in operand.users for term in copy.terms for operand in term.operands)
+    assert [(one.name, one.has_default, one.literal) for one in copy.parameters[:4]] == [
+        ("x", False, ...),
+        ("eps", True, -1e-8),
+        ("rest", False, ...),
+        ("scale", True, ...),
+    ]
+    assert copy.shared == ("calls",)
+
+
+def test_a_long_chain_is_pickled():
+    original = last(function("x = x + 1\nassert x\n" * 400)).body.ir
+    assert pickle.loads(pickle.dumps(original)) == original
+
+
+def test_stored_ir_gets_its_place_its_defaults_and_its_syntax_back():
+    stored = pickle.loads(pickle.dumps(last(LOSS).body.ir))
+    definition = last(ELSEWHERE)
+    definition.module.adopt(definition, stored)
+    body = definition.body
+    assert body.ir is stored
+    assert stored.parameters[3].default in definition.enclosing.terms
+    call = next(term for term in body.terms if isinstance(term, ir.Call))
+    assert ELSEWHERE[slice(*body.extent(call))] == "row.softmax(0)"
+    table = definition.module.syntax(body)
+    assert table.extent(table.node(call)) == body.extent(call)
+    assert table.extent(table.statement(call).node) == body.extent(call.statement)
+    assert body.children[1].parameters[0].default in stored.terms
+
+
+def test_a_definition_is_found_by_its_place():
+    found = module(ELSEWHERE)
+    places = {(8, 0): "loss", (15, 0): "Point", (17, 0): "inner", (19, 12): "<lambda>"}
+    assert {place: found.definition_at(*place).name for place in places} == places
+    assert found.definition_at(7, 0) is None
+    assert "body" not in vars(found.body.children[0])
+    assert module("f = (lambda:\n  lambda: 1)\n").definition_at(2, 3).parent.place == (1, 6)
+
+
+def test_it_says_how_a_name_was_bound():
+    body = "x += 1\nx.relu_()\ny = (z := x + 1)"
+    assert [term.is_augmented for term in terms(body, ir.Operator)] == [True, False]
+    assert [term.path for term in terms(body, ir.Bind) if term.is_mutation] == ["x"]
+    assert [term.path for term in terms(body, ir.Read) if term.is_walrus] == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("manager", "mode"),
+    [
+        ("torch.no_grad()", ir.Mode(True, None)),
+        ("torch.inference_mode(False)", ir.Mode(False, None)),
+        ("torch.autocast('cuda')", ir.Mode(False, True)),
+        ("torch.autocast('cuda', enabled=amp)", ir.Mode(False, True)),
+        ("torch.autocast('cuda', enabled=False)", ir.Mode(False, False)),
+        ("autocast(False)", ir.Mode(False, False)),
+    ],
+)
+def test_a_context_or_a_decorator_sets_the_mode(manager, mode):
+    assert [term.mode for term in terms(f"with {manager}:\n    x + 1\nx + 2", ir.Operator)] == [
+        mode,
+        ir.Mode(),
+    ]
+    assert last(f"@{manager}\ndef f(x):\n    return x\n").body.returns[0].mode == mode
+
+
+@pytest.mark.parametrize("block", ["except ValueError", "finally"])
+def test_a_handler_sees_what_the_body_bound(block):
+    body = f"try:\n    p = x.softmax(1)\n    return check(p)\n{block}:\n    return p.log()"
+    assert verdicts(function(body)) == ["log-of-softmax high"]
+
+
+def test_a_handler_does_not_see_what_the_last_statement_binds():
+    assert verdicts(function("try:\n    x = x.softmax(1)\nexcept ValueError:\n    return x.log()")) == []
+
+
+def test_a_name_first_bound_in_a_loop_reaches_the_next_turn():
+    body = "for row in x:\n    if row.any():\n        show(p)\n    p = row.softmax(0)"
+    [read] = [term for term in terms(body, ir.Read) if term.path == "p"]
+    assert isinstance(read.binding.entry, ir.Unbound)
+    assert read.binding.carried.value.callee.name == "softmax"
+
+
+@pytest.mark.parametrize(
+    "body", ["p = await x.softmax(1)\nreturn p.log()", "return (await x.softmax(1)).log()"]
+)
+def test_an_edit_keeps_an_await(body):
+    source = "import torch\nasync def f(x):\n" + textwrap.indent(body, "    ") + "\n"
+    assert verdicts(source) == ["log-of-softmax high"]
+    assert "await x.softmax(1)" in fixed(source)
+
+
+@pytest.mark.parametrize("tail", ["", "def newer[T](x: T): return t'{x}'\n"])
+def test_what_a_file_declares_comes_from_its_code_and_not_its_prose(tail):
+    found = module(
+        '"""import torch; global a"""\nimport os, numpy\ndef f():\n    if b:\n        global b, \\\n c\n'
+        + tail
+    )
+    assert [found.declares_shared(name) for name in "abc"] == [False, True, True]
+    assert found.is_foreign and not found.uses_torch
+    assert module("import numpy\ndef f():\n    from x import (\n torch)\n" + tail).uses_torch
