@@ -29,11 +29,11 @@ bound to one first, so it is still evaluated once. That is not done where it wou
 
 from torchlint.domains.dtypes import COMPLEX, FLOAT16
 from torchlint.domains.ranges import ZERO
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import Likelihood
+from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
+from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
@@ -52,12 +52,11 @@ def check(angle: Node, inference: Inference) -> Hazard | None:
     causes = [cause for operand in angle.operands if (cause := find_cause(operand, ZERO, angle, inference))]
     if len(causes) < len(angle.operands):
         return None
-    cause = min(causes, key=lambda cause: cause.likelihood)
+    cause = max(causes, key=lambda cause: cause.need)
     band = "2e-4 to 4e-3" if inference.format(inference(angle)) is FLOAT16 else "up to 5e-20"
     return Hazard(
         f"the gradient of this angle is not finite for tiny magnitudes ({band}), though it is 0 at exactly 0",
-        Confidence.MEDIUM if cause.likelihood > Likelihood.SETTING else Confidence.LOW,
-        cause.steps,
+        Evidence.of(cause, only_gradient=True).noting(Sign.BAND),
         "substitute a small constant where the magnitude is tiny, before taking the angle",
         [guards.lift_phasor],
     )

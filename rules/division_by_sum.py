@@ -26,11 +26,10 @@ some caller may make negative has no fix, since a floor would turn `-2` into the
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import Likelihood
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts.inference import Inference
@@ -47,17 +46,14 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     message = f"this divides by a {_NOUNS[step.reason]} that can be 0"
     if found.cause.last("lost-epsilon"):
         message += ", and its guard is lost to rounding"
-    confidence = found.cause.confidence
     if inference.range(division.operands[found.position], division).low < 0:
-        # A network's outputs are seldom all 0, but they readily cancel.
-        if found.cause.likelihood is Likelihood.LUCK and found.cause.steps[0].reason == "network":
-            confidence = Confidence.MEDIUM
+        evidence = found.evidence.noting(Sign.SIGNED_SUM, found.cause.steps[0].reason == "network")
         advice = (
             "the sum may be negative, so a floor is wrong: substitute 1 where it is 0, with `masked_fill`"
         )
-        return Hazard(message, confidence, found.cause.steps, advice)
+        return Hazard(message, evidence, advice)
     fixes = [
         partial(guards.mend, cause=found.cause),
         partial(guards.floor, position=found.position, counts=step.reason == "count"),
     ]
-    return Hazard(message, confidence, found.cause.steps, "keep the denominator above 0", fixes)
+    return Hazard(message, found.evidence, "keep the denominator above 0", fixes)

@@ -25,10 +25,11 @@ branch for torch.fx to refuse. It is not offered in float16, where the quotients
 """
 
 from torchlint.domains.ranges import NAN
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, selections
 from torchlint.solve.facts.inference import Inference
@@ -44,14 +45,16 @@ def check(mean: Node, inference: Inference) -> Hazard | None:
     if not is_mean or False in (mean.literal("size_average"), mean.literal("reduce")):
         return None
     if selection := selections.by_mask(mean, inference):
-        evidence = [Step("mask", selection, "empty when the mask is false everywhere")]
-        message, confidence = "this mean is NaN when nothing is selected", Confidence.MEDIUM
+        step = Step("mask", selection, "empty when the mask is false everywhere")
+        message = "this mean is NaN when nothing is selected"
+        evidence = Evidence.seen(Sign.MASKED, step, elements="all")
     elif mean.option("ignore_index"):
-        evidence, message = [], "this loss is NaN when every target is ignored"
-        confidence = Confidence.LOW if mean.literal("ignore_index") in (-100, ...) else Confidence.MEDIUM
+        message = "this loss is NaN when every target is ignored"
+        is_usual = mean.literal("ignore_index") in (-100, ...)
+        evidence = Evidence.seen(Sign.USUAL_IGNORE_INDEX if is_usual else Sign.MASKED, elements="all")
     else:
         return None
     if not inference(mean).is_tensor or not flow.fate(mean, NAN, inference).survives:
         return None
     advice = "sum instead, and divide by a count that is floored at 1"
-    return Hazard(message, confidence, evidence, advice, [guards.mean_of_none])
+    return Hazard(message, evidence, advice, [guards.mean_of_none])

@@ -24,10 +24,11 @@ There is no fix: only the author knows what bound makes sense.
 """
 
 from torchlint.domains.ranges import INF, exactly
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.conditions import conditions
@@ -47,7 +48,7 @@ _UNBOUNDED = {
 def check(raised: Node, inference: Inference) -> Hazard | None:
     if (
         raised.op == "exp"
-        and inference.options.min_confidence > Confidence.LOW
+        and inference.options.hides_unlikely
         and not (_unbounded_source(raised.operand, inference) or _discarded(raised, inference))
     ):
         return None
@@ -59,13 +60,13 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
     is_trained = flow.gradient_is_used(raised, inference)
     if not is_trained and not flow.fate(raised, exactly(INF), inference).survives:
         return None
-    evidence = (
+    step = (
         _unbounded_source(raised.operand, inference) or _log_of_cosh(raised) or _discarded(raised, inference)
     )
+    evidence = Evidence.seen(Sign.FAR_OUT, step) if step else Evidence.seen(Sign.UNEXPLAINED)
     return Hazard(
         f"`{raised.spelled}` is infinite once its input passes {inference.format(facts).overflows_exp:.0f}",
-        Confidence.MEDIUM if evidence and is_trained else Confidence.LOW,
-        [evidence] if evidence else [],
+        evidence.noting(Sign.NOT_TRAINED, not is_trained),
         "bound the input with `clamp(max=...)`, or stay in log space",
     )
 

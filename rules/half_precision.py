@@ -28,12 +28,13 @@ from functools import partial
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.ranges import INF, ZERO
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import SINGULAR, singularities
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -58,8 +59,7 @@ def check(node: Node, inference: Inference) -> Hazard | None:
         if step and (dtype := inference.format(inference(step.node))).is_half:
             return Hazard(
                 f"the guard of this operation is lost in {dtype.name}",
-                found.cause.confidence,
-                found.cause.steps,
+                found.evidence,
                 "use a larger epsilon, or compute in float32",
                 [partial(guards.mend, cause=found.cause)],
             )
@@ -75,8 +75,7 @@ def _builtin_epsilon(node: Node, inference: Inference) -> Hazard | None:
     cause = find_cause(node.operand, ZERO, node, inference)
     return Hazard(
         f"the epsilon of `{node.spelled}` is 0 in float16, so a zero vector gives NaN",
-        Confidence.MEDIUM,
-        cause.steps if cause and cause.confidence > Confidence.LOW else [],
+        Evidence.seen(Sign.PARTICULAR, *(cause.steps if cause and cause.is_ordinary else ()), elements="all"),
         "pass `eps=1e-4`, or compute in float32",
         [guards.half_epsilon],
     )
@@ -88,8 +87,7 @@ def _filler(node: Node, inference: Inference) -> Hazard | None:
         if FLOAT16.max < size < INF and inference.format(inference(node)) is FLOAT16:
             return Hazard(
                 "this filler does not fit in float16",
-                Confidence.HIGH,
-                [Step("constant", filler, f"float16 stops at {FLOAT16.max:.0f}")],
+                Evidence.seen(Sign.MADE, Step("constant", filler, f"float16 stops at {FLOAT16.max:.0f}")),
                 "fill with `torch.finfo(dtype).min`",
             )
     return None

@@ -25,9 +25,9 @@ of 0 becomes 4.9e-4.
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.singularities import INVERSES, likeliest
 from torchlint.fixes import guards
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -46,8 +46,7 @@ def check(inverse: Node, inference: Inference) -> Hazard | None:
             message += ", which its clamp lets through"
     return Hazard(
         message,
-        found.cause.confidence,
-        found.cause.steps,
+        found.evidence,
         "keep the input strictly inside the domain",
         [partial(guards.mend, cause=found.cause), guards.inside_domain],
     )

@@ -23,9 +23,9 @@ two factors are negative.
 """
 
 from torchlint.domains.ranges import ZERO
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import stable
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -39,8 +39,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         return None
     return Hazard(
         "this log is -inf once the product underflows",
-        found.cause.confidence,
-        found.cause.steps,
+        found.evidence,
         "use `logdet` or `slogdet`" if product.node.op == "det" else "sum the logs of the factors instead",
         [stable.logdet],
     )

@@ -27,9 +27,9 @@ Otherwise the log gets a floor, which is unsafe. So it does after a layer, which
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.singularities import LOGS, singularities
 from torchlint.fixes import guards, stable
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -41,8 +41,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         if found.cause.last("sigmoid"):
             return Hazard(
                 "this log is -inf once the sigmoid saturates",
-                found.cause.confidence,
-                found.cause.steps,
+                found.evidence,
                 "use `F.logsigmoid` on the logits, or `F.binary_cross_entropy_with_logits`",
                 [
                     stable.logsigmoid,

@@ -30,9 +30,10 @@ a floor, which is unsafe.
 
 from functools import partial
 
-from torchlint.engine.hazard import Fixes, Hazard
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS, singularities
 from torchlint.fixes import guards, stable
+from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -50,15 +51,8 @@ def check(log: Node, inference: Inference) -> Hazard | None:
                 partial(guards.mend, cause=found.cause),
                 partial(guards.floor, position=0),
             ]
-            return Hazard(
-                message,
-                found.cause.confidence,
-                found.cause.steps,
-                _advice(step.node, log),
-                fixes,
-                names_cure=True,
-                shown_if_exact=True,
-            )
+            evidence = found.evidence.noting(Sign.SOFTMAX)
+            return Hazard(message, evidence, _advice(step.node, log), fixes, names_cure=True)
     return None
 
 

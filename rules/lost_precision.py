@@ -21,9 +21,10 @@ def bernoulli_ratio(x):
 Safe: the formula becomes `log1p` or `expm1`.
 """
 
-from torchlint.engine.hazard import Hazard
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.fixes import stable
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
@@ -42,10 +43,10 @@ def check(node: Node, inference: Inference) -> Hazard | None:
         user for user in consumers(result) if user and user.op == "div" and user.operands[1] is result
     ]
     better = "log1p" if node.op == "log" else "expm1"
+    sign = Sign.ARBITRARY if facts.source is Source.DATA else Sign.CONFIGURED
     return Hazard(
         f"this is exactly 0 for an input below {inference.format(facts).eps / 4:.0e}, unlike `{better}`",
-        Confidence.MEDIUM if divisions and facts.source is Source.DATA else Confidence.LOW,
-        [],
+        Evidence.seen(sign).noting(Sign.ONLY_IMPRECISE, not divisions),
         f"use `{better}`",
         [stable.log1p if node.op == "log" else stable.expm1],
         covers=divisions,

@@ -30,15 +30,14 @@ Unsafe where it drops a constant epsilon of at most 1e-6, which it does only if 
 from functools import partial
 
 from torchlint.domains.ranges import ZERO
-from torchlint.engine.hazard import Hazard
+from torchlint.explain.exponentials import overflow
 from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import guards, stable
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
-
-from .exponentials import overflow
 
 
 @rule("TL203", "manual-logsumexp", on=LOGS, supersedes=["unguarded-log"])
@@ -46,11 +45,10 @@ def check(log: Node, inference: Inference) -> Hazard | None:
     total = inference(log).is_tensor and formulas.exponential_sum(log.operand, inference)
     if not total or not total.has_many:
         return None
-    if risk := overflow(total, inference):
+    if evidence := overflow(total, inference):
         return Hazard(
             "this hand-written logsumexp is infinite once its exponentials overflow or all underflow",
-            risk.confidence,
-            risk.evidence,
+            evidence,
             "use `logsumexp`, or subtract the maximum before `exp`",
             [stable.logsumexp],
             total.exponentials,
@@ -59,8 +57,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
     if is_shifted and (found := likeliest(log, inference, ZERO)):
         return Hazard(
             "this hand-written logsumexp is -inf when the largest term is masked out and the rest underflow",
-            found.cause.confidence,
-            found.cause.steps,
+            found.evidence,
             "fill the masked logits with -inf and use `logsumexp`",
             [stable.logsumexp, partial(guards.floor, position=0)],
         )

@@ -23,16 +23,17 @@ CUDA autocast would leave it in half precision where the formula gave float32, s
 under an autocast in view.
 """
 
-from torchlint.engine.hazard import Hazard
+from dataclasses import replace
+
+from torchlint.explain.exponentials import overflow
+from torchlint.explain.signs import Sign
 from torchlint.fixes import stable
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.formulas import ExponentialSum
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
-
-from .exponentials import overflow
 
 
 @rule("TL206", "manual-sigmoid", on=["div"])
@@ -41,14 +42,14 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if (
         not raised
         or not inference(raised).is_tensor
-        or not (risk := overflow(ExponentialSum([raised]), inference, or_underflow=False))
+        or not (evidence := overflow(ExponentialSum([raised]), inference, or_underflow=False))
     ):
         return None
     if formulas.exponential_sum(division.operand, inference):
         message = "this hand-written sigmoid is NaN once its exponential overflows"
     elif inference(raised).gradient and flow.gradient_is_used(division, inference):
         message = "the gradient of this hand-written sigmoid is NaN once its exponential overflows"
-        risk = risk._replace(confidence=min(risk.confidence, Confidence.MEDIUM))
+        evidence = replace(evidence.noting(Sign.RIGHT_VALUE), only_gradient=True)
     else:
         return None
-    return Hazard(message, risk.confidence, risk.evidence, "use `sigmoid`", [stable.sigmoid], [raised])
+    return Hazard(message, evidence, "use `sigmoid`", [stable.sigmoid], [raised])

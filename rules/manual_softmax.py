@@ -29,34 +29,30 @@ Otherwise an unsafe fix subtracts the maximum. Terms that are multiplied by a ma
 their maximum may be masked out. So does a sum without `keepdim`, which may broadcast along another dimension.
 """
 
-from torchlint.engine.hazard import Hazard
+from torchlint.explain.exponentials import overflow
+from torchlint.explain.signs import Sign
 from torchlint.fixes import shifting, stable
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
-from .exponentials import overflow
-
 
 @rule("TL201", "manual-softmax", on=["div"], supersedes=["division-by-sum", "unguarded-division"])
 def check(division: Node, inference: Inference) -> Hazard | None:
     softmax = formulas.softmax(division, inference)
-    if not softmax or not inference(division).is_tensor or not (risk := overflow(softmax, inference)):
+    if not softmax or not inference(division).is_tensor or not (evidence := overflow(softmax, inference)):
         return None
     name = "tanh" if before(division.operand).op == "sub" else "softmax"
-    # An exponential that another function returns is its way to keep a rate or a scale positive.
     is_written_here = any(one.site.frame is division.site.frame for one in softmax.exponentials)
     return Hazard(
         f"this hand-written {name} is NaN once its exponentials overflow or all underflow",
-        risk.confidence if is_written_here else min(risk.confidence, Confidence.MEDIUM),
-        risk.evidence,
+        evidence.noting(Sign.SOFTMAX).noting(Sign.RATE, not is_written_here),
         "fill the masked logits with -inf and use `softmax`"
         if before(division.operand).op == "mul"
         else f"use `{name}`, or subtract the maximum before `exp`",
         [stable.softmax, shifting.subtract_maximum],
         softmax.exponentials,
-        shown_if_exact=True,
     )

@@ -21,27 +21,25 @@ def logistic_loss(margin):
 Safe: `softplus` is linear above 20, which is off by at most 2e-9.
 """
 
-from torchlint.engine.hazard import Hazard
+from torchlint.explain.exponentials import overflow
 from torchlint.explain.singularities import LOGS
 from torchlint.fixes import stable
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.formulas import ExponentialSum
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 
-from .exponentials import overflow
-
 
 @rule("TL205", "manual-softplus", on=LOGS, supersedes=["unguarded-log", "lost-precision"])
 def check(log: Node, inference: Inference) -> Hazard | None:
     raised = inference(log).is_tensor and formulas.one_plus_exponential(log.operand, inference)
-    if not raised or not (risk := overflow(ExponentialSum([raised]), inference, or_underflow=False)):
+    if not raised or not (evidence := overflow(ExponentialSum([raised]), inference, or_underflow=False)):
         return None
     return Hazard(
         "this hand-written softplus is infinite once its exponential overflows",
-        risk.confidence,
-        risk.evidence,
+        evidence,
         "use `F.softplus`",
         [stable.softplus],
         [raised],

@@ -24,9 +24,10 @@ or a row of zeros is right depends on the model.
 """
 
 from torchlint.domains.ranges import NAN
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
-from torchlint.model.findings import Confidence
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, infinities
 from torchlint.solve.facts.conditions import is_tested
@@ -42,10 +43,10 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
             continue
         if is_tested(mask, softmax, inference) or not flow.fate(softmax, NAN, inference).survives:
             continue
+        step = Step("mask", filling, "this can fill a whole row with -inf")
         return Hazard(
             "this softmax is NaN for a row that is wholly masked",
-            Confidence.MEDIUM,
-            [Step("mask", filling, "this can fill a whole row with -inf")],
+            Evidence.seen(Sign.MASKED, step, elements="all"),
             "fill with `torch.finfo(dtype).min`, and zero the masked weights afterwards if such rows matter",
         )
     return None

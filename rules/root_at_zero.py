@@ -35,11 +35,12 @@ as in Adam, gets `relu` instead, since a floor would outweigh the epsilon. Torch
 from functools import partial
 
 from torchlint.domains.ranges import ZERO, between
-from torchlint.engine.hazard import Fixes, Hazard
-from torchlint.explain.chain import Cause, Likelihood, Step
+from torchlint.explain.chain import Cause
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import likeliest, pole
 from torchlint.fixes import guards, stable
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts.inference import Inference
@@ -51,41 +52,38 @@ from torchlint.solve.graph.uses import consumers
 def check(root: Node, inference: Inference) -> Hazard | None:
     if pole(root, inference) or not (found := likeliest(root, inference, ZERO)):
         return None
-    cause, evidence = found.cause, list(found.cause.steps)
+    cause, evidence = found.cause, _observed(found.evidence, found.cause)
     noun = "square root" if inference(root.operands[-1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
     guarding: Fixes = [partial(guards.mend, cause=cause), partial(guards.floor, position=0)]
-    confidence = _confidence(cause, only_gradient=not found.breaks_value)
     if found.breaks_value:
         message = "this negative power is infinite when its input is 0"
     elif late := _late_guard(root, inference):
         message += ", and the guard after it does not change that"
-        evidence.append(Step("note", late, "this comes after the root, so it guards only the value"))
+        evidence = evidence.then(late, "this comes after the root, so it guards only the value")
         guarding = [guards.rectify]
     elif cause.last("clamp"):
         message += ", and a clamp at 0 passes the gradient there"
     fixes = [stable.vector_norm, stable.std, *guarding]
-    return Hazard(message, confidence, evidence, "keep the input above 0 before taking the root", fixes)
+    return Hazard(message, evidence, "keep the input above 0 before taking the root", fixes)
 
 
-def _confidence(cause: Cause, *, only_gradient: bool) -> Confidence:
+def _observed(evidence: Evidence, cause: Cause) -> Evidence:
     if cause.steps[0].reason in ("product", "random") or cause.steps[0].node.op == "exp":
-        return Confidence.LOW
-    if not cause.last("square", "deviation", "magnitude", "norm") or cause.likelihood is Likelihood.SETTING:
-        # A sigmoid reaches 1 readily, and 0 only far out.
-        return min(cause.confidence, Confidence.MEDIUM) if cause.last("sigmoid") else cause.confidence
-    if not only_gradient:
-        return cause.confidence
+        return evidence.noting(Sign.RARE_ZERO)
+    if not cause.last("square", "deviation", "magnitude", "norm"):
+        return evidence.noting(Sign.SIGMOID_ZERO, cause.last("sigmoid"))
+    if not evidence.only_gradient:
+        return evidence
     # `x*x + y*y` takes two arguments that are 0 together, where a mean square takes one blank input.
     takes_several = cause.steps[0].reason == "input" and not cause.last("sum", "norm", "note")
     is_unlikely = (
-        cause.likelihood is Likelihood.LUCK
-        or cause.steps[0].reason == "mask"
+        cause.steps[0].reason == "mask"
         or _is_along_edges(cause.steps[0].node)
         or any(node.op == "network" for node in cause.path)
         or (takes_several and any(node.op == "add" for node in cause.path))
     )
-    return Confidence.MEDIUM if is_unlikely else Confidence.HIGH
+    return evidence.noting(Sign.LENGTH).noting(Sign.UNLIKELY_LENGTH, is_unlikely)
 
 
 def _is_along_edges(difference: Node) -> bool:

@@ -25,10 +25,10 @@ Unsafe: the input gets a floor, so a negative one gives a tiny root.
 from functools import partial
 
 from torchlint.domains.ranges import NEGATIVE, ZERO
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import Likelihood
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts.inference import Inference
@@ -39,16 +39,12 @@ from torchlint.solve.graph.nodes import Node
 def check(root: Node, inference: Inference) -> Hazard | None:
     if not (found := likeliest(root, inference, NEGATIVE)):
         return None
-    cause = found.cause
-    if cause.steps[0].reason == "input":
-        # An argument's sign is its caller's business. That it can be 0 is the other rule's.
-        if likeliest(root, inference, ZERO):
-            return None
-        cause = cause.at_most(Likelihood.SETTING)
+    is_argument = found.cause.steps[0].reason == "input"
+    if is_argument and likeliest(root, inference, ZERO):
+        return None  # An argument's sign is its caller's business. That it can be 0 is the other rule's.
     return Hazard(
         "this root is NaN when its input is negative",
-        cause.confidence,
-        cause.steps,
+        found.evidence.noting(Sign.EXPECTED_POSITIVE, is_argument),
         "keep the input above 0 before taking the root",
         [partial(guards.floor, position=0)],
     )

@@ -28,9 +28,10 @@ There is no fix: `correction=0` changes every result, by 29% for two elements.
 """
 
 from torchlint.domains.ranges import NAN
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
-from torchlint.model.findings import Confidence
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, selections
 from torchlint.solve.facts.inference import Inference
@@ -43,16 +44,15 @@ def check(deviation: Node, inference: Inference) -> Hazard | None:
     if dim != 0 or unbiased is not True or deviation.literal("correction", 1) != 1:
         return None
     if selection := selections.by_mask(deviation, inference):
-        evidence = Step("mask", selection, "the mask can select one element, or none")
+        step = Step("mask", selection, "the mask can select one element, or none")
     elif selection := selections.minibatch(deviation, inference):
-        evidence = Step("note", selection, "the last batch can hold a single element")
+        step = Step("note", selection, "the last batch can hold a single element")
     else:
         return None
     if not inference(deviation).is_tensor or not flow.fate(deviation, NAN, inference).survives:
         return None
     return Hazard(
         f"`{deviation.spelled}` is NaN for a single element",
-        Confidence.MEDIUM,
-        [evidence],
+        Evidence.seen(Sign.PARTICULAR, step),
         "skip batches of one, or pass `correction=0`",
     )

@@ -26,11 +26,11 @@ Unsafe: a denominator that cannot be negative gets a floor. Any other has no fix
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import INPUT, Cause
+from torchlint.explain.chain import Cause
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts import formulas
@@ -43,13 +43,11 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if not (found := pole(division, inference)):
         return None
     cause = found.cause
-    if cause.last("softmax", "sigmoid"):
-        cause = cause.at_most(INPUT)  # It is usually the probability of what was sampled.
+    evidence = found.evidence.noting(Sign.SAMPLED, cause.last("softmax", "sigmoid"))
     is_signed = inference.range(division.operands[found.position], division).low < 0
     return Hazard(
         "this divides by a value that can be 0",
-        cause.confidence if _has_evidence(division, cause, inference) else Confidence.LOW,
-        cause.steps,
+        evidence.noting(Sign.BARE_DIVISOR, not _is_driven(division, cause, inference)),
         "substitute 1 where the denominator is 0, with `masked_fill`"
         if is_signed
         else "keep the denominator above 0",
@@ -57,11 +55,10 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     )
 
 
-def _has_evidence(division: Node, cause: Cause, inference: Inference) -> bool:
+def _is_driven(division: Node, cause: Cause, inference: Inference) -> bool:
     if cause.last("clamp", "rectifier", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "magnitude"):
         return True
     if underflow := cause.last("underflow"):
         # Dividing by `exp(log_var)` is everywhere, and takes a log-variance of -104.
         return underflow.node.op != "exp"
-    is_likely = cause.confidence > Confidence.LOW
-    return is_likely and division.op == "div" and formulas.shares_a_term(division, inference)
+    return cause.is_ordinary and division.op == "div" and formulas.shares_a_term(division, inference)

@@ -25,10 +25,10 @@ constant and the gradient is 0.
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import Likelihood
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts.inference import Inference
@@ -48,13 +48,11 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         message = f"this log is -inf when its input is {bad}"
     if cause.last("lost-epsilon"):
         message += ", and its guard is lost to rounding"
-    if cause.steps[-1].reason == "mask" and not found.breaks_gradient:
-        # The log of a mask is the usual way to make an additive one.
-        cause = cause.at_most(Likelihood.SETTING)
     return Hazard(
         message,
-        cause.confidence,
-        cause.steps,
+        found.evidence.noting(
+            Sign.ADDITIVE_MASK, cause.steps[-1].reason == "mask" and not found.breaks_gradient
+        ),
         "keep the input above 0 before taking the log",
         [partial(guards.mend, cause=cause), partial(guards.floor, position=found.position)],
     )

@@ -23,10 +23,13 @@ There is no fix: only the author knows the initial value.
 """
 
 import re
+from collections.abc import Iterator
 
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
-from torchlint.model.findings import Confidence
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.fixes.hazard import Hazard
+from torchlint.ir.terms import Body, Term, path_of
 from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
@@ -36,9 +39,8 @@ from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers
 
 _ADVICE = "use `torch.zeros` or `torch.full`, or call an initialiser from `torch.nn.init`"
-_INITIALISES_ALL = re.compile(
-    r"in self\.(?:named_)?parameters\(|\b(?:post_init|_?init_weights|load_state_dict)\b"
-)
+_INITIALISE_ALL = {"post_init", "init_weights", "_init_weights", "load_state_dict"}
+_INITIALISER = re.compile(r"init|reset|zeros|glorot|uniform|_$")
 
 
 @rule("TL402", "uninitialized-tensor", on=["empty", "empty_like", "new_empty", "Tensor"])
@@ -49,16 +51,18 @@ def check(memory: Node, inference: Inference) -> Hazard | None:
     while pending:
         for user in filter(None, consumers(pending.pop())):
             if user.op == "Parameter" and _is_never_initialised(user):
-                evidence = Step("note", user, "nothing in this file initialises this parameter")
+                step = Step("note", user, "nothing in this file initialises this parameter")
                 return Hazard(
-                    "this parameter starts as uninitialised memory", Confidence.MEDIUM, [evidence], _ADVICE
+                    "this parameter starts as uninitialised memory",
+                    Evidence.seen(Sign.MAYBE_LOADED, step),
+                    _ADVICE,
                 )
             if user.op == "long" or (keeps_values(user) and user.op != "given"):
                 pending.append(user)
             elif _reads(user, memory):
-                evidence = Step("note", user, "it is read here before anything is written to it")
+                step = Step("note", user, "it is read here before anything is written to it")
                 return Hazard(
-                    "this memory is uninitialised, and may hold NaN", Confidence.HIGH, [evidence], _ADVICE
+                    "this memory is uninitialised, and may hold NaN", Evidence.seen(Sign.MADE, step), _ADVICE
                 )
     return None
 
@@ -105,14 +109,13 @@ def _moment(site: Site | None) -> list[int]:
 
 
 def _is_never_initialised(parameter: Node) -> bool:
-    text = parameter.site.frame.module.source.text
     names = [
         user.detail
         for user in parameter.site.term.users
         if user.kind == "bind" and "." in (user.detail or "")
     ]
     # A frozen one is a slot for a checkpoint's value.
-    if not names or parameter.literal("requires_grad") is False or _INITIALISES_ALL.search(text):
+    if not names or parameter.literal("requires_grad") is False:
         return False
     name = names[0].rpartition(".")[2]
     constructor = parameter.site.frame.body.definition
@@ -120,7 +123,36 @@ def _is_never_initialised(parameter: Node) -> bool:
     initialisers = [m for m in methods if m is not constructor and re.search("init|reset", m.name)]
     if any(term.name == name for method in initialisers for term in method.body.terms):
         return False
-    written = rf"\.{name}\b(?:\.\w+_\(|\.data\b|\[[^\n]*\] *=(?!=))"
-    passed = rf"(?:init|_\b|reset|zeros|glorot|uniform)\w*\(\s*\w+\.{name}\b"
-    listed = rf"\bin [(\[][^)\]]*\.{name}\b|[\"']{name}[\"']"
-    return not re.search(f"{written}|{passed}|{listed}", text)
+    return not any(
+        (body.definition and body.definition.name in _INITIALISE_ALL)
+        or any(_initialises(term, name) for term in body.terms)
+        for body in _bodies(parameter.site.frame.module.body)
+    )
+
+
+def _bodies(body: Body) -> Iterator[Body]:
+    yield body
+    for child in body.children:
+        yield from _bodies(child.body)
+
+
+def _initialises(term: Term, name: str) -> bool:
+    """Whether it may fill every parameter, or the attribute `name`."""
+    if term.name in _INITIALISE_ALL or (term.kind == "constant" and term.detail == name):
+        return True
+    if path_of(term) in ("self.parameters", "self.named_parameters"):
+        return any(map(_is_iterated, term.users))
+    is_attribute = term.name == name and (term.kind == "attribute" or "." in term.detail)
+    return is_attribute and any(_writes(user, term) for user in term.users)
+
+
+def _writes(user: Term, target: Term) -> bool:
+    if user.kind == "call":
+        return user.operands[1:2] == (target,) and bool(_INITIALISER.search(user.operands[0].name or ""))
+    if user.kind == "attribute":
+        return user.name == "data" or user.detail.endswith("_")
+    return user.operands[0] is target if user.kind == "store" else user.kind == "tuple" and _is_iterated(user)
+
+
+def _is_iterated(term: Term) -> bool:
+    return any(user.kind == "element" for user in term.users)

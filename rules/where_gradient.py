@@ -23,16 +23,15 @@ Unsafe: the operation's input gets a floor. A denominator that may be negative h
 
 from functools import partial
 
-from torchlint.engine.hazard import Hazard
-from torchlint.explain.chain import INPUT, MADE, SETTING, Cause, Step
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import INVERSES, SINGULAR, Singularity, singularities
 from torchlint.fixes import guards
-from torchlint.model.findings import Confidence
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.names import is_evaluation
 from torchlint.solve.graph.nodes import Given, Node
 
 _SINGULAR_RULES = [
@@ -56,11 +55,7 @@ def check(node: Node, inference: Inference) -> Hazard | None:
             )
             return Hazard(
                 "this makes the gradient NaN at its singular point, although its result is discarded there",
-                _confidence(node, found.cause),
-                [
-                    *found.cause.steps,
-                    Step("note", choice, "this drops the value, but still sends it a gradient of 0"),
-                ],
+                _observed(found).then(choice, "this drops the value, but still sends it a gradient of 0"),
                 "substitute a harmless input under the same mask, before the operation",
                 [guard],
                 overrules=True,
@@ -68,13 +63,10 @@ def check(node: Node, inference: Inference) -> Hazard | None:
     return None
 
 
-def _confidence(node: Node, cause: Cause) -> Confidence:
-    """The mask is the author's own word that the value occurs. What is in doubt is the gradient."""
-    if cause.likelihood is SETTING or is_evaluation(node):
-        return Confidence.LOW
+def _observed(found: Singularity) -> Evidence:
+    cause, evidence = found.cause, found.evidence.noting(Sign.FORESEEN)
     is_length = cause.last("square", "norm", "magnitude", "deviation") and not cause.last("underflow")
-    is_made = cause.likelihood is MADE or (cause.likelihood is INPUT and is_length)
-    return Confidence.HIGH if is_made and not cause.last("count") else Confidence.MEDIUM
+    return evidence.noting(Sign.LENGTH, is_length).noting(Sign.COUNTED, cause.last("count"))
 
 
 def _tests_the_cause(choice: Node, node: Node, found: Singularity, inference: Inference) -> bool:

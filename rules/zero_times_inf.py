@@ -22,10 +22,11 @@ There is no fix.
 """
 
 from torchlint.domains.ranges import NAN, ZERO
-from torchlint.engine.hazard import Hazard
 from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
-from torchlint.model.findings import Confidence
+from torchlint.explain.signs import Sign
+from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, infinities
 from torchlint.solve.facts.inference import Inference
@@ -51,10 +52,10 @@ def check(product: Node, inference: Inference) -> Hazard | None:
             and (is_certain or _can_be_zero(other, product, inference))
             and flow.fate(product, NAN, inference).survives
         ):
+            step = Step("constant", source, "the infinity comes from here")
             return Hazard(
                 "this product is NaN wherever 0 meets an infinity",
-                Confidence.HIGH if is_certain else Confidence.MEDIUM,
-                [Step("constant", source, "the infinity comes from here")],
+                Evidence.seen(Sign.MADE if is_certain else Sign.ARBITRARY, step),
                 "select with `masked_fill` or `where` instead of multiplying, or use a finite filler",
             )
     return None
@@ -62,4 +63,4 @@ def check(product: Node, inference: Inference) -> Hazard | None:
 
 def _can_be_zero(factor: Node, product: Node, inference: Inference) -> bool:
     cause = find_cause(factor, ZERO, product, inference)
-    return cause is not None and cause.confidence > Confidence.LOW
+    return cause is not None and cause.is_ordinary

@@ -58,6 +58,34 @@ def test_only_some_folders_import_a_library(library, folders):
     assert users == folders
 
 
+RULES = {
+    path.name: ast.parse(path.read_text(encoding="utf-8")) for path in (REPOSITORY / "rules").glob("*.py")
+}
+
+
+def test_what_observes_names_no_confidence():
+    observers = RULES | {
+        name: MODULES[name] for name in LAYERED if name.split(".")[1] in ("solve", "explain")
+    }
+    judging = [
+        name
+        for name, tree in observers.items()
+        if any(
+            "confidence" in getattr(node, field, "").lower()
+            for node in ast.walk(tree)
+            for field in ("id", "attr")
+        )
+        or any(other.startswith("torchlint.judge") for other in imported(ast.walk(tree)) if other)
+    ]
+    assert judging == []
+
+
+def test_a_rule_is_one_file_below_the_engine():
+    needed = {other for tree in RULES.values() for other in imported(ast.walk(tree))}
+    assert max(layer(other) for other in needed & MODULES.keys()) == LAYERS.index("fixes")
+    assert not [node for tree in RULES.values() for node in ast.walk(tree) if getattr(node, "level", 0)]
+
+
 def test_every_folder_is_in_the_wheel():
     listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = {path.parent.relative_to(REPOSITORY) for path in (REPOSITORY / "torchlint").rglob("*.py")}

@@ -1,7 +1,7 @@
 """What keeps a finding below high."""
 
 import pytest
-from linting import function, module, verdicts
+from linting import function, lint, module, spanned, verdicts
 
 ARGUMENTS = "x, y, mask, labels, eps=1e-6"
 
@@ -56,11 +56,16 @@ def test_what_is_seldom_met_or_seldom_seen_is_medium(body, verdict):
     assert verdicts(function(body, ARGUMENTS)) == [verdict]
 
 
-def test_a_gradient_is_less_sure_to_flow_through_a_metric():
-    root, choice = function("(x**2).mean().sqrt()"), function("torch.where(x != 0, 1 / x, 0)")
-    assert verdicts(root, path="metrics/error.py") == ["root-at-zero medium"]
-    assert verdicts(root, path="metrics/losses.py") == ["root-at-zero high"]
-    assert verdicts(choice, path="metrics/error.py") == []
+@pytest.mark.parametrize("path", ["losses.py", "helpers.py", "metrics/x.py", "pkg/metrics/x.py"])
+@pytest.mark.parametrize("files", [{}, {"__init__.py": "", "pkg/__init__.py": "", "metrics/__init__.py": ""}])
+@pytest.mark.parametrize("rest", ["", "class Lossless: ...", "model(batch).backward()"])
+def test_where_a_function_stands_says_nothing_of_it(path, files, rest):
+    root, choice = (
+        function("(x**2).mean().sqrt()"),
+        function("torch.where(x != 0, 1 / x, 0)", "x: torch.Tensor"),
+    )
+    assert verdicts(root + rest, path=path, files=files) == ["root-at-zero high"]
+    assert verdicts(choice + rest, path=path, files=files) == ["where-gradient medium"]
 
 
 def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
@@ -75,34 +80,53 @@ def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
     assert verdicts(source) == ["manual-softplus medium"]
 
 
-LENGTH = "def {name}({argument}):\n    return ({argument}**2).sum().sqrt()\n{rest}"
+@pytest.mark.parametrize(
+    ("owner", "method", "argument", "formula", "verdict"),
+    [
+        ("Metric", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
+        ("Loss", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
+        ("Loss", "length", "target", "(target**2).sum().sqrt()", "root-at-zero medium"),
+        ("Loss", "__init__", "x", "(x**2).sum().sqrt()", "root-at-zero medium"),
+        ("Loss", "__init__", "x", "x.softmax(1).log()", "log-of-softmax high"),
+    ],
+)
+def test_a_gradient_may_go_untaken_for_a_target_or_in_a_constructor(
+    owner, method, argument, formula, verdict
+):
+    source = (
+        f"class {owner}:\n    def {method}(self, {argument}: torch.Tensor):\n        self.y = {formula}\n"
+    )
+    assert verdicts(module(source)) == [verdict]
 
 
 @pytest.mark.parametrize(
-    ("change", "confidence"),
+    ("parameters", "body", "assumed"),
     [
-        ({}, "medium"),
-        ({"path": "lone.py", "files": {}}, "high"),
-        ({"path": "pkg/folder/geometry.py"}, "medium"),
-        ({"path": "pkg/losses/geometry.py"}, "high"),
-        ({"name": "length_penalty"}, "high"),
-        ({"name": "forward"}, "high"),
-        ({"rest": "class LengthLoss(nn.Module): ..."}, "high"),
-        ({"rest": "model(batch).backward()"}, "high"),
-        ({"name": "loss", "argument": "target"}, "medium"),
+        ("x, mask", "x.sum() / mask.sum()", ["`mask` is assumed by its name to be a mask, between 0 and 1"]),
+        (
+            "x: torch.Tensor, valid",
+            "x[valid].mean()",
+            ["`valid` is assumed by its name to be a mask, between 0 and 1"],
+        ),
+        ("x, eps=0.0", "(x.softmax(1) + eps).log()", ["`eps` is assumed to keep its default of 0"]),
+        ("x, p=0.5", "x.abs() ** p", ["`p` is assumed to keep its default of 0.5"]),
+        ("x, eps", "(x.tanh() + eps).log()", ["`eps` is assumed by its name to be small and positive"]),
+        ("x, model", "model(x).log()", ["`model(x)` is assumed by its name to run a network"]),
+        ("sigma", "torch.log(sigma)", ["`sigma` is assumed by its name to be a setting"]),
+        ("target", "target.square().sum().sqrt()", ["`target` is assumed by its name to be a target"]),
+        ("x, mask, eps=1e-6", "mask * x.softmax(1).log() + eps", []),
     ],
 )
-def test_a_bad_gradient_is_high_only_where_one_is_evidently_taken(change, confidence):
-    case = {"name": "length", "argument": "x", "rest": "", "path": "pkg/geometry.py"} | change
-    files = case.get("files", {"pkg/__init__.py": ""})
-    assert verdicts(module(LENGTH.format(**case)), path=case["path"], files=files) == [
-        f"root-at-zero {confidence}"
-    ]
+def test_a_finding_says_which_names_and_defaults_it_rests_on(parameters, body, assumed):
+    (finding,) = lint(function(body, parameters), low=True)
+    assert [step.message for step in finding.evidence if "assumed" in step.message] == assumed
 
 
-def test_a_bad_value_is_high_anywhere():
-    source = function("x.softmax(1).log()")
-    assert verdicts(source, path="pkg/geometry.py", files={"pkg/__init__.py": ""}) == ["log-of-softmax high"]
+@pytest.mark.parametrize(("argument", "calls"), [("y.softmax(1)", ["f(y.softmax(1))"]), ("y", [])])
+def test_the_call_that_makes_a_finding_worse_is_shown(argument, calls):
+    source = function("torch.log(x)") + f"def g(y):\n    return f({argument})\n"
+    (finding,) = lint(source)
+    assert [spanned(source, step.span) for step in finding.evidence if "this call" in step.message] == calls
 
 
 @pytest.mark.parametrize(

@@ -255,6 +255,33 @@ def test_a_parameter_needs_an_initialiser(initialiser, expected):
     assert verdicts(source) == expected
 
 
+@pytest.mark.parametrize(
+    ("statement", "is_filled"),
+    [
+        ("nn.init.normal_(layer.weight)", True),
+        ("layer.weight.data.fill_(1)", True),
+        ("layer.weight.zero_()", True),
+        ("layer.weight[:] = 0", True),
+        ("for p in (layer.bias, layer.weight): fill(p)", True),
+        ("fill(getattr(layer, 'weight'))", True),
+        ("layer.load_state_dict(saved)", True),
+        ("return layer.weight[0]", False),
+        ("pass  # nn.init.normal_(layer.weight)", False),
+        ("print('call init_weights first')", False),
+    ],
+)
+def test_only_code_initialises_a_parameter(statement, is_filled):
+    source = module(f"""
+        class Scale(nn.Module):
+            def __init__(self, dim):
+                self.weight = nn.Parameter(torch.Tensor(dim))
+
+        def prepare(layer, saved):
+            {statement}
+    """)
+    assert verdicts(source) == ([] if is_filled else ["uninitialized-tensor medium"])
+
+
 def test_no_gradient_flows_in_an_optimizer_or_a_custom_function():
     source = module("""
         class Rms(torch.optim.Optimizer):

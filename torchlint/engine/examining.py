@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.catalogue import all_rules
-from torchlint.engine.doubts import is_doubtful
-from torchlint.engine.hazard import Hazard
 from torchlint.engine.placing import fix_for, place
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.explain.surroundings import surrounded
+from torchlint.fixes.hazard import Hazard
 from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
 from torchlint.ir.terms import Term
+from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Finding, Fix
 from torchlint.model.options import Options
 from torchlint.model.rules import Rule
@@ -30,8 +33,25 @@ class Report(NamedTuple):
     hazard: Hazard
     node: Node
 
-    def at_most(self, confidence: Confidence) -> "Report":
-        return self._replace(hazard=replace(self.hazard, confidence=min(self.hazard.confidence, confidence)))
+    @property
+    def evidence(self) -> Evidence:
+        return self.hazard.evidence
+
+    @property
+    def confidence(self) -> Confidence:
+        return policy.confidence(self.evidence)
+
+    def on(self, evidence: Evidence) -> "Report":
+        return self._replace(hazard=replace(self.hazard, evidence=evidence))
+
+
+class Callers(NamedTuple):
+    own: Frame
+    """The function's activation by an unknown caller."""
+    called: list[Frame]
+    has_unknown: bool
+    is_unused: bool
+    """Whether it is private, and nothing uses it."""
 
 
 class Examination:
@@ -49,10 +69,10 @@ class Examination:
 
     def findings(self) -> Iterator[Finding]:
         reports = [report for definition in self._definitions() for report in self._examine(definition)]
-        shown = [report for report in reports if report.hazard.confidence >= self.options.min_confidence]
+        shown = [report for report in reports if report.confidence >= self.options.min_confidence]
         covered = {
-            node.site.term: report.hazard.confidence
-            for report in sorted(shown, key=lambda report: report.hazard.confidence)
+            node.site.term: report.confidence
+            for report in sorted(shown, key=lambda report: report.confidence)
             for node in report.hazard.covers
             if node.site.term is not report.node.site.term
         }
@@ -66,12 +86,15 @@ class Examination:
                 and rules.get(inner) is report.rule
                 and inner.statement is report.node.site.term.statement
             )
-            if not repeats and report.hazard.confidence > covered.get(report.node.site.term, 0):
+            if not repeats and report.confidence > covered.get(report.node.site.term, 0):
                 yield place(*report, self._fix(report))
 
     def _fix(self, report: Report) -> Fix | None:
-        definition = report.node.site.frame.body.definition
-        return fix_for(report.hazard, report.node, self.inference, lambda: self._contexts.frames(definition))
+        def frames() -> list[Frame]:
+            callers = self._callers(report.node.site.frame.body.definition)
+            return [callers.own] * callers.has_unknown + callers.called
+
+        return fix_for(report.hazard, report.node, self.inference, frames)
 
     def _definitions(self) -> Iterator[Definition | None]:
         yield None
@@ -83,41 +106,39 @@ class Examination:
                 pending += definition.body.children[::-1]
 
     def _examine(self, definition: Definition | None) -> Iterator[Report]:
-        root = self.graph.root(definition) if definition else self.graph.module_frame(self.module)
+        root = self._root(definition)
         for term in self._candidates.among(root.body):
             # Callers are looked at only where the function is not sound on its own.
             report = self._check(root, term)
             if report and self._callers_matter(definition, report):
-                report = self._among_callers(self._contexts.frames(definition), report, term)
-            if report and report.hazard.confidence is Confidence.LOW and report.hazard.shown_if_exact:
+                callers = self._callers(definition)
+                called = [self._check(frame, term) for frame in callers.called]
+                report = policy.among_callers(
+                    report, called, has_unknown=callers.has_unknown, is_unused=callers.is_unused
+                )
+            if report and policy.would_change(report.evidence, Sign.SAFE_REWRITE):
                 fix = self._fix(report)
-                if fix and fix.applicability == "safe":
-                    report = report._replace(hazard=replace(report.hazard, confidence=Confidence.MEDIUM))
-            if report:
-                is_high = report.hazard.confidence is Confidence.HIGH
-                is_lowered = is_high and is_doubtful(report.hazard, report.node, self.inference)
-                yield report.at_most(Confidence.MEDIUM) if is_lowered else report
+                report = report.on(
+                    report.evidence.noting(Sign.SAFE_REWRITE, fix and fix.applicability == "safe")
+                )
+            if report and report.confidence >= self.options.min_confidence:
+                yield report.on(surrounded(report.evidence, report.node, self.inference))
 
-    def _among_callers(self, frames: list[Frame], alone: Report, term: Term) -> Report | None:
-        """The worst that any caller makes of it. `alone` is what an unknown one does."""
+    def _root(self, definition: Definition | None) -> Frame:
+        return self.graph.root(definition) if definition else self.graph.module_frame(self.module)
+
+    def _callers(self, definition: Definition | None) -> Callers:
+        frames = self._contexts.frames(definition)
         called = [frame for frame in frames if frame.caller]
-        reports = [report for frame in called if (report := self._check(frame, term))]
-        if len(called) < len(frames):
-            # It is less sure if the callers in view avoid it, or if a private function has none.
-            definition = alone.node.site.frame.body.definition
-            is_unused = bool(
-                definition and definition.is_private and not self._contexts.is_mentioned(definition)
-            )
-            is_avoided = called and all(report.hazard.confidence < Confidence.HIGH for report in reports)
-            reports.insert(0, alone.at_most(Confidence.MEDIUM) if is_unused or is_avoided else alone)
-        return max(reports, key=lambda report: report.hazard.confidence, default=None)
+        is_unused = definition and definition.is_private and not self._contexts.is_mentioned(definition)
+        return Callers(self._root(definition), called, len(called) < len(frames), bool(is_unused))
 
     def _callers_matter(self, definition: Definition | None, report: Report) -> bool:
-        confidence, evidence = report.hazard.confidence, report.hazard.evidence
+        confidence, steps = report.confidence, report.evidence.steps
         is_shown = confidence >= self.options.min_confidence
         if confidence is Confidence.HIGH or (is_shown and definition and definition.is_private):
             return True
-        return bool(evidence) and self.inference(evidence[0].node).source >= Source.SETTING
+        return bool(steps) and self.inference(steps[0].node).source >= Source.SETTING
 
     def _check(self, frame: Frame, term: Term) -> Report | None:
         if frame.is_dead(term.guard):
@@ -136,13 +157,13 @@ class Examination:
             for report in reports
             for other in reports
             if other.rule.name in report.rule.supersedes
-            and (report.hazard.overrules or report.hazard.confidence >= other.hazard.confidence)
+            and (report.hazard.overrules or report.confidence >= other.confidence)
         }
-        standing = [report for report in reports if report.rule not in superseded]
-        worst = max(standing, key=lambda report: report.hazard.confidence, default=None)
-        if worst and rests_on_an_excluded_default(worst.node, self.inference):
-            return worst.at_most(Confidence.LOW)
-        return worst
+        worst = policy.worst([report for report in reports if report.rule not in superseded])
+        if worst is None:
+            return None
+        is_excluded = rests_on_an_excluded_default(worst.node, self.inference)
+        return worst.on(replace(worst.evidence, call=frame.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded))
 
 
 def _spelt_at(node: Node) -> Iterator[Node]:

@@ -1,11 +1,13 @@
 """Turning a rule's hazard into a finding: positions, quoted source, and the edits of its fix."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from torchlint.engine.hazard import Hazard
+from torchlint.explain.chain import Step
 from torchlint.fixes.editing import Editor, Withheld
+from torchlint.fixes.hazard import Hazard
 from torchlint.ir.terms import Operator, Store, Term
+from torchlint.judge.policy import confidence
 from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
@@ -22,14 +24,15 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
     frame, term = node.site
     lines, statement = frame.module.lines, term.statement and frame.body.extent(term.statement)
     covered = [other.site for other in hazard.covers if other.site.frame.module is frame.module]
+    steps = list(dict.fromkeys(_evidence(hazard.evidence.steps)))
     return Finding(
         rule.code,
         rule.name,
         _filled(hazard.message, node),
-        hazard.confidence,
+        confidence(hazard.evidence),
         frame.module.path,
         lines.span(_extent(node.site) or Extent(0, 0)),
-        tuple(dict.fromkeys(_evidence(hazard)))[-_MOST_EVIDENCE:],
+        (*steps[-_MOST_EVIDENCE:], *dict.fromkeys(_evidence(hazard.evidence.remarks))),
         fix,
         hazard.advice if fix is None or (hazard.names_cure and fix.applicability == "unsafe") else None,
         lines.span(statement) if statement else None,
@@ -47,8 +50,8 @@ def _span(site: Site) -> Span | None:
     return extent and site.frame.module.lines.span(extent)
 
 
-def _evidence(hazard: Hazard) -> Iterator[Evidence]:
-    for step in hazard.evidence:
+def _evidence(steps: Sequence[Step]) -> Iterator[Evidence]:
+    for step in steps:
         if step.message and (span := _span(step.node.site)):
             yield Evidence(_filled(step.message, step.node), step.node.site.frame.module.path, span)
 
@@ -84,7 +87,7 @@ def fix_for(
     hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Frame]]
 ) -> Fix | None:
     lines = node.site.frame.module.lines
-    if any(step.reason == "tested" for step in hazard.evidence):
+    if any(step.reason == "tested" for step in hazard.evidence.steps):
         return None  # It has a guard of its own, which a second would only be stacked on.
     for build in hazard.fixes:
         try:

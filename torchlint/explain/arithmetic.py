@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from torchlint.domains.dtypes import BOOL
 from torchlint.domains.ranges import NEGATIVE, Range, above, below
-from torchlint.explain.chain import INPUT, LUCK, MADE, SETTING, Cause, Likelihood
+from torchlint.explain.chain import Cause
 from torchlint.explain.curves import saturation
 from torchlint.explain.reductions import cosine
 from torchlint.explain.search import Search, origin
+from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas, relations
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Given, Node
@@ -20,11 +21,10 @@ def _difference(search: Search) -> Cause | None:
     left, right = node.operands
     if search.wants(0) and relations.is_at_least(left, right, inference):
         if before(left, selections=True).op == "amax":
-            return search.born(MADE, "spread", "0 when all the values are equal")
-        likelihood = INPUT if search.goal.whole else MADE
+            return search.born(Sign.MADE, "spread", "0 when all the values are equal")
         if before(right, selections=True).op == "amin":
             return search.born(
-                likelihood, "spread", "0 at the smallest value, and everywhere if all are equal"
+                search.made(), "spread", "0 at the smallest value, and everywhere if all are equal"
             )
     limit, reach = search.range(left).point, search.range(right).high
     if (
@@ -33,28 +33,32 @@ def _difference(search: Search) -> Cause | None:
         and 1 < reach / limit < 1.001
         and inference(right).range.low < 0
     ):
-        return search.born(MADE, "cosine", "rounding makes this negative for parallel vectors")
+        return search.born(Sign.MADE, "cosine", "rounding makes this negative for parallel vectors")
     is_offset = any(search.range(operand).point is not None for operand in node.operands)
     if is_offset or not (search.wants(0) or search.goal.values == NEGATIVE):
         cause = search.through_operands()
         if cause or not search.wants(0):
             return cause
-        return search.born(LUCK, "difference", "0 wherever {0} equals {1}")
+        return search.born(Sign.EXACT_HIT, "difference", "0 wherever {0} equals {1}")
     if search.wants(0):
         # A union, `a.sum() + b.sum() - both`, is 0 when its sums are.
         if before(right).op == "sum" and (cause := search.through_operands()) and cause.last("sum", "count"):
             return cause
-        return search.born(INPUT, "difference", "0 wherever {0} equals {1}")
+        return search.born(Sign.PARTICULAR, "difference", "0 wherever {0} equals {1}")
     if formulas.cancels(node, inference):
-        return search.born(MADE, "cancellation", "rounding makes this negative where its terms nearly cancel")
-    return search.born(INPUT, "difference", "negative wherever {1} exceeds {0}")
+        return search.born(
+            Sign.MADE, "cancellation", "rounding makes this negative where its terms nearly cancel"
+        )
+    return search.born(Sign.PARTICULAR, "difference", "negative wherever {1} exceeds {0}")
 
 
 @origin("add")
 def _addition(search: Search) -> Cause | None:
     node, inference = search.node, search.inference
     if search.goal.values == NEGATIVE and formulas.cancels(node, inference):
-        return search.born(MADE, "cancellation", "rounding makes this negative where its terms nearly cancel")
+        return search.born(
+            Sign.MADE, "cancellation", "rounding makes this negative where its terms nearly cancel"
+        )
     if relations.is_interpolation(node, inference) and search.goal.values == NEGATIVE:
         return search.follow(node.operand)
     for flag, rest in (node.operands, node.operands[::-1]):
@@ -68,7 +72,7 @@ def _addition(search: Search) -> Cause | None:
     )
     if cause and is_guarded and is_unseen and search.goal.values == NEGATIVE:
         # Whoever adds an epsilon to a value from elsewhere expects no negative one.
-        return cause.at_most(SETTING)
+        return cause.noting(Sign.EXPECTED_POSITIVE)
     return cause
 
 
@@ -109,18 +113,18 @@ def _rectifier(search: Search) -> Cause | None:
     if not search.wants(0) or search.range(search.node.operand).low >= 0:
         cause = search.through_operands()
         return cause and replace(cause, live=cause.live and not search.wants(0))
-    likelihood = _floored(search, search.node.operand, NEGATIVE)
-    return search.born(likelihood, "rectifier", "0 wherever {0} is not positive", live=False)
+    sign = _floored(search, search.node.operand, NEGATIVE)
+    return search.born(sign, "rectifier", "0 wherever {0} is not positive", live=False)
 
 
-def _floored(search: Search, operand: Node, beyond: Range) -> Likelihood:
-    """How likely a clamp is to bite."""
+def _floored(search: Search, operand: Node, beyond: Range) -> Sign:
+    """What it takes for a clamp to bite."""
     is_builtin = search.node.library == "operator"  # `max(n, 0)` is for numbers.
     if is_builtin or search.inference(operand).source < Source.DATA:
-        return SETTING
+        return Sign.CONFIGURED
     if (cause := search.follow(operand, beyond)) and cause.last("tested"):
-        return SETTING
-    return INPUT if search.goal.whole else MADE
+        return Sign.TESTED
+    return search.made()
 
 
 @origin("maximum", "minimum", "fmax", "fmin", "hardtanh")
@@ -137,11 +141,11 @@ def _clamp(search: Search) -> Cause | None:
         if limit == point and not search.range(operand) & beyond:
             continue
         live = node.op != "hardtanh" and point in search.range(operand)
-        likelihood = _floored(search, operand, beyond)
+        sign = _floored(search, operand, beyond)
         if limit == point:
-            return search.born(likelihood, "clamp", f"this clamp lets {point:g} itself through", live=live)
+            return search.born(sign, "clamp", f"this clamp lets {point:g} itself through", live=live)
         lost = f"{{{node.operands.index(bound)}}} is rounded to {point:g} in {dtype.name}"
-        return search.born(likelihood, "lost-epsilon", lost, live=live)
+        return search.born(sign, "lost-epsilon", lost, live=live)
     varying = [operand for operand in node.operands if search.range(operand).point is None]
     is_low = search.goal.values.high <= 0
     if len(varying) > 1 and is_low == (node.op in ("maximum", "fmax")):

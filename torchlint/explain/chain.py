@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Literal
 
-from torchlint.model.findings import Confidence
+from torchlint.explain.signs import Need, Sign, need_of
 from torchlint.solve.graph.nodes import Node
 
 Reason = Literal[
@@ -39,23 +38,8 @@ Reason = Literal[
     "spread",
     "note",
 ]
-
-
-class Likelihood(IntEnum):
-    SETTING = 0
-    """It takes a bad setting, or the code already tests for it."""
-    LUCK = 1
-    """It takes a network's output that hits one exact value."""
-    INPUT = 2
-    MADE = 3
-    """The code itself makes the value."""
-
-    @property
-    def confidence(self) -> Confidence:
-        return Confidence(max(self, Confidence.LOW))
-
-
-SETTING, LUCK, INPUT, MADE = Likelihood
+Elements = Literal["one", "several", "all"]
+"""How many must be bad together."""
 
 
 @dataclass(frozen=True)
@@ -68,22 +52,34 @@ class Step:
 
 @dataclass(frozen=True)
 class Cause:
-    likelihood: Likelihood
+    signs: frozenset[Sign]
     steps: tuple[Step, ...]
     """Birth first."""
     live: bool
     """Whether a gradient gets back through the steps to something that needs one."""
     path: tuple[Node, ...] = ()
+    elements: Elements = "one"
 
     def then(self, reason: Reason, node: Node, message: str) -> Cause:
         return replace(self, steps=(*self.steps, Step(reason, node, message)))
 
-    def at_most(self, likelihood: Likelihood) -> Cause:
-        return replace(self, likelihood=min(self.likelihood, likelihood))
+    def noting(self, sign: Sign, when: object = True) -> Cause:
+        return replace(self, signs=self.signs | {sign}) if when else self
+
+    def invited(self) -> Cause:
+        """For an input that the code plainly expects, and so takes nothing special."""
+        return replace(
+            self, signs=frozenset({Sign.MADE, *(s for s in self.signs if s.need is not Need.INPUT)})
+        )
 
     def last(self, *reasons: Reason) -> Step | None:
         return next((step for step in reversed(self.steps) if step.reason in reasons), None)
 
     @property
-    def confidence(self) -> Confidence:
-        return self.likelihood.confidence
+    def need(self) -> Need:
+        return need_of(self.signs)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether an input is enough to bring it about."""
+        return self.need <= Need.INPUT

@@ -1,8 +1,9 @@
 """Curves that reach their limit exactly in floating point: softmax, sigmoid, tanh and the exponential."""
 
 from torchlint.domains.ranges import INF, ZERO
-from torchlint.explain.chain import INPUT, LUCK, MADE, Cause, Reason, Step
+from torchlint.explain.chain import Cause, Reason, Step
 from torchlint.explain.search import Search, described, origin
+from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -24,11 +25,11 @@ def saturation(search: Search, reason: Reason, logits: Node) -> Cause:
     step = Step(reason, search.node, f"{subject} is exactly {described(search.goal.values)} once {when}")
     facts = inference(search.node)
     if formulas.is_bounded(logits, inference) and facts.source is inference(logits).source:
-        return search.born(LUCK, reason, step.message)
-    is_sure = (
-        facts.source is Source.DATA and not search.goal.whole and not formulas.is_tempered(logits, inference)
-    )
-    return Cause(MADE if is_sure else INPUT, (step,), facts.gradient)
+        return search.born(Sign.BOUNDED, reason, step.message)
+    cause = Cause(frozenset({search.made()}), (step,), facts.gradient, elements=search.elements)
+    if facts.source is not Source.DATA:
+        return cause.noting(Sign.MODERATE)
+    return cause.noting(Sign.TEMPERED, not search.goal.whole and formulas.is_tempered(logits, inference))
 
 
 @origin("softmax", "gumbel_softmax")
@@ -52,29 +53,29 @@ def _tanh(search: Search) -> Cause | None:
 def _log_probability(search: Search) -> Cause | None:
     if search.wants(0):
         return search.born(
-            LUCK if search.goal.whole else MADE, "note", "a log-probability can round to exactly 0"
+            search.made(Sign.ALL_BY_CHANCE), "note", "a log-probability can round to exactly 0"
         )
-    return search.born(INPUT, "note", "a log-probability is negative")
+    return search.born(Sign.ARBITRARY, "note", "a log-probability is negative")
 
 
 @origin("exp", "softplus", "elu")
 def _exponential(search: Search) -> Cause | None:
     node, inference = search.node, search.inference
     dtype = inference.format(inference(node))
-    likelihood = LUCK if formulas.is_bounded(node.operand, inference) else INPUT
+    sign = Sign.BOUNDED if formulas.is_bounded(node.operand, inference) else Sign.FAR_OUT
     if search.wants(INF):
-        return search.born(LUCK, "overflow", f"inf once its input passes {dtype.overflows_exp:.0f}")
-    if node.op == "elu" and search.wants(-1):
         return search.born(
-            likelihood, "underflow", f"-1 once its input is below -{dtype.saturates_sigmoid:.0f}"
+            Sign.UNEXPLAINED, "overflow", f"inf once its input passes {dtype.overflows_exp:.0f}"
         )
+    if node.op == "elu" and search.wants(-1):
+        return search.born(sign, "underflow", f"-1 once its input is below -{dtype.saturates_sigmoid:.0f}")
     if node.op == "elu" or not search.wants(0):
         return search.through_operands()
     if (logs := before(node.operand, selections=True)).op == "log_softmax":
         return saturation(search, "softmax", logs.operand)
     beta = inference.setting(node, "beta").range.point if node.op == "softplus" else 1
     return search.born(
-        likelihood,
+        sign,
         "underflow",
         f"exactly 0 once its input is below {-round(dtype.underflows_exp) / (beta or 1):.3g}",
     )
@@ -84,4 +85,4 @@ def _exponential(search: Search) -> Cause | None:
 def _wave(search: Search) -> Cause | None:
     if search.goal.values.point == (0 if search.node.op == "sin" else 1):
         return search.follow(search.node.operand, ZERO)
-    return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")
+    return search.born(Sign.UNEXPLAINED, "note", f"this can be {described(search.goal.values)}")

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from torchlint.domains.ranges import NEGATIVE, POSITIVE, ZERO, above
-from torchlint.explain.chain import INPUT, LUCK, MADE, Cause, Step
+from torchlint.explain.chain import Cause, Step
 from torchlint.explain.search import Search, described, origin
+from torchlint.explain.signs import Sign
 from torchlint.explain.sources import any_operand, unexplained
 from torchlint.solve.facts import flow, formulas, relations
 from torchlint.solve.facts.inference import Inference
@@ -17,7 +18,7 @@ from torchlint.solve.graph.numbering import before
 def _product(search: Search) -> Cause | None:
     if not search.wants(0):
         return search.follow(search.node.operand)
-    return search.born(INPUT, "product", "a product of many small factors underflows to 0")
+    return search.born(Sign.FAR_OUT, "product", "a product of many small factors underflows to 0")
 
 
 def _may_select_nothing(mask: Node, inference: Inference) -> bool:
@@ -43,11 +44,10 @@ def _total(search: Search, operand: Node) -> Cause | None:
     cause = search.follow(operand, whole=True, along=node.literal("dim"))
     if cause and flow.is_mask(operand, inference) and cause.last("mask"):
         is_made = _may_select_nothing(cause.steps[0].node, inference)
-        is_proved = is_made and inference(operand).integral and cause.likelihood is INPUT
-        cause = replace(cause, likelihood=MADE) if is_proved else cause
+        cause = cause.invited() if is_made and inference(operand).integral else cause
         return cause.then("count", node, "so this count is 0")
     if cause and cause.last("count"):
-        cause = cause.at_most(INPUT)  # Now every count must be 0.
+        cause = cause.noting(Sign.ALL_AT_ONCE)  # Now every count must be 0.
     noun = {"sum": "sum", "amax": "maximum", "mean": "mean"}.get(node.op.removeprefix("nan"), "result")
     signed = ", or when its terms cancel" if search.range(operand).low < 0 and node.op != "amax" else ""
     return search.then(cause, "sum", f"this {noun} is 0 when every term is{signed}")
@@ -65,6 +65,10 @@ def _reduction(search: Search) -> Cause | None:
     return _total(search, search.node.operand)
 
 
+def _empty(search: Search) -> Sign:
+    return Sign.ALL_BY_CHANCE if search.goal.whole else Sign.PARTICULAR
+
+
 @origin("scatter_add", "index_add")
 def _scattered_sum(search: Search) -> Cause | None:
     if not search.wants(0):
@@ -72,24 +76,20 @@ def _scattered_sum(search: Search) -> Cause | None:
     into, values = search.node.operands
     if search.range(values).low > 0 and search.range(into).point == 0:
         step = Step("count", search.node, "this count is 0 for a group with no members")
-        return Cause(LUCK if search.goal.whole else INPUT, (step,), live=False)
+        return Cause(frozenset({_empty(search)}), (step,), live=False, elements=search.elements)
     return _total(search, values)
 
 
 @origin("count_nonzero", "bincount")
 def _count(search: Search) -> Cause | None:
-    return (
-        search.born(LUCK if search.goal.whole else INPUT, "count", "this count can be 0")
-        if search.wants(0)
-        else None
-    )
+    return search.born(_empty(search), "count", "this count can be 0") if search.wants(0) else None
 
 
 @origin("norm", "vector_norm", "matrix_norm")
 def _norm(search: Search) -> Cause | None:
     if not search.wants(0):
         cause = search.follow(search.node.operand, above(1)) if search.goal.values.point is None else None
-        return cause and cause.at_most(LUCK)
+        return cause and cause.noting(Sign.UNEXPLAINED)
     cause = search.follow(search.node.operand, whole=True)
     return search.then(cause, "norm", "this norm is 0 for a zero vector")
 
@@ -99,15 +99,17 @@ def _distance(search: Search) -> Cause | None:
     if not search.wants(0):
         return None
     if not search.node.op.endswith("_loss"):
-        return search.born(INPUT, "norm", "this distance is 0 between equal points", live=False)
-    cause = search.born(INPUT, "sum", "0 when {0} equals {1}")
+        return search.born(Sign.PARTICULAR, "norm", "this distance is 0 between equal points", live=False)
+    cause = search.born(Sign.PARTICULAR, "sum", "0 when {0} equals {1}")
     return cause.then("square", search.node, "") if search.node.op == "mse_loss" else cause
 
 
 @origin("cross_entropy", "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits")
 def _classification_loss(search: Search) -> Cause | None:
     if search.wants(0):
-        return search.born(INPUT, "note", "this loss is exactly 0 for a confident, right prediction")
+        return search.born(
+            Sign.PARTICULAR, "note", "this loss is exactly 0 for a confident, right prediction"
+        )
     return unexplained(search)
 
 
@@ -116,22 +118,21 @@ def _deviation(search: Search) -> Cause | None:
     if not search.wants(0):
         return None
     constant_input = search.follow(search.node.operand, ZERO, whole=True)
-    likelihood = min(constant_input.likelihood, INPUT) if constant_input else INPUT
-    return search.born(
-        likelihood, "deviation", "0 when all the values are equal", live=search.node.op == "var"
+    is_live = search.node.op == "var"
+    cause = search.born(Sign.PARTICULAR, "deviation", "0 when all the values are equal", live=is_live)
+    return replace(
+        cause, signs=cause.signs.union(constant_input.signs if constant_input else ()), elements="all"
     )
 
 
 def cosine(search: Search) -> Cause:
     if search.goal.values.point is not None:
         return search.born(
-            INPUT if search.goal.whole else MADE,
-            "cosine",
-            f"exactly {described(search.goal.values)} for parallel vectors",
+            search.made(), "cosine", f"exactly {described(search.goal.values)} for parallel vectors"
         )
     if search.goal.values == POSITIVE:
-        return search.born(INPUT, "note", "a cosine can be positive")
-    return search.born(MADE, "cosine", "rounding takes this just past ±1 for parallel vectors")
+        return search.born(Sign.ARBITRARY, "note", "a cosine can be positive")
+    return search.born(Sign.MADE, "cosine", "rounding takes this just past ±1 for parallel vectors")
 
 
 @origin("matmul", "linear", "conv1d", "conv2d", "conv3d", "cosine_similarity")
@@ -139,22 +140,22 @@ def _inner_product(search: Search) -> Cause | None:
     node, inference = search.node, search.inference
     if relations.is_cosine(node, inference):
         if search.goal.values == NEGATIVE:
-            return search.born(INPUT, "note", "a cosine can be negative")
-        return search.born(LUCK, "note", "a cosine can be 0") if search.wants(0) else cosine(search)
+            return search.born(Sign.ARBITRARY, "note", "a cosine can be negative")
+        return search.born(Sign.EXACT_HIT, "note", "a cosine can be 0") if search.wants(0) else cosine(search)
     if not search.wants(0):
         cause = any_operand(search) if search.goal.values.point is None else None
-        return cause and (cause.at_most(LUCK) if formulas.is_quadratic(node, inference) else cause)
+        return cause and cause.noting(Sign.UNEXPLAINED, formulas.is_quadratic(node, inference))
     if formulas.is_quadratic(node, inference):
         cause = search.then(search.follow(node.operand, whole=True), "square", "0 for a zero vector")
-        return cause.at_most(LUCK) if cause and not relations.is_square(node, inference) else cause
+        return cause and cause.noting(Sign.EXACT_HIT, not relations.is_square(node, inference))
     factors = node.operands if node.op == "matmul" else node.operands[:2]
     if len(factors) < len(node.operands) and search.range(node.operands[2]).point != 0:
-        return search.born(LUCK, "network", "this result can be 0")
+        return search.born(Sign.EXACT_HIT, "network", "this result can be 0")
     if any(search.range(factor).low >= 0 for factor in factors):
         return search.best(_total(search, factor) for factor in factors if search.range(factor).low >= 0)
     # A filter's response to a blank input is 0. A product of two signed matrices seldom is.
     cause = search.then(search.follow(node.operand, whole=True), "note", "so this is 0 too")
-    return cause.at_most(LUCK) if cause and node.op == "matmul" else cause
+    return cause and cause.noting(Sign.EXACT_HIT, node.op == "matmul")
 
 
 @origin("eigvalsh", "svdvals")
@@ -163,21 +164,21 @@ def _spectrum_of_matrix(search: Search) -> Cause | None:
         return search.follow(search.node.operand)
     if search.wants(0) or search.goal.values == NEGATIVE:
         rounding = ", or by rounding below 0" * (search.node.op == "eigvalsh")
-        return search.born(INPUT, "note", f"0 for a matrix that is not of full rank{rounding}")
+        return search.born(Sign.PARTICULAR, "note", f"0 for a matrix that is not of full rank{rounding}")
     return unexplained(search)
 
 
 @origin("normalize")
 def _normalised(search: Search) -> Cause | None:
     if search.wants(1, -1):
-        return search.born(INPUT, "cosine", "exactly ±1 for a vector along an axis")
+        return search.born(Sign.PARTICULAR, "cosine", "exactly ±1 for a vector along an axis")
     return search.follow(search.node.operand)
 
 
 @origin("stft", "fft", "fft2", "fftn", "rfft", "rfft2", "rfftn", "ifft", "ifft2", "ifftn")
 def _spectrum(search: Search) -> Cause | None:
     if not search.wants(0):
-        return search.born(INPUT, "note", "a spectrum has both signs")
+        return search.born(Sign.ARBITRARY, "note", "a spectrum has both signs")
     return search.then(search.follow(search.node.operand, whole=True), "note", "the spectrum of silence is 0")
 
 
@@ -185,5 +186,5 @@ def _spectrum(search: Search) -> Cause | None:
 def _neighbours(search: Search) -> Cause | None:
     when = "neighbours are equal" if search.node.op == "diff" else "the vectors are parallel"
     return search.born(
-        INPUT, "difference", f"0 wherever {when}" if search.wants(0) else "this has both signs"
+        Sign.PARTICULAR, "difference", f"0 wherever {when}" if search.wants(0) else "this has both signs"
     )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from torchlint.domains.dtypes import FLOAT64
 from torchlint.domains.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above, below, between, exactly
-from torchlint.explain.chain import INPUT, LUCK, SETTING, Cause, Likelihood, Reason, Step
-from torchlint.model.findings import Confidence
+from torchlint.explain.chain import Cause, Elements, Reason, Step
+from torchlint.explain.signs import Need, Sign
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import flow, narrowing
 from torchlint.solve.facts.conditions import conditions
@@ -115,33 +115,42 @@ class Search:
         return values
 
     def best(self, causes: Iterable[Cause | None]) -> Cause | None:
-        def merit(cause: Cause) -> tuple[bool, Likelihood]:
-            return cause.live or not self.goal.live, cause.likelihood
+        def cost(cause: Cause) -> tuple[bool, Need]:
+            return self.goal.live and not cause.live, cause.need
 
         found = None
         for cause in filter(None, causes):
-            found = cause if found is None or merit(cause) > merit(found) else found
-            if merit(found) == (True, Likelihood.MADE):
+            found = cause if found is None or cost(cause) < cost(found) else found
+            if cost(found) == (False, Need.NOTHING):
                 break
         return found
 
     def each(self, nodes: Sequence[Node]) -> Cause | None:
-        """For a goal that all of `nodes` must meet: the least likely of their causes."""
+        """For a goal that all of `nodes` must meet: the cause that needs most."""
         causes = [cause for node in nodes if (cause := self.follow(node))]
         if not nodes or len(causes) < len(nodes):
             return None
-        cause = min(causes, key=lambda cause: cause.likelihood)
+        cause = max(causes, key=lambda cause: cause.need)
         return self._coinciding(cause, len(causes))
 
     def wants(self, *points: float) -> bool:
         return self.goal.values.point in points
 
-    def born(self, likelihood: Likelihood, reason: Reason, message: str, *, live: bool = True) -> Cause:
-        """A cause that starts here. It is only as likely as the node's source allows."""
-        facts = self.inference(self.node)
+    @property
+    def elements(self) -> Elements:
+        return "all" if self.goal.whole else "one"
+
+    def made(self, if_whole: Sign = Sign.ALL_AT_ONCE) -> Sign:
+        """For a value that the code readily makes in one element, but not in all."""
+        return if_whole if self.goal.whole else Sign.MADE
+
+    def born(self, sign: Sign, reason: Reason, message: str, *, live: bool = True) -> Cause:
+        """A cause that starts here."""
+        facts, signs = self.inference(self.node), {sign}
         if facts.source < Source.DATA and reason != "random":
-            likelihood = min(likelihood, LUCK if facts.source is Source.LEARNED else SETTING)
-        return Cause(likelihood, (Step(reason, self.node, message),), live and facts.gradient)
+            signs.add(Sign.LEARNED if facts.source is Source.LEARNED else Sign.CONFIGURED)
+        steps = (Step(reason, self.node, message),)
+        return Cause(frozenset(signs), steps, live and facts.gradient, elements=self.elements)
 
     def then(self, cause: Cause | None, reason: Reason, message: str) -> Cause | None:
         return cause and cause.then(reason, self.node, message)
@@ -156,7 +165,7 @@ class Search:
         node, inference = self.node, self.inference
         if self.depth > _DEEPEST or next(self.steps) > _MOST_STEPS:
             is_signed = self.goal.values.point is None and inference.is_arbitrary(inference(node))
-            unexplained = self.born(INPUT, "result", f"this can be {described(self.goal.values)}")
+            unexplained = self.born(Sign.ARBITRARY, "result", f"this can be {described(self.goal.values)}")
             return replace(unexplained, path=(node,)) if is_signed else None
         peak = inference(node).peak
         if (
@@ -170,7 +179,7 @@ class Search:
         is_setting = (
             is_setting and before(node, selections=True).op != "softmax"
         )  # It may have a safe rewrite.
-        if is_setting and inference.options.min_confidence > Confidence.LOW:
+        if is_setting and inference.options.hides_unlikely:
             cause = _ORIGINS[None](self)  # Whatever else the search found would not be shown either.
         else:
             cause = (
@@ -182,7 +191,7 @@ class Search:
             return None
         tests = [conditions(given, inference).tested for given in self.goal.given]
         if any(tests) and any(inference.number(node) in tested for tested in tests):
-            cause = cause.at_most(Likelihood.SETTING).then("tested", node, "a test of {it} may rule that out")
+            cause = cause.noting(Sign.TESTED).then("tested", node, "a test of {it} may rule that out")
         return replace(cause, path=(*cause.path, node), live=cause.live and inference(node).gradient)
 
     def _by_an_option(self) -> Cause | None:
@@ -193,12 +202,12 @@ class Search:
         passed = [name for name in OPERATIONS[node.op].settings if name in node.options]
         values = self.range(node)
         if not passed or any(node.literal(name) is ... for name in passed):
-            likelihood = SETTING
+            sign = Sign.HIDDEN_OPTION
         else:
             is_inside = goal.values.point is not None and values.low < goal.values.point < values.high
-            likelihood = LUCK if goal.whole or is_inside else INPUT
+            sign = Sign.EXACT_HIT if goal.whole or is_inside else Sign.PARTICULAR
         options = " and ".join(f"`{name}`" for name in passed) or "options"
-        return self.born(likelihood, "note", f"with its {options}, this can be {described(goal.values)}")
+        return self.born(sign, "note", f"with its {options}, this can be {described(goal.values)}")
 
     def _ordinary(self, operand: Node, values: Range) -> Range:
         """What an operand is taken to be while another is at fault. Settings are taken to be positive."""
@@ -272,15 +281,17 @@ class Search:
             c for c in causes if c.steps[0].reason != "constant" or inference(c.path[-1]).source < Source.DATA
         ]
         uncertain = uncertain or causes
-        cause = replace(min(uncertain, key=lambda cause: cause.likelihood), live=live)
+        cause = replace(max(uncertain, key=lambda cause: cause.need), live=live)
         if masks and self.goal.whole and all(before(mask).op != "one_hot" for mask in masks):
-            cause = cause.at_most(INPUT)  # Such a mask may leave many.
+            cause = cause.noting(Sign.ALL_AT_ONCE)  # Such a mask may leave many.
         return self._with_lost_epsilon(self._coinciding(cause, len(uncertain)), choice, ranges)
 
     @staticmethod
     def _coinciding(cause: Cause, events: int) -> Cause:
         """Several things at once are less likely than one, unless a confident model brings them all about."""
-        return cause if events == 1 or cause.last("softmax", "sigmoid") else cause.at_most(INPUT)
+        if events == 1 or cause.last("softmax", "sigmoid"):
+            return cause
+        return replace(cause.noting(Sign.SEVERAL), elements="all" if cause.elements == "all" else "several")
 
     def _with_lost_epsilon(
         self, cause: Cause, choice: Sequence[Range | None], ranges: Sequence[Range]
@@ -306,5 +317,4 @@ class Search:
             if dtype.round(guard) in (0, 1)
             else "is too small to count"
         )
-        cause = cause.then("lost-epsilon", node, f"{{{choice.index(None)}}} {lost} in {dtype.name}")
-        return replace(cause, likelihood=Likelihood.MADE) if cause.likelihood is Likelihood.INPUT else cause
+        return cause.then("lost-epsilon", node, f"{{{choice.index(None)}}} {lost} in {dtype.name}").invited()

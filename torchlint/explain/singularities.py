@@ -15,9 +15,10 @@ from torchlint.domains.ranges import (
     Range,
     between,
 )
-from torchlint.explain.chain import Cause, Likelihood
+from torchlint.explain.chain import Cause
+from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
-from torchlint.model.findings import Confidence
+from torchlint.explain.signs import Need, Sign
 from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_family
 from torchlint.ops.spec import settings_of
 from torchlint.solve.facts import flow
@@ -45,11 +46,15 @@ class Singularity:
     def is_edge(self) -> bool:
         return self.at.point is not None
 
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.cause, only_gradient=not self.breaks_value)
+
 
 def singularities(node: Node, inference: Inference) -> list[Singularity]:
     """The harmful ones, likeliest first."""
     return inference.remember(
-        ("singularities", node), lambda: sorted(_find(node, inference), key=lambda s: -s.cause.likelihood), []
+        ("singularities", node), lambda: sorted(_find(node, inference), key=lambda s: s.cause.need), []
     )
 
 
@@ -83,12 +88,10 @@ def _applies(requirement: Requires, node: Node, inference: Inference) -> bool:
     return not (unless and unless(**{name: inference.setting(node, name) for name in settings_of(unless)}))
 
 
-def _ceiling(node: Node, inference: Inference) -> Likelihood:
-    """An exponent that is not in view may well be a harmless one."""
-    is_open = node.op == "pow" and not (
+def _has_hidden_exponent(node: Node, inference: Inference) -> bool:
+    return node.op == "pow" and not (
         is_fractional(node, inference) or inference(node.operands[1]).range.point
     )
-    return Likelihood.SETTING if is_open or inference(node).kind is Kind.UNKNOWN else Likelihood.MADE
 
 
 def _usual(other: Facts) -> Range:
@@ -115,8 +118,7 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
         return None
     if not (cause := find_cause(operand, at, node, inference, live=not value)):
         return None
-    is_unlikely = cause.likelihood is Likelihood.SETTING and not cause.last("softmax")
-    if is_unlikely and inference.options.min_confidence > Confidence.LOW:
+    if cause.need is Need.SETTING and not cause.last("softmax") and inference.options.hides_unlikely:
         # It is not shown, and only tells whether callers are worth a look. That needs no more work.
         return Singularity(position, at, cause, bool(value), True, ())
     if inference(node).kind is Kind.NUMBER:
@@ -135,6 +137,8 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
         fate = flow.Fate(survives=True, is_seen=True)
     if not (breaks_gradient or (value and fate.survives)):
         return None
-    cause = cause if breaks_gradient or fate.is_seen else cause.at_most(Likelihood.INPUT)
-    cause, discards = cause.at_most(_ceiling(node, inference)), () if fate.survives else tuple(fate.discards)
+    cause = cause.noting(Sign.UNSEEN, not (breaks_gradient or fate.is_seen))
+    cause = cause.noting(Sign.HIDDEN_OPTION, _has_hidden_exponent(node, inference))
+    cause = cause.noting(Sign.MAYBE_NO_TENSOR, inference(node).kind is Kind.UNKNOWN)
+    discards = () if fate.survives else tuple(fate.discards)
     return Singularity(position, at, cause, bool(value) and fate.survives, breaks_gradient, discards)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from torchlint.domains.ranges import INF, UNIT, ZERO
-from torchlint.explain.chain import INPUT, LUCK, SETTING, Cause, Reason
+from torchlint.explain.chain import Cause, Reason
 from torchlint.explain.search import Search, described, origin
+from torchlint.explain.signs import Need, Sign
 from torchlint.ops import Role
 from torchlint.solve.facts import flow, names, relations
 from torchlint.solve.facts.conditions import conditions
@@ -21,34 +22,32 @@ def outside(search: Search) -> Cause | None:
         return None
     can_be = f"can be {'all ' * goal.whole}{described(goal.values)}"
     if facts.source < Source.DATA or facts.kind is Kind.NUMBER:
-        likelihood = LUCK if facts.source is Source.LEARNED else SETTING
-        return search.born(likelihood, "setting", f"nothing here says whether {{it}} {can_be}")
+        sign = Sign.LEARNED if facts.source is Source.LEARNED else Sign.CONFIGURED
+        return search.born(sign, "setting", f"nothing here says whether {{it}} {can_be}")
     if names.is_mask(node):
-        return search.born(INPUT, "mask", f"the mask {{it}} {can_be}")
+        return search.born(Sign.MASKED, "mask", f"the mask {{it}} {can_be}")
     if node.op == "network" and node.literal("bias") is False and search.wants(0) and node.sources:
         return search.then(search.follow(node.operand, whole=True), "note", "with no bias, this is 0 too")
     maker = node
     while maker.op in ("attribute", "index", "given") and len(maker.sources) == 1:
         maker = maker.operand
     if maker.op in ("network", "call") and names.is_loaded(maker):
-        return search.born(INPUT, "input", f"what is loaded here {can_be}")
+        return search.born(Sign.ARBITRARY, "input", f"what is loaded here {can_be}")
     is_field = maker.op == "input" and (owner := maker.site.frame.body.definition) and owner.is_class
     if is_field or maker.op in ("network", "call"):
         # A network's output has both signs. Of other code that is not in view, nothing is presumed.
         is_signed = goal.values.point is None
         is_network = maker.op == "network" or maker.spelled == "()" or names.is_model(maker)
         reason: Reason = "network" if is_network else "result"
-        return search.born(
-            INPUT if reason == "network" and is_signed else LUCK, reason, f"this result {can_be}"
-        )
-    return search.born(
-        LUCK if search.wants(-1) else INPUT, "input", f"{{it}} comes from the caller and {can_be}"
-    )
+        sign = Sign.EXACT_HIT if not is_signed else Sign.ARBITRARY if is_network else Sign.UNEXPLAINED
+        return search.born(sign, reason, f"this result {can_be}")
+    sign = Sign.EXACT_HIT if search.wants(-1) else Sign.ARBITRARY
+    return search.born(sign, "input", f"{{it}} comes from the caller and {can_be}")
 
 
 @origin("constant")
 def constant(search: Search) -> Cause | None:
-    return search.born(SETTING, "constant", f"this is {described(search.goal.values)}", live=False)
+    return search.born(Sign.CONFIGURED, "constant", f"this is {described(search.goal.values)}", live=False)
 
 
 @origin("tuple", "collection", "append", "loop", "dict", "or")
@@ -68,8 +67,8 @@ def _branches(search: Search) -> Cause | None:
     """A branch that is sound may well be the one in use."""
     causes = [search.follow(branch) for branch in search.node.operands if not branch.is_none]
     cause = search.best(causes)
-    is_optional = any(other is None or other.likelihood is SETTING for other in causes)
-    return cause.at_most(INPUT) if cause and is_optional else cause
+    is_optional = any(other is None or other.need is Need.SETTING for other in causes)
+    return cause and cause.noting(Sign.ONE_BRANCH, is_optional)
 
 
 @origin(Role.SELECTS)
@@ -82,7 +81,7 @@ def _selection(search: Search) -> Cause | None:
     cause = any_operand(search)
     if cause and search.wants(0) and cause.last("softmax") and relations.picks_a_draw(node, search.inference):
         return None
-    return cause.at_most(SETTING) if cause and search.inference(node).source <= Source.SETTING else cause
+    return cause and cause.noting(Sign.CONFIGURED, search.inference(node).source <= Source.SETTING)
 
 
 @origin("given")
@@ -98,11 +97,13 @@ def _choice(search: Search) -> Cause | None:
         cause = search.follow(branch)
         is_filler = inference(branch).source is Source.CONSTANT and inference(branch).range.point is not None
         if cause and _stands_in(search, other, branch):
-            cause = cause.at_most(SETTING).then("tested", node, "this stand-in may rule that out")
+            cause = cause.noting(Sign.TESTED).then("tested", node, "this stand-in may rule that out")
         elif (
             cause and is_filler and node.spelled != "store" and inference(node.operand).source is Source.DATA
         ):
-            cause = search.born(INPUT, "mask", f"this puts in {described(search.goal.values)}", live=False)
+            cause = search.born(
+                Sign.MASKED, "mask", f"this puts in {described(search.goal.values)}", live=False
+            )
         causes.append(cause)
     return search.best(causes)
 
@@ -135,25 +136,27 @@ def _creation(search: Search) -> Cause | None:
 @origin(Role.DRAWS)
 def _draw(search: Search) -> Cause | None:
     if search.node.op in ("rand", "rand_like", "uniform") and search.wants(0) and not search.goal.whole:
-        return search.born(INPUT, "random", "about one uniform sample in 17 million is exactly 0")
-    return search.born(LUCK, "random", f"a random sample can be {described(search.goal.values)}")
+        return search.born(Sign.DRAWN, "random", "about one uniform sample in 17 million is exactly 0")
+    return search.born(Sign.UNEXPLAINED, "random", f"a random sample can be {described(search.goal.values)}")
 
 
 @origin("lt", "le", "gt", "ge", "eq", "ne", "bool", "logical_and", "logical_or", "logical_not", "logical_xor")
 @origin("isnan", "isinf", "isfinite", "isin", "isclose", "any", "all")
 def _comparison(search: Search) -> Cause | None:
     truth = "false" if search.wants(0) else "true"
-    return search.born(INPUT, "mask", f"this mask can be {truth}{' everywhere' * search.goal.whole}")
+    return search.born(Sign.MASKED, "mask", f"this mask can be {truth}{' everywhere' * search.goal.whole}")
 
 
 @origin("one_hot")
 def _one_hot(search: Search) -> Cause | None:
-    return search.born(INPUT, "mask", "a class can be absent" if search.wants(0) else "one class can be all")
+    return search.born(
+        Sign.MASKED, "mask", "a class can be absent" if search.wants(0) else "one class can be all"
+    )
 
 
 @origin(Role.REDUCES, Role.MIXES)
 def unexplained(search: Search) -> Cause | None:
-    return search.born(LUCK, "note", f"this can be {described(search.goal.values)}")
+    return search.born(Sign.UNEXPLAINED, "note", f"this can be {described(search.goal.values)}")
 
 
 @origin("amin", "median", "quantile", "interpolate", "outer", "nan_to_num", "polar")
@@ -173,7 +176,7 @@ def _dropout(search: Search) -> Cause | None:
     cause = search.follow(search.node.operand)
     if cause or not search.wants(0) or search.goal.whole or search.range(search.node.operand).zero:
         return cause
-    return search.born(INPUT, "note", "dropout sets some elements to 0", live=False)
+    return search.born(Sign.DRAWN, "note", "dropout sets some elements to 0", live=False)
 
 
 @origin("pad", "tril", "triu", "diag_embed")
@@ -181,7 +184,9 @@ def _filled(search: Search) -> Cause | None:
     """What is filled in is often cut off or masked afterwards, which the search does not see."""
     cause = _selection(search)
     is_zero = search.wants(0) and not search.goal.whole and not search.range(search.node.operand).zero
-    return cause or (search.born(SETTING, "note", "this fills in zeros", live=False) if is_zero else None)
+    return cause or (
+        search.born(Sign.FILLED_IN, "note", "this fills in zeros", live=False) if is_zero else None
+    )
 
 
 @origin(Role.MEASURES)

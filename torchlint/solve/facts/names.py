@@ -31,12 +31,6 @@ _CENTRE = _words("mus? means? loc")
 _MODELS = "model net network policy actor critic encoder decoder discriminator generator classifier head"
 _MODEL = re.compile(rf"(?:^|_)(?:{_MODELS.replace(' ', '|')}|backbone|forward|[dg])$")
 _LOADS = re.compile(r"^(?:load|read|imread|read_(?:audio|image)|get_batch)$|loader$|dataset$")
-_EVALUATION = _words(
-    r"metrics? eval evaluat\w+ transforms augment\w* (?:pre|post)process\w* visuali\w+ pipelines?",
-    r"stats statistics diagnostics? rewards? advantages? feature_extraction datasets? inference plot\w*",
-)
-_OBJECTIVE = _words(r"\w*loss(?:es)? criteri\w+ objectives? penalty regulari\w+")
-_TRAINS = re.compile(r"\bclass \w*Loss|\.backward\(")
 _TEMPERATURE = _words("t tau temp temperature")
 _MAXIMUM = _words("a?max maxes maxima maximum")
 _TARGET = _words("targets? labels? gt true truth refs? reference")
@@ -88,31 +82,6 @@ def is_maximum(node: Node) -> bool:
 
 def is_target(node: Node) -> bool:
     return is_named(node, _TARGET)
-
-
-def is_evaluation(node: Node) -> bool:
-    """Whether it stands in code that sets up, measures, or shows results, which is seldom differentiated."""
-    if (outermost := node.site.frame.outermost.body.definition) and outermost.name == "__init__":
-        return True
-    return _matches(_EVALUATION, _address(node)) and not _matches(_OBJECTIVE, _address(node))
-
-
-def is_trained(node: Node) -> bool:
-    """Whether it stands in code that is evidently differentiated. Most helpers in a package are not."""
-    frame = node.site.frame
-    definition = frame.body.definition
-    return not is_evaluation(node) and bool(
-        _matches(_OBJECTIVE, _address(node))
-        or _TRAINS.search(frame.module.source.code)
-        or (definition and ("forward" in definition.qualname or not frame.graph.importer.is_in_package))
-    )
-
-
-def _address(node: Node) -> str:
-    """The names of the packages, file, class and function that it stands in."""
-    frame = node.site.frame
-    inner = frame.body.definition.qualname.split(".") if frame.body.definition else []
-    return "_".join([*frame.graph.importer.packages, frame.module.path.stem, *inner])
 
 
 @lru_cache(maxsize=16384)

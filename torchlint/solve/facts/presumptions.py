@@ -127,6 +127,27 @@ def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
     return facts if node.op == "call" or names.is_predicted_spread(node) else setting
 
 
+def assumption(node: Node, inference: Inference) -> str | None:
+    """In words, what a default or a name has said of a value. `{it}` stands for its source."""
+    if node.op not in ("input", "attribute", "call", "network", "unknown", "index", "element"):
+        return None
+    facts = inference(node)
+    if node.op == "input" and facts.presumed and facts.range.point is not None:
+        return f"{{it}} is assumed to keep its default of {facts.range.point:g}"
+    if facts.presumed and names.is_mask(node):
+        return "{it} is assumed by its name to be a mask, between 0 and 1"
+    if facts.presumed and names.is_named(node, names.EPSILON):
+        return "{it} is assumed by its name to be small and positive"
+    if node.op == "call" and node.library == "operator" and names.is_model(node):
+        return "{it} is assumed by its name to run a network"
+    if node.op == "call" and names.is_loaded(node):
+        return "{it} is assumed by its name to load data"
+    is_demoted = node.op == "input" and facts.source is Source.SETTING and facts.kind is not Kind.NUMBER
+    if is_demoted and not node.sources:
+        return "{it} is assumed by its name to be a setting"
+    return None
+
+
 def _is_looked_up(node: Node) -> bool:
     """What a name picks from a checkpoint or a batch need not be a tensor."""
     return node.op == "index" and isinstance(node.literal("key"), str)

@@ -6,7 +6,6 @@ import re
 import sys
 from contextlib import suppress
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,18 +60,6 @@ class Importer:
                 return found
         path = self._file(folder.joinpath(*parts), package=not parts)
         return site.node("module", detail=path) if path else None
-
-    @cached_property
-    def packages(self) -> list[str]:
-        """The checked file's folder, and the packages that hold that."""
-        nearest, *above = self.checked.path.parents
-        inside = takewhile(lambda folder: self._text(folder / "__init__.py") is not None, above)
-        return [folder.name for folder in (nearest, *inside)]
-
-    @property
-    def is_in_package(self) -> bool:
-        """A folder of a package may well lack an `__init__.py` of its own."""
-        return any(self._text(folder / "__init__.py") is not None for folder in self.checked.path.parents[:3])
 
     @cached_property
     def _roots(self) -> list[Path]:

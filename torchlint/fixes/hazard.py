@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
 from torchlint.fixes.editing import Editor, Patch
-from torchlint.model.findings import Confidence
 from torchlint.solve.graph.nodes import Node
 
 Fixes = list[Callable[[Editor], Patch]]
@@ -14,8 +13,7 @@ Fixes = list[Callable[[Editor], Patch]]
 @dataclass(frozen=True)
 class Hazard:
     message: str
-    confidence: Confidence
-    evidence: Sequence[Step]
+    evidence: Evidence
     advice: str
     """Shown where there is no fix, or where the fix is only a guard and this names the real cure."""
     fixes: Sequence[Callable[[Editor], Patch]] = ()
@@ -25,7 +23,5 @@ class Hazard:
     names_cure: bool = False
     overrules: bool = False
     """Whether it supersedes even a surer finding, because it knows more of what becomes of the value."""
-    shown_if_exact: bool = False
-    """Whether it is shown by default, however unlikely, when it has a safe rewrite."""
     at: Node | None = None
     """Where to report it, if not at the operation that the rule was given."""
