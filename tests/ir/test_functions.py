@@ -38,7 +38,7 @@ def last(text, **options):
 
 
 def terms(body, kind):
-    return [term for term in last(function(body)).body.terms if isinstance(term, kind)]
+    return [term for term in last(function(f"{body}\nreturn x")).body.terms if isinstance(term, kind)]
 
 
 def test_equal_text_gives_equal_ir_wherever_it_stands():
@@ -76,7 +76,7 @@ def test_it_is_pickled_without_syntax_text_or_module():
 
 
 def test_a_long_chain_is_pickled():
-    original = last(function("x = x + 1\nassert x\n" * 400)).body.ir
+    original = last(function("x = x + 1\nassert x\n" * 400 + "return x")).body.ir
     assert pickle.loads(pickle.dumps(original)) == original
 
 
@@ -99,8 +99,8 @@ def test_a_definition_is_found_by_its_place():
     found = module(ELSEWHERE)
     places = {(8, 0): "loss", (15, 0): "Point", (17, 0): "inner", (19, 12): "<lambda>"}
     assert {place: found.definition_at(*place).name for place in places} == places
-    assert found.definition_at(7, 0) is None
     assert "body" not in vars(found.body.children[0])
+    assert found.definition_at(7, 0) is None
     assert module("f = (lambda:\n  lambda: 1)\n").definition_at(2, 3).parent.place == (1, 6)
 
 
@@ -137,7 +137,8 @@ def test_a_handler_sees_what_the_body_bound(block):
 
 
 def test_a_handler_does_not_see_what_the_last_statement_binds():
-    assert verdicts(function("try:\n    x = x.softmax(1)\nexcept ValueError:\n    return x.log()")) == []
+    body = "p = 1\ntry:\n    p = x.softmax(1)\nexcept ValueError:\n    return torch.log(p)"
+    assert verdicts(function(body)) == []
 
 
 def test_a_name_first_bound_in_a_loop_reaches_the_next_turn():
@@ -165,3 +166,8 @@ def test_what_a_file_declares_comes_from_its_code_and_not_its_prose(tail):
     assert [found.declares_shared(name) for name in "abc"] == [False, True, True]
     assert found.is_foreign and not found.uses_torch
     assert module("import numpy\ndef f():\n    from x import (\n torch)\n" + tail).uses_torch
+
+
+def test_a_keyword_may_touch_a_fraction():
+    source = function("y = x or.5\nreturn x.softmax(1).log() if y else 1234567890")
+    assert "y = x or.5\n    return x.log_softmax(dim=1) if y" in fixed(source)
