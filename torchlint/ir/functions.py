@@ -75,9 +75,11 @@ def _flattened(function: FunctionIR) -> _Rows:
             return {key: flat(item) for key, item in value.items()}
         return type(value)(map(flat, value)) if type(value) in (list, tuple) else value
 
-    return [
-        (type(part), [flat(getattr(part, name)) for name in _stored_fields(type(part))]) for part in parts
-    ]
+    def row(part: object) -> tuple[type, list[Any]]:
+        kind: type = type(part)
+        return kind, [flat(getattr(part, name)) for name in _stored_fields(kind)]
+
+    return [row(part) for part in parts]
 
 
 def _restored(rows: _Rows) -> object:
