@@ -38,6 +38,7 @@ def analyse(text: str, path: Path, project: Project, options: Options, *, shortc
 
     Without `shortcuts` every function is parsed and every call examined, for the same findings.
     """
+    project.focus(path, text)
     return on_a_deep_stack(lambda: _analyse(text, path, project, options, shortcuts))
 
 

@@ -1,0 +1,88 @@
+"""Sets of objects that only grow, and the worklist that carries each object to those who wait for it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from torchlint.program.index import ANY, ITEM
+
+
+class Cell:
+    __slots__ = ("objects", "watchers")
+
+    def __init__(self) -> None:
+        self.objects: tuple[Object, ...] = ()
+        self.watchers: list[Cell | Watcher] = []
+
+
+class Object:
+    """Compared by identity. A class's instances are one object, as are the containers made at one place."""
+
+    room = 64
+    """A cell that holds so many takes no more of this kind, which then leave the project's view."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, Cell] = {}
+        self.readers: dict[tuple[str, Cell], None] = {}
+        """Those who read every field that matches a pattern."""
+
+
+Watcher = Callable[[Object], None]
+UNKNOWN = Object()
+"""Whatever comes from code out of view."""
+
+
+def matches(name: str, pattern: str) -> bool:
+    if ITEM in (pattern, name[:1]):
+        return pattern == name[:1]
+    return name == ANY or fnmatchcase(name, pattern)
+
+
+class Worklist:
+    """Everything is kept in the order of its arrival, so the outcome is the same each time."""
+
+    def __init__(self, budget: int, overflow: Watcher) -> None:
+        self.budget = budget
+        self._overflow = overflow
+        self._pending: deque[tuple[Cell | Watcher, Object]] = deque()
+
+    def send(self, to: Cell | Watcher, found: Object) -> None:
+        self._pending.append((to, found))
+
+    def watch(self, cell: Cell, watcher: Cell | Watcher) -> None:
+        """It is given each object that the cell holds or will hold. A cell takes them in."""
+        cell.watchers.append(watcher)
+        for found in cell.objects:
+            self._pending.append((watcher, found))
+
+    def field(self, owner: Object, name: str) -> Cell:
+        if name not in owner.fields:
+            owner.fields[name] = Cell()
+            for pattern, to in owner.readers:
+                if matches(name, pattern):
+                    self.watch(owner.fields[name], to)
+        return owner.fields[name]
+
+    def read_all(self, owner: Object, pattern: str, to: Cell) -> None:
+        if (pattern, to) not in owner.readers:
+            owner.readers[pattern, to] = None
+            for name, cell in owner.fields.items():
+                if matches(name, pattern):
+                    self.watch(cell, to)
+
+    def drain(self) -> None:
+        pending = self._pending
+        while pending and self.budget > 0:
+            self.budget -= 1
+            to, found = pending.popleft()
+            if not isinstance(to, Cell):
+                to(found)
+            elif found not in to.objects:
+                if len(to.objects) >= found.room and found is not UNKNOWN:
+                    pending += (self._overflow, found), (to, UNKNOWN)
+                    continue
+                to.objects += (found,)
+                for watcher in to.watchers:
+                    pending.append((watcher, found))

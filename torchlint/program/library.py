@@ -1,0 +1,72 @@
+"""What code out of view does with the objects that it is given. Of all else, it may call them."""
+
+import sys
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NUMERIC = _words("torch numpy math")
+LIBRARIES = sys.stdlib_module_names | NUMERIC | _words("scipy einops jax tensorflow")
+"""Never looked for in the project."""
+
+ROLES = {
+    name: role
+    for role, names in {
+        "same": "DataParallel DistributedDataParallel FullyShardedDataParallel compile script deepcopy copy"
+        " weight_norm spectral_norm convert_sync_batchnorm staticmethod unwrap_model",
+        "last": "cast",
+        "each": "prepare",
+        "chain": "Sequential Compose",
+        "collect": "ModuleList ModuleDict OrderedDict dict list tuple set sorted reversed iter deque",
+        "element": "next",
+        "zip": "zip",
+        "enumerate": "enumerate",
+        "partial": "partial",
+        "call": "checkpoint",
+        "type": "type",
+    }.items()
+    for name in names.split()
+}
+"""Functions, by their last name."""
+
+METHODS = {
+    name: role
+    for role, names in {
+        "same": "to cuda cpu eval train half float double bfloat16 type requires_grad_ share_memory"
+        " to_empty copy values children apply",
+        "add": "append add insert appendleft add_module register_module",
+        "extend": "extend update",
+        "get": "get pop setdefault",
+        "items": "items named_children",
+        "keys": "keys",
+    }.items()
+    for name in names.split()
+}
+"""Those of containers and of `nn.Module`."""
+
+INERT = _words(
+    "len range print isinstance issubclass hasattr callable int float bool str repr id abs round format"
+    " info debug warning write save load_state_dict wraps signature isclass isfunction is_tensor"
+)
+"""They call nothing that they are given."""
+
+PLAIN_DECORATORS = _words(
+    "staticmethod classmethod property cached_property abstractmethod setter wraps lru_cache cache dataclass"
+    " no_grad enable_grad inference_mode set_grad_enabled autocast custom_fwd custom_bwd script script_method"
+    " compile ignore unused export overload override final once_differentiable contextmanager"
+)
+"""They keep the function to those who name it."""
+
+CONTAINERS = _words("Sequential ModuleList ModuleDict OrderedDict dict list")
+PLAIN_BASES = CONTAINERS | _words(
+    "object ABC Generic Protocol NamedTuple Module ScriptModule Function Dataset IterableDataset"
+)
+"""Of the methods of a subclass, they call only dunders and `HOOKS`."""
+HOOKS = _words("backward jvp vmap setup_context extra_repr reset_parameters _apply _load_from_state_dict")
+
+
+def is_followed(dotted: str) -> bool:
+    """Whether a call of a library's function may give back an object of the project."""
+    return dotted.rpartition(".")[2] in ROLES and not dotted.startswith("numpy.")

@@ -1,0 +1,79 @@
+"""Reading single expressions for the index: the names and strings that they spell."""
+
+import ast
+import re
+
+from torchlint.program.index import ANY, ITEM
+
+_FIELD = re.compile(r"%\w|\{[^{}]*\}")
+_GROWING = frozenset({"append", "extend", "insert", "update", "add"})
+_NAMING = frozenset({"setattr", "delattr", "register_buffer", "register_parameter", "add_module"})
+
+
+def last_name(node: ast.AST | None) -> str:
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def pattern(node: ast.expr) -> str:
+    """The string, with `ANY` for each part that is computed."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.JoinedStr(values=parts):
+            return "".join(map(pattern, parts))
+        case ast.BinOp(op=ast.Add()):
+            return pattern(node.left) + pattern(node.right)
+        case ast.BinOp(op=ast.Mod(), left=form) | ast.Call(func=ast.Attribute(attr="format", value=form)):
+            return _FIELD.sub(ANY, pattern(form))
+    return ANY
+
+
+def item(key: ast.expr | None) -> str:
+    match key:
+        case ast.Constant(value=str(value)):
+            return ITEM + value
+        case ast.Constant(value=int(position)) if position < 100:
+            return f"{ITEM}{position}"
+    return ITEM
+
+
+def mark(operator: ast.operator, right: ast.expr) -> str | None:
+    value = right.value if isinstance(right, ast.Constant) else None
+    number = value if isinstance(value, int | float) and value >= 1 else None
+    if isinstance(operator, ast.Div):
+        return None if number else "/"
+    if isinstance(operator, ast.Pow):
+        return None if number and number % 1 == 0 else "**"
+    return "*" if isinstance(operator, ast.Mult) else None
+
+
+def attributes_along(node: ast.expr) -> list[str]:
+    """`weight` and `data` in `self.weight.data[0]`."""
+    found = []
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        found += [node.attr] if isinstance(node, ast.Attribute) else []
+        node = node.value
+    return found
+
+
+def written_by(call: ast.Call, name: str) -> list[str]:
+    """The attributes that a call binds or changes."""
+    if name in _NAMING:
+        return [pattern(given) for given in call.args[:2] if isinstance(given, ast.Constant)]
+    changed = [keyword.value for keyword in call.keywords if keyword.arg == "out"]
+    if name.endswith("_") or name in _GROWING:
+        changed += [call.func.value] if isinstance(call.func, ast.Attribute) else []
+        changed += call.args[:1] if name.endswith("_") else []
+    return [attribute for node in changed for attribute in attributes_along(node)]
+
+
+def aliased(value: ast.expr) -> str:
+    """The function or class that a variable with this value stands for."""
+    if not isinstance(value, ast.Call):
+        return last_name(value)
+    name = last_name(value.func)
+    if name == "partial" and value.args:
+        return last_name(value.args[0])
+    return name if name[:1].isupper() else ""
