@@ -8,7 +8,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from torchlint.app.cli import main
-from torchlint.engine.text import check_text
+from torchlint.engine.jobs import Indexing, Job
+from torchlint.engine.text import answer
 from torchlint.program.project import Project
 
 COMMAND = (sys.executable, "-P", "-m", "torchlint")
@@ -18,12 +19,18 @@ class InProcess:
     """Stands in for the pool of workers, which takes a third of a second to start."""
 
     def __init__(self):
-        self.analysed = []
+        self.reset()
 
-    def __call__(self, jobs, buffers):
-        self.analysed += [job.path.name for job in jobs]
-        project = Project(buffers)
-        return [check_text(job, project) for job in jobs]
+    def reset(self):
+        self.analysed, self.indexed, self.calls = [], [], 0
+        self.project = Project()
+
+    def __call__(self, requests, snapshot):
+        self.analysed += [one.path.name for one in requests if isinstance(one, Job)]
+        self.indexed += [one.path.name for one in requests if isinstance(one, Indexing)]
+        self.calls += 1
+        self.project.load(snapshot)
+        return [answer(one, self.project) for one in requests]
 
     def close(self):
         pass
@@ -45,7 +52,7 @@ class Tree:
 
     def run(self, *arguments, stdin=None, env=None):
         """In this process."""
-        self.analyser.analysed.clear()
+        self.analyser.reset()
         return CliRunner().invoke(main, arguments, input=stdin, env=env, catch_exceptions=False)
 
     def check(self, *arguments, **options):

@@ -7,23 +7,23 @@ from samples import HEAD, LOG, ROOT, SAFE_HEAD, SOFTMAX, USES_HEAD
 
 from torchlint.engine import cache
 from torchlint.engine.jobs import Job
-from torchlint.engine.text import check_text
+from torchlint.engine.text import answer
 from torchlint.model.findings import Confidence
 from torchlint.model.options import Options
 from torchlint.program.project import Project
 
 
 def entries(tree):
-    return [path for path in tree.root.glob(".torchlint_cache/*/*") if path.name not in cache._MARKERS]
+    return [path for path in tree.root.glob(".torchlint_cache/results/*") if path.name not in cache._MARKERS]
 
 
 def test_every_result_comes_back_as_it_was_stored(tmp_path):
     findings = 0
     for path in sorted(Path(__file__).parents[1].glob("cases/*.bad.py"))[::4]:
         job = Job(path, path.read_text(), Options(Confidence.LOW))
-        result = check_text(job, Project())
-        cache.store(tmp_path, job, result)
-        assert repr(cache.load(tmp_path, job, result.consulted.get)) == repr(result)
+        result = answer(job, Project())
+        cache.store(tmp_path, job, kept := cache.Kept("whole", result))
+        assert repr(cache.load(tmp_path, job)) == repr(kept)
         findings += len(result.findings)
     assert findings > 10
 

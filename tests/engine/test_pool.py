@@ -7,6 +7,7 @@ from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
 from torchlint.engine import pool, processes
 from torchlint.engine.jobs import Job
 from torchlint.model.options import Options
+from torchlint.program.snapshots import Snapshot
 
 FRAGILE_WORKER = """
 import os, time
@@ -34,7 +35,8 @@ def workers(monkeypatch):
 
 def outcomes(workers, folder, *sources, buffers=None):
     jobs = [Job(folder / f"m{number}.py", source, Options()) for number, source in enumerate(sources)]
-    return [r.failure or [one.code for one in r.findings] for r in workers.run(jobs, buffers or {})]
+    snapshot = Snapshot(folder, buffers or {})
+    return [r.failure or [one.code for one in r.findings] for r in workers.run(jobs, snapshot)]
 
 
 def test_a_death_costs_only_its_own_file(workers, tmp_path):
@@ -50,10 +52,9 @@ def test_a_hang_is_ended(monkeypatch, tmp_path):
 
 def test_a_worker_sees_the_buffers_of_each_run_even_after_a_death(workers, tmp_path):
     head = tmp_path / "head.py"
-    head.write_text(SAFE_HEAD)
-    assert outcomes(workers, tmp_path, USES_HEAD) == [[]]
+    assert outcomes(workers, tmp_path, USES_HEAD, buffers={head: SAFE_HEAD}) == [[]]
     assert (
         outcomes(workers, tmp_path, USES_HEAD, "crash", USES_HEAD, buffers={head: HEAD})[::2]
         == [["TL202"]] * 2
     )
-    assert outcomes(workers, tmp_path, USES_HEAD) == [[]]
+    assert outcomes(workers, tmp_path, USES_HEAD, buffers={head: SAFE_HEAD}) == [[]]

@@ -5,7 +5,7 @@ import pytest
 from samples import CLEAN, LOG
 
 from torchlint.engine.jobs import Job
-from torchlint.engine.text import check_text
+from torchlint.engine.text import answer
 from torchlint.model.findings import Confidence
 from torchlint.model.options import Options
 from torchlint.program.project import Project
@@ -17,7 +17,7 @@ SPREAD = ["    return (", "        torch.log(x)", "        + 1", "    )"]
 
 
 def findings(source, confidence=Confidence.MEDIUM):
-    result = check_text(Job(Path("a.py").absolute(), source, Options(confidence)), Project())
+    result = answer(Job(Path("a.py").absolute(), source, Options(confidence)), Project())
     assert result.failure is None, source
     return result.findings
 

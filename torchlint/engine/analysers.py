@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from torchlint.engine.jobs import Job, Result
+from torchlint.engine.jobs import Request, Result
+from torchlint.program.snapshots import Snapshot
 
 if TYPE_CHECKING:
     from torchlint.engine.pool import Pool
@@ -20,11 +20,11 @@ class OnDemand:
         self._most_workers = most_workers
         self._pool: Pool | None = None
 
-    def __call__(self, jobs: Sequence[Job], buffers: Mapping[Path, str]) -> Iterable[Result]:
+    def __call__(self, requests: Sequence[Request], snapshot: Snapshot) -> Iterable[Result]:
         from torchlint.engine.pool import Pool
 
         self._pool = self._pool or Pool(self._most_workers or _cores())
-        return self._pool.run(jobs, buffers)
+        return self._pool.run(requests, snapshot)
 
     def close(self) -> None:
         if self._pool:

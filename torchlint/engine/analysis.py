@@ -29,8 +29,8 @@ class Analysis:
     """
     comments: tuple[Comment, ...]
     """All comments, or none where the text holds neither `torchlint` nor `TL` and a digit."""
-    consulted: dict[Path, str | None]
-    """The text of each other file that was read, and None for each that was looked for and absent."""
+    consulted: frozenset[Path]
+    """The files, absent ones included, whose digests in the project they depend on."""
 
 
 def analyse(text: str, path: Path, project: Project, options: Options, *, shortcuts: bool = True) -> Analysis:
@@ -65,8 +65,8 @@ def _parse_quickly(cell: str) -> None:
 def _analyse_module(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
     has_directives = bool(_DIRECTIVE.search(text))
     try:
-        if shortcuts and not has_directives and holds_nothing(text):
-            return Analysis((), (), {})
+        if shortcuts and not has_directives and holds_nothing(project, path):
+            return Analysis((), (), frozenset())
         module = (
             Module(path, text, whole=True) if has_directives or not shortcuts else load(project, path, text)
         )
@@ -79,11 +79,13 @@ def _analyse_module(text: str, path: Path, project: Project, options: Options, s
         limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
         return _unreadable(SyntaxError(limit), path)
     comments = tuple(_comments(module)) if has_directives else ()
-    return Analysis(tuple(findings), comments, examination.graph.importer.consulted)
+    return Analysis(tuple(findings), comments, frozenset({path, *examination.graph.importer.consulted}))
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:
-    return Analysis((_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), {})
+    return Analysis(
+        (_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), frozenset()
+    )
 
 
 def _tl001(message: str, path: Path, start: Position) -> Finding:

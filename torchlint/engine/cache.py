@@ -1,4 +1,4 @@
-"""Results kept between runs, one small file for each checked file.
+"""Results and indexes kept between runs, in one small file each.
 
 An entry starts with a digest of its own body and of everything that the result was computed from.
 So an entry that is stale, corrupt or half written by another run is simply not found.
@@ -7,53 +7,69 @@ So an entry that is stale, corrupt or half written by another run is simply not 
 import json
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from torchlint.engine.jobs import Job, Result, digest
+from torchlint.engine.jobs import Job, Result
 from torchlint.model.findings import Confidence, Edit, Evidence, Finding, Fix, Position, Span
+from torchlint.program.snapshots import digest
 
 _OWN_CODE = {"torchlint": "**/*.py", "torchlint_rules": "**/*.py", "libcst": "_version.py"}
 _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 
-def load(folder: Path, job: Job, current_digest: Callable[[str], str | None]) -> Result | None:
+class Kept(NamedTuple):
+    whole: str
+    """The digest of all the project's text. While that stands, `consulted` need not be looked at."""
+    result: Result
+
+
+def load(folder: Path, job: Job) -> Kept | None:
+    if not (body := _read(folder / "results", f"{job.path}\n{job.options}", job.text)):
+        return None
+    whole, findings, consulted = json.loads(body)
+    return Kept(whole, Result(tuple(map(_finding, findings)), consulted))
+
+
+def store(folder: Path, job: Job, kept: Kept) -> None:
+    body = json.dumps([kept.whole, kept.result.findings, kept.result.consulted], default=_plain).encode()
+    _write(folder / "results", f"{job.path}\n{job.options}", job.text, body)
+
+
+def load_index(folder: Path, path: Path, text: str) -> bytes | None:
+    return _read(folder / "indexes", str(path), text)
+
+
+def store_index(folder: Path, path: Path, text: str, index: bytes) -> None:
+    _write(folder / "indexes", str(path), text, index)
+
+
+def _read(folder: Path, name: str, text: str) -> bytes | None:
     try:
-        seal, _, body = _entry(folder, job).read_bytes().partition(b"\n")
+        seal, _, body = (folder / digest(name)).read_bytes().partition(b"\n")
     except OSError:
         return None
-    if seal != _seal(job, body):
-        return None
-    findings, consulted = json.loads(body)
-    if any(current_digest(path) != then for path, then in consulted.items()):
-        return None
-    return Result(tuple(map(_finding, findings)), consulted)
+    return body if seal == _seal(name, text, body) else None
 
 
-def store(folder: Path, job: Job, result: Result) -> None:
-    body = json.dumps([result.findings, result.consulted], default=_plain).encode()
-    entry = _entry(folder, job)
+def _write(folder: Path, name: str, text: str, body: bytes) -> None:
+    entry = folder / digest(name)
     with suppress(OSError):
         if not entry.parent.is_dir():
             # The markers go in a folder of our own, as `cache-dir` may name one that holds other things.
             entry.parent.mkdir(parents=True)
-            for name, content in _MARKERS.items():
-                (entry.parent / name).write_text(content)
-        entry.write_bytes(_seal(job, body) + b"\n" + body)
+            for marker, content in _MARKERS.items():
+                (entry.parent / marker).write_text(content)
+        entry.write_bytes(_seal(name, text, body) + b"\n" + body)
 
 
-def _entry(folder: Path, job: Job) -> Path:
-    return folder.joinpath("results", str(digest(f"{job.path}\n{job.options}")))
-
-
-def _seal(job: Job, body: bytes) -> bytes:
-    inputs = f"{_own_code()}\n{job.path}\n{job.options}\n{digest(job.text)}\n"
+def _seal(name: str, text: str, body: bytes) -> bytes:
+    inputs = f"{_own_code()}\n{name}\n{digest(text)}\n"
     return sha256(inputs.encode(errors="surrogatepass") + body).hexdigest().encode()
 
 

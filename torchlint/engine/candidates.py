@@ -1,52 +1,42 @@
-"""Which files, functions and terms are worth a rule's time, judged by their text alone."""
+"""Which files, functions and terms are worth a rule's time, judged by their outlines."""
 
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.engine.catalogue import all_rules
 from torchlint.ir.definitions import Definition
-from torchlint.ir.modules import Module, aliases
+from torchlint.ir.modules import Module
 from torchlint.ir.terms import Body, Term
 from torchlint.ops import names_of
-from torchlint.source.blanking import blanked
-from torchlint.source.deferring import parse_natively
-from torchlint.source.limits import check_limits
-
-_ENDS = r"(?![ \t]*(?:[\w.]|\*\*))"
-_DIVISION = re.compile(rf"/(?<!//)(?!/|=?[ \t]*[1-9][\d.]*{_ENDS})")
-"""Other than by a plain number."""
-_POWER = re.compile(rf"\*\*(?<![({{,]\*\*)(?<!, \*\*)(?!=?[ \t]*[1-9]\d*(?:\.0*)?{_ENDS}|\w*kwargs\b)")
-"""Other than to a whole power. After an opening bracket or a comma it unpacks."""
-_CALLED = re.compile(r"\b(\w++)[\s)\\]*+\(")
+from torchlint.program.index import Outline
+from torchlint.program.links import FunctionId
+from torchlint.program.project import Project
 
 # These are everywhere, so they are examined only in a body that holds the constant which makes them a hazard.
 _PRODUCTS = frozenset({"mul", "mul_", "multiply", "multiply_"})
 _INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b")
 _FILLS = frozenset({"where", "masked_fill", "masked_fill_"})
-_LARGE_NUMBER = re.compile(r"\d(?:\.?[eE]\+?\d|[\d_]{4})")
 
 
-def holds_nothing(text: str) -> bool:
+def holds_nothing(project: Project, path: Path) -> bool:
     """Whether a whole file is valid and has no candidate, so that libcst need not see it."""
-    code = blanked(text)
-    if _may_hold_any(code, text, _names()) or not _names().isdisjoint(aliases(code)):
-        return False
-    check_limits(text, code)
-    return parse_natively(text) is not None
+    return not _may_hold_any(project.outline(FunctionId(path, 0, 0)), _names_in(project, path))
 
 
 class Candidates:
     """With `everything`, nothing is skipped: the plain path that the tests compare this one with."""
 
-    def __init__(self, module: Module, *, everything: bool) -> None:
+    def __init__(self, module: Module, project: Project, *, everything: bool) -> None:
+        self._project = project
         self._everything = everything
-        self._names = _names().union(*(module.aliases[name] for name in module.aliases.keys() & _names()))
+        self._names = _names_in(project, module.path)
 
     def may_be_in(self, definition: Definition) -> bool:
-        code, text = definition.code, definition.text
-        return self._everything or code is None or text is None or _may_hold_any(code, text, self._names)
+        outline = self._project.outline(FunctionId(definition.module.path, *definition.place))
+        return self._everything or _may_hold_any(outline, self._names)
 
     def among(self, body: Body) -> Iterator[Term]:
         details = [term.detail for term in body.terms]
@@ -65,13 +55,18 @@ class Candidates:
                 yield term
 
 
-def _may_hold_any(code: str, text: str, names: frozenset[str]) -> bool:
-    if not code.isascii() or _DIVISION.search(code) or _POWER.search(code):
+def _names_in(project: Project, path: Path) -> frozenset[str]:
+    return _names().union(alias for name, alias in project.aliases(path) if name in _names())
+
+
+def _may_hold_any(outline: Outline, names: frozenset[str]) -> bool:
+    called, marks = outline.called, outline.marks
+    if "/" in marks or "**" in marks or not called.isdisjoint(names):
         return True
-    called = set(_CALLED.findall(code))
-    if not called.isdisjoint(names) or (not called.isdisjoint(_FILLS) and _LARGE_NUMBER.search(code)):
+    if "large" in marks and not called.isdisjoint(_FILLS):
         return True
-    return ("*" in code or not called.isdisjoint(_PRODUCTS)) and bool(_INFINITY.search(text))
+    has_product = "*" in marks or not called.isdisjoint(_PRODUCTS)
+    return has_product and any(map(_is_infinity, (*outline.names, *outline.strings)))
 
 
 @lru_cache(maxsize=4096)

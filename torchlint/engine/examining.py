@@ -61,7 +61,7 @@ class Examination:
         self.graph = Graph(project, module)
         self.inference = Inference(options)
         self._contexts = Contexts(self.graph, module)
-        self._candidates = Candidates(module, everything=not shortcuts)
+        self._candidates = Candidates(module, project, everything=not shortcuts)
         self._rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in all_rules():
             for op in rule.on:

@@ -1,19 +1,38 @@
-"""The check of one text, as a worker is asked for it and as the cache keeps it."""
+"""What a worker is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
 from torchlint.model.findings import Finding
 from torchlint.model.options import Options
+from torchlint.program.snapshots import Snapshot
 
 
 @dataclass(frozen=True)
 class Job:
+    """The check of one text."""
+
     path: Path
     text: str
     options: Options
+
+
+@dataclass(frozen=True)
+class Indexing:
+    path: Path
+    text: str
+
+
+@dataclass(frozen=True)
+class Digests:
+    """Asks what a check would now give as `consulted` for these paths."""
+
+    paths: frozenset[str]
+    text = ""
+
+
+Request = Job | Indexing | Digests
 
 
 @dataclass(frozen=True)
@@ -21,10 +40,11 @@ class Result:
     findings: tuple[Finding, ...] = ()
     """Of every rule, less those that a comment silences."""
     consulted: Mapping[str, str | None] = field(default_factory=dict)
-    """By path, the digest of each other file that they depend on, or None for one that was absent."""
+    """By path, the project's digest of each file that they depend on, or None for one that was absent."""
+    index: bytes = b""
     failure: str | None = None
-    """A fault of torchlint's own that stopped the check."""
+    """A fault of torchlint's own that stopped the work."""
 
 
-def digest(text: str | None) -> str | None:
-    return None if text is None else sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+Analyser = Callable[[Sequence[Request], Snapshot], Iterable[Result]]
+"""Gives the results in order."""

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from queue import LifoQueue
 from threading import Lock, Timer
 
-from torchlint.engine.jobs import Job, Result
+from torchlint.engine.jobs import Indexing, Request, Result
 from torchlint.engine.processes import Process, end, start
+from torchlint.program.snapshots import EMPTY, Snapshot
 
 _CHARACTERS_WORTH_A_WORKER = 100_000
 
@@ -29,11 +29,10 @@ class Pool:
         for worker in self._workers:
             self._idle.put(worker)
 
-    def run(self, jobs: Sequence[Job], buffers: Mapping[Path, str]) -> Iterator[Result]:
+    def run(self, jobs: Sequence[Request], snapshot: Snapshot) -> Iterator[Result]:
         """The results in the order of the jobs."""
-        snapshot = dict(buffers)
 
-        def run_one(job: Job) -> Result:
+        def run_one(job: Request) -> Result:
             worker = self._idle.get()
             try:
                 return worker.run(job, snapshot)
@@ -56,11 +55,11 @@ class _Worker:
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
         self._process: Process | None = None
-        self._buffers: Mapping[Path, str] | None = None
+        self._snapshot = EMPTY
         self._is_closed = False
         self._lock = Lock()
 
-    def run(self, job: Job, buffers: Mapping[Path, str]) -> Result:
+    def run(self, job: Request, snapshot: Snapshot) -> Result:
         if not (process := self._started()):
             return Result(failure="the run was stopped")
         assert process.stdin and process.stdout
@@ -69,9 +68,10 @@ class _Worker:
         try:
             if watchdog:
                 watchdog.start()
-            pickle.dump((job, None if buffers is self._buffers else buffers), process.stdin)
+            is_needed = snapshot is not self._snapshot and not isinstance(job, Indexing)
+            pickle.dump((job, snapshot.since(self._snapshot) if is_needed else None), process.stdin)
             process.stdin.flush()
-            self._buffers = buffers
+            self._snapshot = snapshot if is_needed else self._snapshot
             result: Result = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             status = end(process)
@@ -98,5 +98,5 @@ class _Worker:
                 self._process = None
             if not self._process:
                 self._process = start()
-                self._buffers = None
+                self._snapshot = EMPTY
             return self._process

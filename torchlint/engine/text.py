@@ -1,29 +1,34 @@
-"""Checking one text: the analysis, then its suppression comments."""
+"""Answering one request. A check is the analysis of a text, then its suppression comments."""
 
 import traceback
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from torchlint.engine.analysis import analyse
 from torchlint.engine.catalogue import all_rules
-from torchlint.engine.jobs import Job, Result, digest
+from torchlint.engine.jobs import Digests, Indexing, Job, Request, Result
 from torchlint.model.findings import Confidence
+from torchlint.program.indexing import build_index
 from torchlint.program.project import Project
+from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.rows import Rows
 from torchlint.source.suppression import is_silenced, read_suppressions, unused
 
-# Most files of a package consult the same few others.
-_digest = lru_cache(maxsize=256)(digest)
 
-
-def check_text(job: Job, project: Project) -> Result:
+def answer(request: Request, project: Project) -> Result:
     """A bug of ours spoils this result and no other."""
     try:
-        return _check(job, project)
+        if isinstance(request, Indexing):
+            return Result(index=on_a_deep_stack(lambda: build_index(request.path, request.text)).encoded())
+        if isinstance(request, Digests):
+            project.focus(None)
+            return Result(consulted=_digests(map(Path, request.paths), project))
+        return _check(request, project)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         project.modules.clear()
+        project.memo.clear()
         return Result(
             failure=f"{type(error).__name__}: {error} (at {Path(frame.filename).name}:{frame.lineno})"
         )
@@ -46,4 +51,8 @@ def _check(job: Job, project: Project) -> Result:
             idle = [replace(finding, fix=None) for finding in idle if finding.span not in file_wide]
         kept = (finding for finding in [*findings, *idle] if not is_silenced(finding, suppressions))
         findings = tuple(sorted(kept, key=lambda finding: finding.span.start))
-    return Result(findings, {str(path): _digest(text) for path, text in consulted.items()})
+    return Result(findings, _digests(sorted(consulted), project))
+
+
+def _digests(paths: Iterable[Path], project: Project) -> dict[str, str | None]:
+    return on_a_deep_stack(lambda: {str(path): project.digest(path) for path in paths})

@@ -18,16 +18,17 @@ def serve() -> None:
     sys.stdout = sys.stderr
     gc.disable()
 
-    from torchlint.engine.text import check_text
+    from torchlint.engine.text import answer
     from torchlint.program.project import Project
+    from torchlint.program.snapshots import EMPTY
 
-    project = Project()
+    project, snapshot = Project(), EMPTY
     with suppress(EOFError):
         while True:
-            job, buffers = pickle.load(requests)
-            if buffers is not None:
-                project.buffers = buffers
-            pickle.dump(check_text(job, project), replies)
+            request, change = pickle.load(requests)
+            if change:
+                project.load(snapshot := change.applied_to(snapshot))
+            pickle.dump(answer(request, project), replies)
             replies.flush()
             if gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
                 gc.collect()

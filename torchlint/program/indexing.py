@@ -32,19 +32,20 @@ def build_index(path: Path, text: str) -> Index:
     parsable = without_broken_cells(text, parse_as_python_does)[0] if cell_starts(path, text) else text
     try:
         check_limits(parsable, blanked(parsable))
-        return _Indexer(parsable).index(native_tree(parsable), None if parsable == text else _words(text))
+        index = _Indexer(parsable).index(native_tree(parsable))
     except (SyntaxError, RecursionError):
         return unparsed(text)
+    return index if parsable == text else _with_words(index, text)
 
 
 def unparsed(text: str) -> Index:
-    words = _words(text)
-    index = _Indexer("").index(ast.Module([], []), words)
-    return index._replace(mentions=[(words, words, words, words, ("*", "**", "/", "large", "unparsed"))])
+    return _with_words(_Indexer("").index(ast.Module([], [])), text)
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(sorted(set(_WORD.findall(text))))
+def _with_words(index: Index, text: str) -> Index:
+    words = tuple(sorted(set(_WORD.findall(text))))
+    guessed = (words, words, words, words, ("*", "**", "/", "large", "unparsed"))
+    return index._replace(flows=index.flows._replace(words=words), mentions=[guessed, *index.mentions[1:]])
 
 
 class _Indexer(Writer):
@@ -58,7 +59,7 @@ class _Indexer(Writer):
         self._stars: list[tuple[int, str]] = []
         self._aliases: set[tuple[str, str]] = set()
 
-    def index(self, tree: ast.Module, words: tuple[str, ...] | None) -> Index:
+    def index(self, tree: ast.Module) -> Index:
         self.visit(tree)
         while self._bodies:
             self.scope, node = self._bodies.popleft()
@@ -69,7 +70,7 @@ class _Indexer(Writer):
         self.close()
         scopes = [draft.scope() for draft in self.scopes]
         is_script, extends_path = "__main__" in self.module.strings, {"sys", "path"} <= self.module.names
-        flows = Flows(self.size, scopes, list(self.constraints), self._stars, is_script, extends_path, words)
+        flows = Flows(self.size, scopes, list(self.constraints), self._stars, is_script, extends_path, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
         return Index(flows, places, self._sites, mentions, sorted(self._aliases))
 

@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchlint.model.findings import Position
-from torchlint.program.index import Flows, Index, Outline
-from torchlint.program.indexing import build_index
+from torchlint.program.index import Flows, Index, Outline, decoded
+from torchlint.program.indexing import build_index, unparsed
 from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
+from torchlint.program.snapshots import METADATA, Snapshot, digest, is_code
 from torchlint.program.solving import Key, Solution, solve
-from torchlint.source.reading import read_python
 
 if TYPE_CHECKING:
     from torchlint.ir.modules import Module
-
-METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "PKG-INFO")
 
 
 class _File:
     """One text of one file."""
 
-    def __init__(self, path: Path, text: str) -> None:
+    def __init__(self, path: Path, text: str, encoded: bytes | None) -> None:
         self.path = path
         self.text = text
-        self.is_code = path.name == "setup.py" or not (path.name in METADATA or path.suffix == ".toml")
+        self.is_code = is_code(path)
+        self._encoded = encoded
         self._outlines: dict[int, Outline] = {}
 
     @cached_property
     def index(self) -> Index:
-        return build_index(self.path, self.text if self.is_code else "")
+        if self._encoded is None:
+            return build_index(self.path, self.text)
+        return decoded(self._encoded) if self._encoded else unparsed(self.text)
 
     @cached_property
     def scopes(self) -> dict[tuple[int, int], int]:
@@ -68,32 +68,35 @@ class Project:
         self.modules: dict[Path, Module] = {}
         self.memo: dict[Any, Any] = {}
         """For the analysis, which itself checks that what it keeps here is current."""
+        self._snapshot: Snapshot | None = None
+        self._texts: Mapping[Path, str] = {}
         self._files: dict[Path, _File] = {}
         self._layout: Layout | None = None
         self._solution: Solution | None = None
         self._inputs: tuple[Path, dict[Path, Flows], dict[Path, str]] | None = None
         self._is_current = False
         self._digests: dict[Path, str | None] = {}
-        self._update(self.buffers)
+        self.focus(None)
 
-    def focus(self, path: Path, text: str) -> None:
+    def load(self, snapshot: Snapshot) -> None:
+        self.buffers, self._snapshot = snapshot.texts, snapshot
+        self._is_current, self._digests = False, {}
+
+    def focus(self, path: Path | None, text: str = "") -> None:
         """Until the next call, this file has this text, and the others that of `buffers`."""
-        self._update({**self.buffers, path: text})
+        texts = {**self.buffers, path: text} if path else dict(self.buffers)
+        if texts != self._texts:
+            self._files = {path: self._file(path, text) for path, text in texts.items()}
+            self._texts, self._is_current, self._digests = texts, False, {}
 
-    def _update(self, texts: Mapping[Path, str]) -> None:
-        kept = {path: file for path, file in self._files.items() if texts.get(path) == file.text}
-        if not len(kept) == len(texts) == len(self._files):
-            self._files = {path: kept.get(path) or _File(path, texts[path]) for path in sorted(texts)}
-            self._is_current, self._digests = False, {}
+    def _file(self, path: Path, text: str) -> _File:
+        if path in self._files and self._files[path].text == text:
+            return self._files[path]
+        known = self._snapshot
+        return _File(path, text, known.indexes.get(path) if known and known.texts.get(path) == text else None)
 
     def text(self, path: Path) -> str | None:
-        """None where the file is absent or cannot be decoded."""
-        if path in self._files:
-            return self._files[path].text
-        try:
-            return read_python(path)
-        except (OSError, SyntaxError, ValueError):
-            return None
+        return self._texts.get(path)
 
     def outline(self, function: FunctionId) -> Outline:
         """With the definitions inside it. That of the whole file where the index has no such function."""
@@ -131,7 +134,7 @@ class Project:
         """Of its text and of every answer that is about it. None for a file that is not there."""
         if path not in self._digests:
             facts = self._facts(path)
-            self._digests[path] = sha256(ascii(facts).encode()).hexdigest()[:32] if any(facts) else None
+            self._digests[path] = digest(ascii(facts)) if any(facts) else None
         return self._digests[path]
 
     def _facts(self, path: Path) -> list[object]:
@@ -142,7 +145,7 @@ class Project:
         facts.append([file.text])
         if file.is_code:
             # The analysis reads some syntax that is too new for the index, and may ask for any module.
-            facts.append(layout.imports(path) if file.index.flows.words is None else list(self._files))
+            facts.append(layout.imports(path) if file.index.flows.words is None else list(layout.files))
             for function in (FunctionId(path, *place) for place in file.index.places):
                 facts += (
                     self.callers(function),
@@ -176,9 +179,10 @@ class Project:
 
     def _laid_out(self) -> Layout:
         if not self._is_current or not self._layout:
-            root = Path(os.path.commonpath([path.parent for path in self._files] or [Path("/")]))
-            flows = {path: file.index.flows for path, file in self._files.items() if file.is_code}
-            metadata = {path: file.text for path, file in self._files.items() if path.name in METADATA}
+            files = sorted(self._files.items(), key=lambda item: item[0].parts)
+            flows = {path: file.index.flows for path, file in files if file.is_code}
+            metadata = {path: file.text for path, file in files if path.name in METADATA}
+            root = self._snapshot.root if self._snapshot else _folder_of_all(self._files)
             if (root, flows, metadata) != self._inputs or not self._layout:
                 self._inputs, self._solution = (root, flows, metadata), None
                 self._layout = Layout(root, flows, metadata)
@@ -189,3 +193,7 @@ class Project:
         layout = self._laid_out()
         self._solution = self._solution or solve(layout.files, layout)
         return self._solution
+
+
+def _folder_of_all(paths: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath([path.parent for path in paths] or [Path("/")]))

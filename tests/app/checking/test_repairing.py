@@ -8,7 +8,8 @@ import pytest
 from torchlint.app.checking.checker import Checker
 from torchlint.app.checking.repairing import repair
 from torchlint.app.settings.resolving import Resolver
-from torchlint.engine.jobs import Result
+from torchlint.engine.jobs import Job, Result
+from torchlint.engine.store import Store
 from torchlint.model.findings import Confidence, Edit, Finding, Fix, Position, Span
 from torchlint.source.documents import Document
 
@@ -29,11 +30,11 @@ def repaired(source, replacements):
                     scope = line[4] if line.startswith("def ") else ""
                     yield Finding(code, "", "bad", Confidence.HIGH, PATH, span, fix=fix, scope=scope)
 
-    def analyser(jobs, buffers):
-        analyses.extend(jobs)
-        return [Result(tuple(findings(job.text))) for job in jobs]
+    def analyser(requests, snapshot):
+        analyses.extend(one for one in requests if isinstance(one, Job))
+        return [Result(tuple(findings(one.text))) for one in requests]
 
-    checker = Checker(Resolver(PATH.parent, only=()), analyser)
+    checker = Checker(Resolver(PATH.parent, only=()), Store(analyser))
     [one] = repair(checker, checker.check([Document(PATH, source)], {}), {}, lambda *_: True)
     return one, len(analyses)
 

@@ -121,12 +121,13 @@ def test_a_full_disk_under_the_report_is_an_error(tree):
 @posix_only
 def test_ctrl_c_ends_the_run_and_its_workers(tree):
     tree.write("a.py", SOFTMAX + PADDING * 3)
-    tree.write("b.py", USES_HEAD)
-    # Reading an import that is a pipe holds the worker, at a moment that the test can know.
-    os.mkfifo(tree.root / "head.py")
-    command = [*COMMAND, "check", "--fix", "a.py", "b.py"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True)
-    with (tree.root / "head.py").open("w"):
+    # Reading a pipe as it starts holds the worker, at a moment that the test can know.
+    os.mkfifo(tree.root / "pipe")
+    hold = "import sys\nif 'torchlint.engine.worker' in sys.orig_argv:\n    open('pipe').read()\n"
+    env = os.environ | {"PYTHONPATH": str(tree.write("site/sitecustomize.py", hold).parent)}
+    command = [*COMMAND, "check", "--fix", "--jobs", "1"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True, env=env)
+    with (tree.root / "pipe").open("w"):
         os.killpg(process.pid, signal.SIGINT)
         _, errors = process.communicate(timeout=60)
         assert (process.returncode, errors) == (130, b"Interrupted.\n")

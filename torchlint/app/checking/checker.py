@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchlint.app.checking.baseline import Baseline
+from torchlint.app.checking.projects import Disk, Projects
 from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
-from torchlint.engine import cache
-from torchlint.engine.jobs import Job, Result, digest
+from torchlint.engine.jobs import Job, Result
+from torchlint.engine.store import Store
 from torchlint.model.findings import Edit, Finding
-from torchlint.program.project import Project
 from torchlint.source.documents import Document
 from torchlint.source.loading import Unreadable
-
-Analyser = Callable[[Sequence[Job], Mapping[Path, str]], Iterable[Result]]
-"""Gives the jobs' results in order. The mapping holds the text of files that differ from what is saved."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,11 @@ class Checked:
 
 class Checker:
     def __init__(
-        self, resolver: Resolver, analyser: Analyser, *, use_cache: bool = False, use_baseline: bool = True
+        self, resolver: Resolver, store: Store, disk: Disk | None = None, *, use_baseline: bool = True
     ) -> None:
         self._resolver = resolver
-        self._analyser = analyser
-        self._use_cache = use_cache
+        self._store = store
+        self._projects = Projects(resolver, disk or Disk())
         self._use_baseline = use_baseline
         self._baseline = functools.cache(Baseline)
 
@@ -60,26 +57,22 @@ class Checker:
     def _results(
         self, documents: Sequence[Document], settings: Sequence[Settings], buffers: Mapping[Path, str]
     ) -> list[Result]:
-        project = Project(buffers)
-        current_digest = functools.cache(lambda path: digest(project.text(Path(path))))
-        results: dict[int, Result] = {}
-        jobs: dict[int, Job] = {}
-        for index, document in enumerate(documents):
-            job = Job(document.path, document.text, settings[index].options)
+        results: dict[Path, Result] = {}
+        jobs: dict[Path, Job] = {}
+        for document, one in zip(documents, settings, strict=True):
             if isinstance(document, Unreadable):
-                results[index] = Result((document.finding,))
+                results[document.path] = Result((document.finding,))
             elif not document.text:
-                results[index] = Result()
-            elif self._use_cache and (kept := cache.load(settings[index].cache_dir, job, current_digest)):
-                results[index] = kept
+                results[document.path] = Result()
             else:
-                jobs[index] = job
-        computed = self._analyser(list(jobs.values()), buffers) if jobs else ()
-        for (index, job), result in zip(jobs.items(), computed, strict=True):
-            results[index] = result
-            if self._use_cache and not result.failure:
-                cache.store(settings[index].cache_dir, job, result)
-        return [results[index] for index in range(len(documents))]
+                jobs[document.path] = Job(document.path, document.text, one.options)
+        texts = {**buffers, **{path: job.text for path, job in jobs.items()}}
+        for snapshot, paths in self._projects.snapshots(jobs, texts):
+            folder = self._resolver.for_file(paths[0]).cache_dir
+            results.update(
+                zip(paths, self._store.results([jobs[path] for path in paths], snapshot, folder), strict=True)
+            )
+        return [results[document.path] for document in documents]
 
 
 def _filtered(document: Document, settings: Settings, baseline: Baseline | None, result: Result) -> Checked:

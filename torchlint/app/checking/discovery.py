@@ -1,10 +1,13 @@
 """Finding the files to check."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
+from torchlint.model.errors import UserError
+from torchlint.program.snapshots import METADATA
 from torchlint.source.gitignore import GitIgnore
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
@@ -22,11 +25,36 @@ def find_files(paths: Iterable[Path], resolver: Resolver) -> list[Path]:
     for path in map(absolute, paths):
         if resolver.force_excludes(path):
             continue
-        found.update(_walk(path, resolver) if os.path.isdir(path) else [path])  # noqa: PTH112
+        found.update(_walk(path, resolver.for_folder, _is_source) if os.path.isdir(path) else [path])  # noqa: PTH112
     return sorted(found, key=lambda path: path.parts)
 
 
-def _walk(top: Path, resolver: Resolver) -> Iterator[Path]:
+def project_files(top: Path, resolver: Resolver, *, only_packages: bool) -> Iterator[Path]:
+    """Those that a check of `top` finds, and packaging metadata. No fault in a folder is an error here."""
+
+    def settings_for(folder: Path) -> Settings:
+        try:
+            return resolver.for_folder(folder)
+        except UserError:
+            if folder == folder.parent:
+                raise
+            return settings_for(folder.parent)
+
+    def is_wanted(entry: os.DirEntry[str]) -> bool:
+        return _is_source(entry) or (entry.name in METADATA and os.path.isfile(entry))  # noqa: PTH113
+
+    def enters(folder: Path) -> bool:
+        return not only_packages or folder.parent != top or os.path.isfile(folder / "__init__.py")  # noqa: PTH113
+
+    return _walk(top, settings_for, is_wanted, enters)
+
+
+def _walk(
+    top: Path,
+    settings_for: Callable[[Path], Settings],
+    is_wanted: Callable[[os.DirEntry[str]], bool],
+    enters: Callable[[Path], bool] = lambda _: True,
+) -> Iterator[Path]:
     pending = [(top, GitIgnore.above(top))]
     while pending:
         folder, gitignore = pending.pop()
@@ -37,21 +65,21 @@ def _walk(top: Path, resolver: Resolver) -> Iterator[Path]:
             continue
         if folder != top and any(entry.name in _MARKS_OF_AN_ENVIRONMENT for entry in entries):
             continue
-        settings, gitignore = resolver.for_folder(folder), gitignore.entering(folder)
+        settings, gitignore = settings_for(folder), gitignore.entering(folder)
         for entry in entries:
             # Symlinks to folders are not followed, so no loop is either.
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or not (is_folder or _is_source(entry)):
+            if entry.name == ".git" or not (is_folder or is_wanted(entry)):
                 continue
             path = folder / entry.name
             if settings.excludes(path) or (
                 settings.respect_gitignore and gitignore.ignores(path, is_folder=is_folder)
             ):
                 continue
-            if is_folder:
-                pending.append((path, gitignore))
-            else:
+            if not is_folder:
                 yield path
+            elif enters(path):
+                pending.append((path, gitignore))
 
 
 def _is_source(entry: os.DirEntry[str]) -> bool:

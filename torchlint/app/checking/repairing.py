@@ -37,11 +37,11 @@ def repair(
     files = [_Rounds(Repair(one, one), wanted) for one in checked]
     while changed := {document.path: document for file in files if (document := file.next_version())}:
         buffers = {**buffers, **{path: document.text for path, document in changed.items()}}
-        names = {str(path) for path in changed}
+        # A new call can matter to a file that never read the caller. The checker knows what still stands.
         stale = [
             one
             for one in (file.repair for file in files)
-            if one.after.document.path in changed or not names.isdisjoint(one.after.result.consulted)
+            if one.after.document.path in changed or one.after.result.consulted
         ]
         documents = [changed.get(one.after.document.path, one.after.document) for one in stale]
         for one, again in zip(stale, checker.check(documents, buffers), strict=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +18,11 @@ from torchlint.app.cli.terminal import with_progress
 from torchlint.app.report.entries import filename
 from torchlint.app.settings.merging import Settings
 from torchlint.engine.analysers import OnDemand
-from torchlint.engine.jobs import Job, Result
+from torchlint.engine.jobs import Indexing, Request, Result
+from torchlint.engine.store import Store
 from torchlint.model.errors import UserError
 from torchlint.model.findings import Finding
+from torchlint.program.snapshots import Snapshot
 from torchlint.source.loading import load_document, read_document
 
 if TYPE_CHECKING:
@@ -71,14 +73,14 @@ def gather(flags: Flags) -> Outcome:
 
     with closing(OnDemand(flags.get("jobs"))) as on_demand:
 
-        def analyser(jobs: Sequence[Job], buffers: Mapping[Path, str]) -> Iterable[Result]:
-            results = on_demand(jobs, buffers)
-            return results if flags.get("quiet") else with_progress(results, len(jobs))
+        def analyser(requests: Sequence[Request], snapshot: Snapshot) -> Iterable[Result]:
+            results = on_demand(requests, snapshot)
+            label = "Indexing" if isinstance(requests[0], Indexing) else "Checking"
+            return results if flags.get("quiet") else with_progress(results, len(requests), label)
 
-        use_cache = data is None and not flags.get("no_cache")
-        checker = Checker(
-            resolver, analyser, use_cache=use_cache, use_baseline=not flags.get("write_baseline")
-        )
+        use_cache = not flags.get("no_cache")
+        store = Store(analyser, reads=use_cache, saves=use_cache and data is None)
+        checker = Checker(resolver, store, use_baseline=not flags.get("write_baseline"))
         buffers = {} if data is None else {document.path: document.text for document in documents}
         outcome = Outcome(settings, checker.check(documents, buffers))
         if "fix" in flags and (flags["diff"] or any(one.settings.fix for one in outcome.checked)):

@@ -55,7 +55,7 @@ def complain(message: str) -> None:
     write(f"{paint('error', 'error')}: {printable(message)}\n", err=True)
 
 
-def with_progress(items: Iterable[_Item], total: int) -> Iterator[_Item]:
+def with_progress(items: Iterable[_Item], total: int, label: str = "Checking") -> Iterator[_Item]:
     """Shows a bar on a terminal, once the run has proved long."""
     remaining, started = iter(items), time.monotonic()
     for done, item in enumerate(remaining, 1):
@@ -65,4 +65,4 @@ def with_progress(items: Iterable[_Item], total: int) -> Iterator[_Item]:
             from rich.progress import track
 
             console = Console(stderr=True)
-            yield from track(remaining, "Checking", total, completed=done, console=console, transient=True)
+            yield from track(remaining, label, total, completed=done, console=console, transient=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from torchlint.app.checking.checker import Checked
 from torchlint.engine.identity import expression, identity
-from torchlint.engine.jobs import digest
 from torchlint.model.findings import Finding, Span
+from torchlint.program.snapshots import digest
 from torchlint.source.documents import Document
 from torchlint.source.loading import read_document
 

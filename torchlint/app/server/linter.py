@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from torchlint.app.checking.checker import Checked, Checker
+from torchlint.app.checking.projects import Disk
 from torchlint.app.checking.repairing import repair
 from torchlint.app.server.stamps import Stamps, stamp
 from torchlint.app.settings.keys import read_layer
 from torchlint.app.settings.resolving import FILE_NAMES, Resolver
 from torchlint.engine.jobs import Job
 from torchlint.engine.pool import Pool
+from torchlint.engine.store import Store
 from torchlint.model.errors import UserError
 from torchlint.model.findings import Finding
 from torchlint.model.options import Options
+from torchlint.program.snapshots import EMPTY
 from torchlint.source.documents import Document
 
 _SECONDS_FOR_A_FILE = 60
@@ -46,9 +49,11 @@ class Linter:
 
     def __init__(self) -> None:
         self._pool = Pool(1, timeout=_SECONDS_FOR_A_FILE)
+        self._store = Store(self._pool.run, reads=True)
+        self._disk = Disk()
 
     def warm_up(self) -> None:
-        list(self._pool.run([Job(Path("empty.py").absolute(), "\n", Options())], {}))
+        list(self._pool.run([Job(Path("empty.py").absolute(), "\n", Options())], EMPTY))
 
     def check(self, request: Request) -> Answer:
         """Settings are read afresh each time."""
@@ -57,7 +62,7 @@ class Linter:
             overrides = read_layer(request.overrides, request.folder, "the editor's settings")
             resolver = Resolver(request.folder, [overrides])
             if resolver.excludes(request.path):
-                return Answer(None, Checker(resolver, self._pool.run), stamps)
+                return Answer(None, Checker(resolver, self._store, self._disk), stamps)
             if baseline := resolver.for_file(request.path).baseline:
                 stamps = {**stamps, **stamp([baseline])}
             return Answer(*self._check(request, resolver), stamps)
@@ -83,6 +88,6 @@ class Linter:
         self._pool.close()
 
     def _check(self, request: Request, resolver: Resolver) -> tuple[Checked, Checker]:
-        checker = Checker(resolver, self._pool.run)
+        checker = Checker(resolver, self._store, self._disk)
         [checked] = checker.check([Document(request.path, request.buffers[request.path])], request.buffers)
         return checked, checker

@@ -9,7 +9,7 @@ from torchlint.app.server.session import DEBOUNCE_SECONDS, Session
 from torchlint.app.server.views import FIX_ALL, Buffer
 from torchlint.app.settings.resolving import FILE_NAMES
 
-_WATCHED = ("*.py", *FILE_NAMES)
+_WATCHED = ("*.py", "*.ipynb", "setup.cfg", ".gitignore", *FILE_NAMES)
 _KINDS = (types.CodeActionKind.QuickFix.value, FIX_ALL)
 
 session = Session()

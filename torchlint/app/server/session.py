@@ -57,8 +57,7 @@ class Session(LanguageServer):
         for uri in self._buffers:
             # What a check that is under way will read is not yet known.
             if having_read is None or (
-                uri != having_read
-                and (uri not in self._views or self._views[uri].depends_on(self._path(having_read)))
+                uri != having_read and (uri not in self._views or self._views[uri].depends_on_others)
             ):
                 self._schedule(uri, delay)
 

@@ -50,8 +50,10 @@ class View:
     def buffer(self) -> Buffer:
         return self.open_files[self.request.path]
 
-    def depends_on(self, path: Path) -> bool:
-        return self.answer.checked is not None and str(path) in self.answer.checked.result.consulted
+    @property
+    def depends_on_others(self) -> bool:
+        """Any file of the project may come to call this one."""
+        return self.answer.checked is not None and bool(self.answer.checked.result.consulted)
 
     def diagnostics(self) -> list[types.Diagnostic]:
         return [diagnostic for _, diagnostic in self._findings]

@@ -24,6 +24,7 @@ class Resolver:
     def __init__(
         self, home: Path, overrides: Sequence[Layer] = (), only: Sequence[Layer] | None = None
     ) -> None:
+        self.home = home
         self._overrides = overrides
         self._searches = only is None
         self._fallback = Settings(home, [*(only or ()), *overrides])
@@ -47,6 +48,10 @@ class Resolver:
             folder = folder.parent
         self._by_folder |= dict.fromkeys(passed, settings)
         return settings
+
+    def has_settings_in(self, folder: Path) -> bool:
+        settings = self.for_folder(folder)
+        return settings is not self._fallback and settings.root == folder
 
     def excludes(self, path: Path) -> bool:
         """Whether a walk down from the project's root would be stopped before it came to `path`."""

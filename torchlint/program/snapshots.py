@@ -1,0 +1,54 @@
+"""A project's files at one moment, as the command hands them to its workers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "PKG-INFO")
+"""The files that may say that a folder is an installable package."""
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def is_code(path: Path) -> bool:
+    return path.name == "setup.py" or path.name not in METADATA
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    root: Path
+    texts: Mapping[Path, str]
+    indexes: Mapping[Path, bytes] = field(default_factory=dict)
+    """Encoded, of some of the texts. Empty for one that could not be indexed."""
+
+    def since(self, earlier: Snapshot) -> Change:
+        texts = {path: text for path, text in self.texts.items() if earlier.texts.get(path) != text}
+        indexes = {
+            path: index
+            for path, index in self.indexes.items()
+            if path in texts or earlier.indexes.get(path) != index
+        }
+        return Change(self.root, texts, indexes, frozenset(earlier.texts.keys() - self.texts.keys()))
+
+
+@dataclass(frozen=True)
+class Change(Snapshot):
+    """Only what differs, so that a keystroke does not send the whole project."""
+
+    removed: frozenset[Path] = frozenset()
+
+    def applied_to(self, earlier: Snapshot) -> Snapshot:
+        texts, indexes = {**earlier.texts, **self.texts}, dict(earlier.indexes)
+        for path in self.removed:
+            del texts[path]
+        for path in (*self.removed, *self.texts):
+            indexes.pop(path, None)
+        return Snapshot(self.root, texts, {**indexes, **self.indexes})
+
+
+EMPTY = Snapshot(Path(), {})
