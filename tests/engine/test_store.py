@@ -5,11 +5,6 @@ import random
 import pytest
 from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
 
-from torchlint.app.checking.checker import Checker
-from torchlint.app.settings.resolving import Resolver
-from torchlint.engine.store import Store
-from torchlint.source.loading import read_document
-
 SPREAD = "import torch\ndef spread(x, eps={}):\n    return torch.sqrt((x**2).sum() + eps)\n"
 USES = "import torch\nfrom lib import spread\nx = torch.nn.Parameter(torch.zeros(3))\n"
 CALLERS = [
@@ -91,13 +86,12 @@ def test_a_spoilt_index_is_built_again(tree):
 
 
 def test_an_edit_that_moves_no_object_is_not_solved_again(tree, monkeypatch):
-    path = tree.write("lib.py", SPREAD.format("1e-6"))
-    caller, store = tree.write("train.py", CALLERS[2]), Store(tree.analyser)
-
-    def digest(text):
-        [checked] = Checker(Resolver(tree.root), store).check([read_document(path)], {caller: text})
-        return checked.result.consulted[str(path)]
-
-    before = digest(CALLERS[2])
+    tree.write("lib.py", SPREAD.format("1e-6"))
+    tree.write("train.py", CALLERS[2])
+    tree.check()
     monkeypatch.delattr("torchlint.program.project.solve")
-    assert digest("\n" + CALLERS[1]) != before
+    tree.write("train.py", "\n" + CALLERS[1])
+    assert tree.check().exit_code in (0, 1)
+    assert tree.analyser.analysed == ["lib.py", "train.py"]
+    tree.write("train.py", CALLERS[4])
+    assert "NameError" in tree.check().stderr

@@ -49,6 +49,14 @@ def store_index(folder: Path, path: Path, text: str, index: bytes) -> None:
     _write(folder / "indexes", str(path), text, index)
 
 
+def load_solution(folder: Path, root: Path) -> bytes | None:
+    return _read(folder / "graphs", str(root), "")
+
+
+def store_solution(folder: Path, root: Path, solution: bytes) -> None:
+    _write(folder / "graphs", str(root), "", solution)
+
+
 def _read(folder: Path, name: str, text: str) -> bytes | None:
     try:
         seal, _, body = (folder / digest(name)).read_bytes().partition(b"\n")

@@ -26,7 +26,7 @@ class Indexing:
 
 @dataclass(frozen=True)
 class Digests:
-    """Asks what a check would now give as `consulted` for these paths."""
+    """Asks what a check would now give as `consulted` for these paths, and for the call graph."""
 
     paths: frozenset[str]
     text = ""
@@ -41,7 +41,8 @@ class Result:
     """Of every rule, less those that a comment silences."""
     consulted: Mapping[str, str | None] = field(default_factory=dict)
     """By path, the project's digest of each file that they depend on, or None for one that was absent."""
-    index: bytes = b""
+    encoded: bytes = b""
+    """An index, or a call graph."""
     failure: str | None = None
     """A fault of torchlint's own that stopped the work."""
 

@@ -1,6 +1,6 @@
 """Results and indexes that are worked out only when neither memory nor the cache holds a current one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Store:
         self._saves = saves
         self._results: dict[tuple[Path, Options], tuple[str, Kept]] = {}
         self._indexes: dict[Path, tuple[str, bytes]] = {}
+        self._solutions: dict[Path, bytes] = {}
         self._digests: dict[Path, tuple[str, str]] = {}
 
     def results(self, jobs: Sequence[Job], snapshot: Snapshot, folder: Path) -> list[Result]:
@@ -31,9 +32,9 @@ class Store:
             job: one.result for job, one in kept.items() if one.whole == whole or not one.result.consulted
         }
         if len(results) < len(set(jobs)):
-            snapshot = replace(snapshot, indexes=self._indexed(snapshot, folder))
             doubtful = {job: one.result for job, one in kept.items() if job not in results}
-            fresh = self._still_current(doubtful, snapshot)
+            snapshot, now = self._solved(snapshot, doubtful.values(), folder)
+            fresh = {job: one for job, one in doubtful.items() if one.consulted.items() <= now.items()}
             pending = [job for job in jobs if job not in results and job not in fresh]
             computed = zip(pending, self._analyser(pending, snapshot), strict=True) if pending else ()
             for pairs in (fresh.items(), computed):
@@ -42,13 +43,21 @@ class Store:
                     self._keep(job, Kept(whole, result), folder)
         return [results[job] for job in jobs]
 
-    def _still_current(self, results: Mapping[Job, Result], snapshot: Snapshot) -> dict[Job, Result]:
-        """One worker solves the project for all of them."""
-        if not results:
-            return {}
-        paths = frozenset(path for result in results.values() for path in result.consulted)
+    def _solved(
+        self, snapshot: Snapshot, results: Iterable[Result], folder: Path
+    ) -> tuple[Snapshot, Mapping[str, str | None]]:
+        """One worker solves for all, and gives the present digests of what the results consulted."""
+        root = snapshot.root
+        if root not in self._solutions:
+            self._solutions[root] = (self._reads and cache.load_solution(folder, root)) or b""
+        snapshot = replace(snapshot, indexes=self._indexed(snapshot, folder), solution=self._solutions[root])
+        paths = frozenset(path for result in results for path in result.consulted)
         [now] = self._analyser([Digests(paths)], snapshot)
-        return {job: one for job, one in results.items() if one.consulted.items() <= now.consulted.items()}
+        if now.encoded:
+            self._solutions[root] = now.encoded
+            if self._saves:
+                cache.store_solution(folder, root, now.encoded)
+        return replace(snapshot, solution=self._solutions[root]), now.consulted
 
     def _kept(self, job: Job, folder: Path) -> Kept | None:
         text, kept = self._results.get((job.path, job.options), (None, None))
@@ -74,9 +83,9 @@ class Store:
         for request, result in zip(
             missing, self._analyser(missing, snapshot) if missing else (), strict=True
         ):
-            self._indexes[request.path] = request.text, result.index
-            if self._saves and result.index:
-                cache.store_index(folder, request.path, request.text, result.index)
+            self._indexes[request.path] = request.text, result.encoded
+            if self._saves and result.encoded:
+                cache.store_index(folder, request.path, request.text, result.encoded)
         return {path: self._indexes[path][1] for path in texts}
 
     def _digest(self, path: Path, text: str) -> str:

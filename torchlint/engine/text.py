@@ -20,10 +20,11 @@ def answer(request: Request, project: Project) -> Result:
     """A bug of ours spoils this result and no other."""
     try:
         if isinstance(request, Indexing):
-            return Result(index=on_a_deep_stack(lambda: build_index(request.path, request.text)).encoded())
+            return Result(encoded=on_a_deep_stack(lambda: build_index(request.path, request.text)).encoded())
         if isinstance(request, Digests):
             project.focus(None)
-            return Result(consulted=_digests(map(Path, request.paths), project))
+            digests = _digests(map(Path, request.paths), project)
+            return Result(consulted=digests, encoded=on_a_deep_stack(project.solution))
         return _check(request, project)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]

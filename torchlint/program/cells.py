@@ -46,6 +46,7 @@ class Worklist:
     def __init__(self, budget: int, overflow: Watcher) -> None:
         self.budget = budget
         self._overflow = overflow
+        self._spilt: set[Object] = set()
         self._pending: deque[tuple[Cell | Watcher, Object]] = deque()
 
     def send(self, to: Cell | Watcher, found: Object) -> None:
@@ -73,16 +74,20 @@ class Worklist:
                     self.watch(cell, to)
 
     def drain(self) -> None:
-        pending = self._pending
+        pending, spilt = self._pending, self._spilt
         while pending and self.budget > 0:
             self.budget -= 1
             to, found = pending.popleft()
             if not isinstance(to, Cell):
                 to(found)
-            elif found not in to.objects:
-                if len(to.objects) >= found.room and found is not UNKNOWN:
-                    pending += (self._overflow, found), (to, UNKNOWN)
-                    continue
-                to.objects += (found,)
+                continue
+            held = to.objects
+            if len(held) >= found.room and found is not UNKNOWN and found not in held:
+                if found not in spilt:
+                    spilt.add(found)
+                    pending.append((self._overflow, found))
+                found = UNKNOWN
+            if found not in held:
+                to.objects = (*held, found)
                 for watcher in to.watchers:
                     pending.append((watcher, found))

@@ -75,6 +75,8 @@ class Outline(NamedTuple):
 
 class Index(NamedTuple):
     flows: Flows
+    digest: str
+    """Of the flows."""
     places: list[tuple[int, int]]
     """The row and column of each scope."""
     sites: list[tuple[int, int, int]]

@@ -11,6 +11,7 @@ from torchlint.program import library
 from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Index
 from torchlint.program.mentions import aliased, attributes_along, item, last_name, mark, pattern, written_by
 from torchlint.program.scoping import Draft, Writer
+from torchlint.program.snapshots import digest
 from torchlint.source.blanking import blanked
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.deferring import native_tree
@@ -45,7 +46,8 @@ def unparsed(text: str) -> Index:
 def _with_words(index: Index, text: str) -> Index:
     words = tuple(sorted(set(_WORD.findall(text))))
     guessed = (words, words, words, words, ("*", "**", "/", "large", "unparsed"))
-    return index._replace(flows=index.flows._replace(words=words), mentions=[guessed, *index.mentions[1:]])
+    flows, mentions = index.flows._replace(words=words), [guessed, *index.mentions[1:]]
+    return index._replace(flows=flows, digest=digest(ascii(flows)), mentions=mentions)
 
 
 class _Indexer(Writer):
@@ -72,7 +74,7 @@ class _Indexer(Writer):
         is_script, extends_path = "__main__" in self.module.strings, {"sys", "path"} <= self.module.names
         flows = Flows(self.size, scopes, list(self.constraints), self._stars, is_script, extends_path, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
-        return Index(flows, places, self._sites, mentions, sorted(self._aliases))
+        return Index(flows, digest(ascii(flows)), places, self._sites, mentions, sorted(self._aliases))
 
     def visit(self, node: ast.AST | None) -> int:
         if node is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchlint.model.findings import Position
-from torchlint.program.index import Flows, Index, Outline, decoded
+from torchlint.program.index import Index, Outline, decoded
 from torchlint.program.indexing import build_index, unparsed
 from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
@@ -73,7 +74,9 @@ class Project:
         self._files: dict[Path, _File] = {}
         self._layout: Layout | None = None
         self._solution: Solution | None = None
-        self._inputs: tuple[Path, dict[Path, Flows], dict[Path, str]] | None = None
+        self._inputs = b""
+        """A digest of all that the layout and the solution come from."""
+        self._named: dict[str, _File] = {}
         self._is_current = False
         self._digests: dict[Path, str | None] = {}
         self.focus(None)
@@ -137,6 +140,13 @@ class Project:
             self._digests[path] = digest(ascii(facts)) if any(facts) else None
         return self._digests[path]
 
+    def solution(self) -> bytes:
+        """For `Snapshot.solution`, so that no other process need solve. Empty if the snapshot has it."""
+        self._laid_out()
+        if self._snapshot and self._snapshot.solution.startswith(self._inputs):
+            return b""
+        return self._inputs + b"\n" + marshal.dumps(tuple(self._solved()))
+
     def _facts(self, path: Path) -> list[object]:
         layout = self._laid_out()
         facts: list[object] = [*sorted(layout.submodules(path).items())]
@@ -153,28 +163,28 @@ class Project:
                     self.has_unknown_caller(function),
                 )
             for number in range(len(file.index.sites)):
-                if found := self._solved().callees.get((path, number)):
-                    facts += number, found.is_open, self.possible_callees(self._site((path, number)))
+                if found := self._solved().callees.get((str(path), number)):
+                    facts += number, found[1], self.possible_callees(self._site((str(path), number)))
         return facts
 
     def _targets(self, site: CallSite, *, if_open: bool) -> list[Target]:
         path = site.caller.path
         number = self._files[path].sites.get(site.end, -1) if path in self._files else -1
-        found = self._solved().callees.get((path, number))
-        if not found or (found.is_open and not if_open):
+        found, is_open = self._solved().callees.get((str(path), number), ([], True))
+        if is_open and not if_open:
             return []
-        targets = {Target(self._id(key), cls and self._id(cls), direct) for key, cls, direct in found.targets}
+        targets = {Target(self._id(key), cls and self._id(cls), direct) for key, cls, direct in found}
         return sorted(targets, key=lambda one: (one.function, one.receiver or (), one.is_direct))
 
     def _key(self, function: FunctionId) -> Key:
         file = self._files.get(function.path)
-        return function.path, file.scopes.get(function[1:], -1) if file else -1
+        return str(function.path), file.scopes.get(function[1:], -1) if file else -1
 
     def _id(self, key: Key) -> FunctionId:
-        return FunctionId(key[0], *self._files[key[0]].index.places[key[1]])
+        return FunctionId((file := self._named[key[0]]).path, *file.index.places[key[1]])
 
     def _site(self, key: Key) -> CallSite:
-        scope, row, column = self._files[key[0]].index.sites[key[1]]
+        scope, row, column = self._named[key[0]].index.sites[key[1]]
         return CallSite(self._id((key[0], scope)), Position(row, column))
 
     def _laid_out(self) -> Layout:
@@ -183,15 +193,22 @@ class Project:
             flows = {path: file.index.flows for path, file in files if file.is_code}
             metadata = {path: file.text for path, file in files if path.name in METADATA}
             root = self._snapshot.root if self._snapshot else _folder_of_all(self._files)
-            if (root, flows, metadata) != self._inputs or not self._layout:
-                self._inputs, self._solution = (root, flows, metadata), None
+            digests = [(str(path), file.index.digest) for path, file in files if file.is_code]
+            self._named = {str(path): file for path, file in files}
+            if (
+                inputs := digest(ascii((root, digests, metadata))).encode()
+            ) != self._inputs or not self._layout:
+                self._inputs, self._solution = inputs, None
                 self._layout = Layout(root, flows, metadata)
             self._is_current = True
         return self._layout
 
     def _solved(self) -> Solution:
         layout = self._laid_out()
-        self._solution = self._solution or solve(layout.files, layout)
+        if self._solution is None:
+            inputs, _, stored = (self._snapshot.solution if self._snapshot else b"").partition(b"\n")
+            is_current = inputs == self._inputs
+            self._solution = Solution(*marshal.loads(stored)) if is_current else solve(layout.files, layout)
         return self._solution
 
 

@@ -25,6 +25,8 @@ class Snapshot:
     texts: Mapping[Path, str]
     indexes: Mapping[Path, bytes] = field(default_factory=dict)
     """Encoded, of some of the texts. Empty for one that could not be indexed."""
+    solution: bytes = b""
+    """The last call graph that was worked out. It says of which flows, and is used only for those."""
 
     def since(self, earlier: Snapshot) -> Change:
         texts = {path: text for path, text in self.texts.items() if earlier.texts.get(path) != text}
@@ -33,7 +35,10 @@ class Snapshot:
             for path, index in self.indexes.items()
             if path in texts or earlier.indexes.get(path) != index
         }
-        return Change(self.root, texts, indexes, frozenset(earlier.texts.keys() - self.texts.keys()))
+        solution = b"" if self.solution == earlier.solution else self.solution
+        return Change(
+            self.root, texts, indexes, solution, frozenset(earlier.texts.keys() - self.texts.keys())
+        )
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Change(Snapshot):
             del texts[path]
         for path in (*self.removed, *self.texts):
             indexes.pop(path, None)
-        return Snapshot(self.root, texts, {**indexes, **self.indexes})
+        return Snapshot(self.root, texts, {**indexes, **self.indexes}, self.solution or earlier.solution)
 
 
 EMPTY = Snapshot(Path(), {})

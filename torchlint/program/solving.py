@@ -28,13 +28,12 @@ from torchlint.program.objects import (
 _STEPS_FOR_A_CONSTRAINT = 100
 _STEPS_FOR_ANY_PROJECT = 500_000
 
-Key = tuple[Path, int]
-"""A scope or a call, by its number in its file's index."""
+Key = tuple[str, int]
+"""A scope or a call, by its path and its number in its file's index."""
 
 
-class Callees(NamedTuple):
-    targets: list[tuple[Key, Key | None, bool]]
-    is_open: bool
+Callees = tuple[list[tuple[Key, Key | None, bool]], bool]
+"""Each target with its receiver and whether it is direct, and whether there may be others."""
 
 
 class Solution(NamedTuple):
@@ -208,7 +207,7 @@ class _Solver(Calls):
         wrapped = {
             one for one, call in self._decorated if call.site.targets and one not in call.result.objects
         }
-        solution = Solution({}, defaultdict(list), defaultdict(list), set())
+        solution = Solution({}, {}, {}, set())
         known: set[Definition] = set()
         for site in self._sites:
             functions = dict.fromkeys(function for function, _, _ in site.targets if _counts(site, function))
@@ -216,18 +215,18 @@ class _Solver(Calls):
             if site.number is None:
                 self.implicit.update(functions, made)
                 continue
-            key = (site.caller.file.path, site.number)
+            key = (str(site.caller.file.path), site.number)
             known.update(functions, made)
             for function in functions:
-                solution.callers[_key(function)].append(key)
+                solution.callers.setdefault(_key(function), []).append(key)
             for cls in made:
-                solution.constructions[_key(cls)].append(key)
+                solution.constructions.setdefault(_key(cls), []).append(key)
             if site.targets:
                 targets = [
                     (_key(function), _key(cls) if cls else None, is_direct and function not in wrapped)
                     for function, cls, is_direct in site.targets
                 ]
-                solution.callees[key] = Callees(targets, site.is_open or not is_finished)
+                solution.callees[key] = targets, site.is_open or not is_finished
         if is_finished:
             unknown = self.exposed | self.implicit
             unknown |= {base for cls in unknown if isinstance(cls, Class) for base in cls.lineage}
@@ -240,4 +239,4 @@ def _counts(site: Site, callee: Definition) -> bool:
 
 
 def _key(definition: Definition) -> Key:
-    return definition.file.path, definition.number
+    return str(definition.file.path), definition.number
