@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 
 from torchlint.program.index import ANY, ITEM
 
+_ROOMY_STEPS = 250_000
+
 
 class Cell:
     __slots__ = ("objects", "watchers")
@@ -20,13 +22,16 @@ class Cell:
 class Object:
     """Compared by identity. A class's instances are one object, as are the containers made at one place."""
 
-    room = 64
-    """A cell that holds so many takes no more of this kind, which then leave the project's view."""
+    room = (64, 24)
+    """A cell that holds so many takes no more of this kind, which then leave the project's view.
+
+    The second applies once the work has proved long.
+    """
 
     def __init__(self) -> None:
         self.fields: dict[str, Cell] = {}
-        self.readers: dict[tuple[str, Cell], None] = {}
-        """Those who read every field that matches a pattern."""
+        self.matching: dict[str, Cell] = {}
+        """For each pattern that has been read, what all the fields that match it hold."""
 
 
 Watcher = Callable[[Object], None]
@@ -45,6 +50,7 @@ class Worklist:
 
     def __init__(self, budget: int, overflow: Watcher) -> None:
         self.budget = budget
+        self._tight_below = budget - _ROOMY_STEPS
         self._overflow = overflow
         self._spilt: set[Object] = set()
         self._pending: deque[tuple[Cell | Watcher, Object]] = deque()
@@ -61,17 +67,18 @@ class Worklist:
     def field(self, owner: Object, name: str) -> Cell:
         if name not in owner.fields:
             owner.fields[name] = Cell()
-            for pattern, to in owner.readers:
+            for pattern, to in owner.matching.items():
                 if matches(name, pattern):
                     self.watch(owner.fields[name], to)
         return owner.fields[name]
 
     def read_all(self, owner: Object, pattern: str, to: Cell) -> None:
-        if (pattern, to) not in owner.readers:
-            owner.readers[pattern, to] = None
+        if pattern not in owner.matching:
+            owner.matching[pattern] = Cell()
             for name, cell in owner.fields.items():
                 if matches(name, pattern):
-                    self.watch(cell, to)
+                    self.watch(cell, owner.matching[pattern])
+        self.watch(owner.matching[pattern], to)
 
     def drain(self) -> None:
         pending, spilt = self._pending, self._spilt
@@ -82,7 +89,11 @@ class Worklist:
                 to(found)
                 continue
             held = to.objects
-            if len(held) >= found.room and found is not UNKNOWN and found not in held:
+            if (
+                len(held) >= found.room[self.budget < self._tight_below]
+                and found is not UNKNOWN
+                and found not in held
+            ):
                 if found not in spilt:
                     spilt.add(found)
                     pending.append((self._overflow, found))

@@ -198,19 +198,24 @@ class Members(Worklist):
                 if provider := cls.provider(special):
                     self.watch(provider.variable(special), partial(self._yield_to, to))
         elif ANY in name:
-            self.read_all(owner, name, to)
-            for ancestor in cls.lineage:
-                for each in ancestor.scope.variables:
-                    # Any method may be meant, but a call of each would be made up.
-                    if matches(each, name) and not each.startswith("__"):
-                        self.watch(ancestor.variable(each), self._escape)
-                        if name.strip(ANY):
-                            self.load_attribute(each, to, owner)
-            self.send(to, UNKNOWN) if not name.strip(ANY) else None
+            self.watch(self.one(self._computed, name, owner, cls), to)
         elif after:
             self._load_inherited(name, to, owner, cls, after)
         else:
             self.watch(self.one(self._attribute, name, owner, cls), to)
+
+    def _computed(self, pattern: str, owner: Instance | Class, cls: Class) -> Cell:
+        self.read_all(owner, pattern, found := Cell())
+        for ancestor in cls.lineage:
+            for name in ancestor.scope.variables:
+                if matches(name, pattern) and not name.startswith("__"):
+                    self.watch(ancestor.variable(name), self._escape)
+                    # Where nothing of the name is known, a call of each method would be made up.
+                    if pattern.strip(ANY):
+                        self.load_attribute(name, found, owner)
+        if not pattern.strip(ANY):
+            self.send(found, UNKNOWN)
+        return found
 
     def _attribute(self, name: str, owner: Instance | Class, cls: Class) -> Cell:
         self.watch(self.field(owner, name), found := Cell())

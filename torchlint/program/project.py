@@ -181,7 +181,8 @@ class Project:
         return str(function.path), file.scopes.get(function[1:], -1) if file else -1
 
     def _id(self, key: Key) -> FunctionId:
-        return FunctionId((file := self._named[key[0]]).path, *file.index.places[key[1]])
+        file = self._named[key[0]]
+        return FunctionId(file.path, *file.index.places[key[1]])
 
     def _site(self, key: Key) -> CallSite:
         scope, row, column = self._named[key[0]].index.sites[key[1]]
