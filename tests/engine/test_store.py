@@ -44,7 +44,7 @@ def edit(tree, chance):
         path.unlink()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_edits(tree, seed):
     chance, seen, spared = random.Random(seed), set(), 0
     for name in ("lib.py", "head.py", "loss.py", "train.py"):

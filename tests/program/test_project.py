@@ -224,3 +224,10 @@ def test_a_digest_changes_with_the_answers_about_its_file(change, matters):
     files = {"lib.py": f"import missing\n{F}", "main.py": CALLED}
     before, after = (project_of(one).digest(ROOT / "lib.py") for one in (files, files | change))
     assert (before != after) == matters
+
+
+def test_a_budget_that_runs_out_leaves_every_caller_unknown(monkeypatch):
+    monkeypatch.setattr("torchlint.program.solving._STEPS_FOR_ANY_PROJECT", 0)
+    monkeypatch.setattr("torchlint.program.solving._STEPS_FOR_A_CONSTRAINT", 1)
+    project = project_of({"lib.py": F, "main.py": CALLED})
+    assert project.has_unknown_caller(target(project))

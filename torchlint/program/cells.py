@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from torchlint.program.index import ANY, ITEM
 
-_ROOMY_STEPS = 250_000
+_TIGHTER_AFTER = (250_000, 1_200_000)
 
 
 class Cell:
@@ -22,10 +22,10 @@ class Cell:
 class Object:
     """Compared by identity. A class's instances are one object, as are the containers made at one place."""
 
-    room = (64, 24)
+    room = (64, 24, 4)
     """A cell that holds so many takes no more of this kind, which then leave the project's view.
 
-    The second applies once the work has proved long.
+    The later ones apply once the work has passed each of `_TIGHTER_AFTER`.
     """
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Worklist:
 
     def __init__(self, budget: int, overflow: Watcher) -> None:
         self.budget = budget
-        self._tight_below = budget - _ROOMY_STEPS
+        self._tighter_below = [budget - steps for steps in _TIGHTER_AFTER]
         self._overflow = overflow
         self._spilt: set[Object] = set()
         self._pending: deque[tuple[Cell | Watcher, Object]] = deque()
@@ -81,19 +81,15 @@ class Worklist:
         self.watch(owner.matching[pattern], to)
 
     def drain(self) -> None:
-        pending, spilt = self._pending, self._spilt
+        pending, spilt, (tight, tighter) = self._pending, self._spilt, self._tighter_below
         while pending and self.budget > 0:
             self.budget -= 1
             to, found = pending.popleft()
             if not isinstance(to, Cell):
                 to(found)
                 continue
-            held = to.objects
-            if (
-                len(held) >= found.room[self.budget < self._tight_below]
-                and found is not UNKNOWN
-                and found not in held
-            ):
+            held, stage = to.objects, (self.budget < tight) + (self.budget < tighter)
+            if len(held) >= found.room[stage] and found is not UNKNOWN and found not in held:
                 if found not in spilt:
                     spilt.add(found)
                     pending.append((self._overflow, found))

@@ -10,7 +10,7 @@ from torchlint.program.cells import Cell, Object
 from torchlint.program.index import Flows, Scope
 from torchlint.program.library import LIBRARIES
 
-_FEW = (12, 3)
+_FEW = (12, 3, 2)
 """Most containers hold only tensors, and they would crowd every variable that a tensor passes."""
 
 

@@ -25,8 +25,8 @@ from torchlint.program.objects import (
     Super,
 )
 
-_STEPS_FOR_A_CONSTRAINT = 100
-_STEPS_FOR_ANY_PROJECT = 500_000
+_STEPS_FOR_A_CONSTRAINT = 20
+_STEPS_FOR_ANY_PROJECT = 2_000_000
 
 Key = tuple[str, int]
 """A scope or a call, by its path and its number in its file's index."""
