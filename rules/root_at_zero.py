@@ -28,8 +28,8 @@ Both are safe, and have gradient 0 at 0. CUDA autocast would leave `std` in half
 `var() ** 0.5` gave float32, so that one is not offered under an autocast in view.
 
 Anything else gets a floor, which is unsafe: it changes results below it. A root that has an epsilon after it,
-as in Adam, gets `relu` instead, since a floor would outweigh the epsilon. TorchScript's own gradient of
-`relu` does not stop the NaN.
+as in Adam, or whose 0 is tested for, gets `relu` instead, which keeps every value. TorchScript's own
+gradient of `relu` does not stop the NaN.
 """
 
 from functools import partial
@@ -55,16 +55,19 @@ def check(root: Node, inference: Inference) -> Hazard | None:
     cause, evidence = found.cause, _observed(found.evidence, found.cause)
     noun = "square root" if inference(root.operands[-1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
-    guarding: Fixes = [partial(guards.mend, cause=cause), partial(guards.floor, position=0)]
     if found.breaks_value:
         message = "this negative power is infinite when its input is 0"
     elif late := _late_guard(root, inference):
         message += ", and the guard after it does not change that"
         evidence = evidence.then(late, "this comes after the root, so it guards only the value")
-        guarding = [guards.rectify]
     elif cause.last("clamp"):
         message += ", and a clamp at 0 passes the gradient there"
-    fixes = [stable.vector_norm, stable.std, *guarding]
+    fixes: Fixes = [
+        stable.vector_norm,
+        stable.std,
+        partial(guards.mend, cause=cause),
+        partial(guards.floor, position=0),
+    ]
     return Hazard(message, evidence, "keep the input above 0 before taking the root", fixes)
 
 

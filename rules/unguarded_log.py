@@ -28,7 +28,7 @@ from functools import partial
 from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
-from torchlint.fixes.hazard import Hazard
+from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts.inference import Inference
@@ -48,11 +48,14 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         message = f"this log is -inf when its input is {bad}"
     if cause.last("lost-epsilon"):
         message += ", and its guard is lost to rounding"
+    fixes: Fixes = [partial(guards.mend, cause=cause), partial(guards.floor, position=found.position)]
+    if not found.is_edge and cause.steps[0].reason == "input":
+        fixes = []  # Negative data is garbage, which a floor would only hide.
     return Hazard(
         message,
         found.evidence.noting(
             Sign.ADDITIVE_MASK, cause.steps[-1].reason == "mask" and not found.breaks_gradient
         ),
         "keep the input above 0 before taking the log",
-        [partial(guards.mend, cause=cause), partial(guards.floor, position=found.position)],
+        fixes,
     )

@@ -12,6 +12,8 @@ from torchlint.fixes.verifying import fault
 from torchlint.model.findings import Confidence
 from torchlint.model.options import Options
 from torchlint.program.project import Project
+from torchlint.solve.graph.evaluation import Workspace
+from torchlint.solve.solver import Solver
 from torchlint.source.documents import Document
 
 ROOT = Path("/project").absolute()
@@ -25,6 +27,12 @@ def lint(source, *, files=None, path="main.py", low=False, shortcuts=True, **opt
     project = Project({ROOT / name: textwrap.dedent(text) for name, text in (files or {}).items()})
     options = Options(Confidence.LOW if low else Confidence.MEDIUM, **options)
     return analyse(source, ROOT / path, project, options, shortcuts=shortcuts).findings
+
+
+def graph_of(source):
+    """Of the first function, for an unknown caller."""
+    solver = Solver(Project({ROOT / "main.py": source}), Options())
+    return Workspace(solver, set()).alone(solver.module(ROOT / "main.py").body.children[0])
 
 
 def module(source):

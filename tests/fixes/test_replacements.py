@@ -95,6 +95,8 @@ GATE = "def gate(x):\n    return 1 / (1 + torch.exp(-x))\n"
         f"from torch.cuda.amp import autocast as amp\n@amp()\n{GATE}",
         f"{GATE}def step(x):\n    return gate(x)\nwith torch.autocast('cuda'):\n    step(batch)\n",
         f"{GATE}ctx = torch.autocast('cuda') if half else nullcontext()\nwith ctx:\n    gate(batch)\n",
+        f"{GATE}def run(step, x):\n    with torch.autocast('cuda'):\n        return step(x)\n"
+        "run(gate, batch)\n",
         "class Gate(nn.Module):\n    def forward(self, x):\n        return 1 / (1 + torch.exp(-x))\n"
         "def train(model, x):\n    with torch.autocast('cuda'):\n        return model(x)\n",
     ],

@@ -1,4 +1,4 @@
-"""What stands around a formula, and the tier of rewrite that it leaves: safe, unsafe or none."""
+"""What stands around a formula, and the tier of rewrite that it leaves: safe or none."""
 
 import pytest
 from linting import function, lint, module
@@ -50,9 +50,12 @@ def tier(source):
         # A step that stays.
         ("p = x.softmax(1)\np.retain_grad()\nreturn p.log()", None),
         ("p = x.softmax(1)\nloss = p.log().sum()\nreturn torch.autograd.grad(loss, [p])", None),
-        ("p = x.softmax(1)\nreturn p.log(), p", "unsafe"),
+        ("p = x.softmax(1)\nreturn p.log(), p", None),
         ("p = x.softmax(1)\nreturn p.log(), p.argmax(1)", "safe"),
+        ("p = x.softmax(1)\ntorch.set_grad_enabled(False)\nreturn p.log()", None),
         # What autograd saves.
+        ("r = x.softmax(1).log()\ntorch.einsum('ab->ba', r).mul_(2)\nreturn r", None),
+        ("nn.Sequential(nn.Identity(), nn.Dropout(), nn.ReLU(True))(x.softmax(1).log())", None),
         ("r = x.exp().sum(1).log()\nr -= 1\nreturn r", None),
         ("r = x.exp().sum(1).log()\nr = r - 1\nr -= 1\nreturn r", "safe"),
         ("r = x.softmax(1).log()\nr.view(-1)[0] = 0\nreturn r", None),
@@ -60,7 +63,7 @@ def tier(source):
         ("F.relu(x.softmax(1).log(), inplace=True)", None),
         ("nn.Dropout(0.1, True)(x.softmax(1).log())", None),
         ("nn.Dropout(0.1)(x.softmax(1).log())", "safe"),
-        ("y(x.softmax(1).log())", "unsafe"),
+        ("y(x.softmax(1).log())", None),
         ("z = x * 2\nr = torch.log(1 + z[0].exp())\nz += 1\nreturn r, z", None),
         ("z = x * 2\nz += 1\nreturn torch.log(1 + z.exp())", "safe"),
         ("z = x * 2\nr = torch.log(1 + (-z).exp())\nz += 1\nreturn r, z", "safe"),
@@ -124,6 +127,22 @@ def test_a_dimension_must_be_shown_to_be_one_integer(dim, expected):
                 return torch.exp(self.logits) / torch.exp(self.logits).sum(0)
         """,
         """
+        class Pool(nn.Module):
+            def forward(self, x):
+                return x.exp().sum(1).log()
+        def f(x):
+            return nn.Sequential(Pool(), nn.ReLU(inplace=True))(x)
+        """,
+        """
+        class Pool(nn.Module):
+            def forward(self, x):
+                return x.exp().sum(1).log()
+        def f(x):
+            for pool in nn.ModuleList([Pool(), Pool()]):
+                total = pool(x)
+                total += 1
+        """,
+        """
         class Scores:
             def softmax(self, dim):
                 return self.values.softmax(dim) * 0.9
@@ -134,6 +153,14 @@ def test_a_dimension_must_be_shown_to_be_one_integer(dim, expected):
 )
 def test_the_rest_of_the_file_withholds_a_rewrite(source):
     assert tier(module(source)) is None
+
+
+def test_so_does_a_caller_in_another_file():
+    source = function("x.exp().sum(1).log()")
+    for change, is_fixed in (("total = total / 2", True), ("total /= 2", False)):
+        user = f"from main import f\ndef step(x):\n    total = f(x)\n    {change}\n    return total\n"
+        (finding,) = lint(source, files={"train.py": user})
+        assert finding.has_safe_fix == is_fixed
 
 
 def test_an_initialiser_does_not_withhold_one():

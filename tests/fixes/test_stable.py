@@ -31,6 +31,7 @@ REWRITES = [
     ("2 * (torch.sum((x - x.T) ** 2) ** 0.5)", "2 * (x - x.T).norm()", ZEROS),
     ("x.pow(2).sum(dim=(0, 1)).sqrt()", "torch.linalg.vector_norm(x, dim=(0, 1))", ZEROS),
     ("e = x.exp()\nreturn e / e.sum(1)[:, None]", "x.softmax(dim=1)", LOGITS),
+    ("e = x.exp()\nreturn e / e.sum(1, True).expand_as(e)", "x.softmax(dim=1)", LOGITS),
     ("x.softmax(1, torch.float64).log()", "x.log_softmax(dim=1, dtype=torch.float64)", [[0.0, 2e3]]),
     ("torch.log(x\n    .mul(2)\n    .softmax(-1))", "(x\n    .mul(2).log_softmax(dim=-1))", LOGITS),
     ("v = torch.var(x, 1, unbiased=False)\nreturn v.sqrt()", "torch.std(x, 1, unbiased=False)", ZEROS),
@@ -109,7 +110,12 @@ def test_a_module_s_name_stays_for_whoever_imports_it():
 
 
 def test_a_temporary_that_a_closure_reads_stays():
-    source = function("p = x.softmax(1)\nreturn p.log(), lambda: p")
+    source = function("p = x.softmax(1)\nreturn p.log(), lambda: p.argmax()")
+    assert "p = x.softmax(1)" in fixed(source)
+
+
+def test_a_temporary_that_a_handler_reads_stays():
+    source = function("try:\n    p = x.softmax(1)\n    return p.log()\nfinally:\n    print(p)")
     assert fixed(source) == source.replace("p.log()", "x.log_softmax(dim=1)")
 
 

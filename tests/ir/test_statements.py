@@ -70,10 +70,11 @@ def test_attributes_come_from_the_constructor_and_its_bases(eps, expected):
     [
         ("_log", "x.abs() + 1", []),
         ("_log", "x.softmax(1)", SOFTMAX),
-        ("log_of", "x.abs() + 1", ["unguarded-log medium"]),
+        ("log_of", "x.abs() + 1", []),
+        ("log_of", "x", ["unguarded-log medium"]),
     ],
 )
-def test_a_private_function_is_judged_by_its_callers(name, second, expected):
+def test_a_function_is_judged_by_its_callers(name, second, expected):
     source = module(f"""
         def {name}(p):
             return p.log()

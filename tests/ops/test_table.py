@@ -8,20 +8,17 @@ from functools import cache
 
 import pytest
 import torch
-from linting import ROOT
+from linting import graph_of
 from spellings import MODULES, TENSORS, Calls, all_spellings, places, run
 
 from torchlint.domains.dtypes import BY_NAME, COMPLEX, FLOAT64
 from torchlint.domains.ranges import FINITE, between, exactly, rounded
-from torchlint.ir.modules import Module
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Breaks, Role, Setting
 from torchlint.ops.signatures import parse
 from torchlint.ops.spec import settings_of
-from torchlint.program.project import Project
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Facts, Kind, Source
-from torchlint.solve.graph.frames import Graph
 
 CANNOT_RUN = {"cuda", "pin_memory", "einops.repeat", "rearrange"}
 """They need a GPU, or einops."""
@@ -72,8 +69,7 @@ def pool(interval, name):
 
 def lowered(code):
     source = f"import numpy, operator, torch\ndef f(x, y, z): return {code}\n"
-    module = Module(ROOT / "main.py", source)
-    frame = Graph(Project(), module).root(module.body.children[0])
+    frame = graph_of(source)
     inputs = [frame.node(frame.body.bindings[name][0]) for name in TENSORS]
     return inputs, frame.node(frame.body.returns[0])
 

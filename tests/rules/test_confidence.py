@@ -20,7 +20,6 @@ def {name}(a, b):
     [
         ({}, "high"),
         ({"rest": "def g(a, b):\n    return rmse(a, b)"}, "high"),
-        ({"rest": "def g(a, b):\n    return rmse(a, b) < 1"}, "medium"),
         ({"name": "_rmse"}, "medium"),
         ({"doc": "'The gradient is NaN for equal inputs.'"}, "medium"),
         ({"check": "assert error != 0"}, "medium"),

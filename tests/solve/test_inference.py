@@ -6,17 +6,14 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
-from linting import ROOT, function
+from linting import function, graph_of
 from spellings import all_spellings, places
 
 from torchlint.domains.dtypes import BY_NAME
-from torchlint.ir.modules import Module
 from torchlint.model.options import Options
 from torchlint.ops import Role
 from torchlint.ops.signatures import parse
-from torchlint.program.project import Project
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.frames import Graph
 
 
 def elementwise_forms():
@@ -97,8 +94,7 @@ def extremes(rng, dtype):
 
 
 def facts_of(source, precision="float32"):
-    module = Module(ROOT / "main.py", source)
-    frame = Graph(Project(), module).root(module.body.children[0])
+    frame = graph_of(source)
     return Inference(Options(precision=precision))(frame.node(frame.body.returns[0]))
 
 

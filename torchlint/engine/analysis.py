@@ -7,11 +7,10 @@ from pathlib import Path
 
 from torchlint.engine.candidates import holds_nothing
 from torchlint.engine.examining import Examination
-from torchlint.ir.modules import Module
 from torchlint.model.findings import Confidence, Finding, Position, Span
 from torchlint.model.options import Options
 from torchlint.program.project import Project
-from torchlint.solve.graph.imports import load
+from torchlint.solve.solver import Solver
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.parsing import Source
@@ -67,19 +66,20 @@ def _analyse_module(text: str, path: Path, project: Project, options: Options, s
     try:
         if shortcuts and not has_directives and holds_nothing(project, path):
             return Analysis((), (), frozenset())
-        module = (
-            Module(path, text, whole=True) if has_directives or not shortcuts else load(project, path, text)
-        )
+        solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
+        module = solver.adopt(path, text)
     except SyntaxError as error:
         return _unreadable(error, path)
-    examination = Examination(module, project, options, shortcuts=shortcuts)
+    examination = Examination(module, solver, shortcuts=shortcuts)
     try:
         findings = sorted(examination.findings(), key=lambda finding: (finding.span, finding.code))
     except RecursionError:
         limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
         return _unreadable(SyntaxError(limit), path)
-    comments = tuple(_comments(module)) if has_directives else ()
-    return Analysis(tuple(findings), comments, frozenset({path, *examination.graph.importer.consulted}))
+    finally:
+        solver.note(reads := examination.workspace.reads)
+    comments = tuple(_comments(Source(text, whole=True))) if has_directives else ()
+    return Analysis(tuple(findings), comments, frozenset(reads))
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:
@@ -92,7 +92,7 @@ def _tl001(message: str, path: Path, start: Position) -> Finding:
     return Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, Span(start, start))
 
 
-def _comments(module: Module) -> Iterator[Comment]:
-    outline = module.source.outline
+def _comments(source: Source) -> Iterator[Comment]:
+    outline = source.outline
     for comment in outline.comments:
-        yield Comment(comment.value, module.source.lines.span(outline.extent(comment)))
+        yield Comment(comment.value, source.lines.span(outline.extent(comment)))

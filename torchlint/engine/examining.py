@@ -17,15 +17,17 @@ from torchlint.ir.modules import Module
 from torchlint.ir.terms import Term
 from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Finding, Fix
-from torchlint.model.options import Options
 from torchlint.model.rules import Rule
-from torchlint.program.project import Project
+from torchlint.program.links import FunctionId
+from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
-from torchlint.solve.facts.record import Source
-from torchlint.solve.graph.contexts import Contexts
-from torchlint.solve.graph.frames import Frame, Graph
+from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.slices import RESULT
+from torchlint.solve.identities import identity
+from torchlint.solve.obligations import arguments_behind, may_be_changed, rests_on_a_presumption
+from torchlint.solve.solver import Solver
 
 
 class Report(NamedTuple):
@@ -45,23 +47,14 @@ class Report(NamedTuple):
         return self._replace(hazard=replace(self.hazard, evidence=evidence))
 
 
-class Callers(NamedTuple):
-    own: Frame
-    """The function's activation by an unknown caller."""
-    called: list[Frame]
-    has_unknown: bool
-    is_unused: bool
-    """Whether it is private, and nothing uses it."""
-
-
 class Examination:
-    def __init__(self, module: Module, project: Project, options: Options, *, shortcuts: bool) -> None:
+    def __init__(self, module: Module, solver: Solver, *, shortcuts: bool) -> None:
         self.module = module
-        self.options = options
-        self.graph = Graph(project, module)
-        self.inference = Inference(options)
-        self._contexts = Contexts(self.graph, module)
-        self._candidates = Candidates(module, project, everything=not shortcuts)
+        self.options = solver.options
+        self.workspace = Workspace(solver, set())
+        self.inference = Inference(solver.options)
+        self._asked: dict[tuple[Definition, frozenset[str]], Callers] = {}
+        self._candidates = Candidates(module, solver.project, everything=not shortcuts)
         self._rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in all_rules():
             for op in rule.on:
@@ -90,11 +83,13 @@ class Examination:
                 yield place(*report, self._fix(report))
 
     def _fix(self, report: Report) -> Fix | None:
-        def frames() -> list[Frame]:
-            callers = self._callers(report.node.site.frame.body.definition)
-            return [callers.own] * callers.has_unknown + callers.called
-
-        return fix_for(report.hazard, report.node, self.inference, frames)
+        frame, term = report.node.site
+        return fix_for(
+            report.hazard,
+            report.node,
+            self.inference,
+            lambda: self._callers(frame.body.definition, term).graphs,
+        )
 
     def _definitions(self) -> Iterator[Definition | None]:
         yield None
@@ -106,15 +101,15 @@ class Examination:
                 pending += definition.body.children[::-1]
 
     def _examine(self, definition: Definition | None) -> Iterator[Report]:
-        root = self._root(definition)
-        for term in self._candidates.among(root.body):
-            # Callers are looked at only where the function is not sound on its own.
-            report = self._check(root, term)
-            if report and self._callers_matter(definition, report):
-                callers = self._callers(definition)
-                called = [self._check(frame, term) for frame in callers.called]
+        own = self.workspace.graph(self.module, definition)
+        for term in self._candidates.among(own.body):
+            report = self._check(own, term)
+            if self._is_open(own, term, report):
+                callers = self._callers(definition, term)
+                called = [self._check(graph, term) for graph in callers.graphs]
+                is_unused = bool(definition and definition.is_private and self._is_uncalled(definition))
                 report = policy.among_callers(
-                    report, called, has_unknown=callers.has_unknown, is_unused=callers.is_unused
+                    report, called, has_unknown=not callers.are_all, is_unused=is_unused
                 )
             if report and policy.would_change(report.evidence, Sign.SAFE_REWRITE):
                 fix = self._fix(report)
@@ -124,23 +119,36 @@ class Examination:
             if report and report.confidence >= self.options.min_confidence:
                 yield report.on(surrounded(report.evidence, report.node, self.inference))
 
-    def _root(self, definition: Definition | None) -> Frame:
-        return self.graph.root(definition) if definition else self.graph.module_frame(self.module)
+    def _is_open(self, own: Graph, term: Term, alone: Report | None) -> bool:
+        """Whether the callers can change what holds for an unknown one."""
+        if alone:
+            births = [step.node for step in alone.evidence.steps[:1]]
+            if alone.confidence > Confidence.LOW or any(
+                may_be_changed(alone.node, one, self.inference) for one in births
+            ):
+                return True
+        if own.is_dead(term.guard) or (node := own.node(term)).site != (own, term):
+            return False
+        return any(
+            rests_on_a_presumption(one, self.inference) for one in _spelt_at(node) if one.op in self._rules
+        )
 
-    def _callers(self, definition: Definition | None) -> Callers:
-        frames = self._contexts.frames(definition)
-        called = [frame for frame in frames if frame.caller]
-        is_unused = definition and definition.is_private and not self._contexts.is_mentioned(definition)
-        return Callers(self._root(definition), called, len(called) < len(frames), bool(is_unused))
+    def _callers(self, definition: Definition | None, term: Term) -> Callers:
+        if definition is None or definition.is_class:
+            return Callers([], False)
+        names = arguments_behind([term], definition)
+        is_closed = not self.workspace.solver.project.has_unknown_caller(identity(definition))
+        key = definition, names | {RESULT} if is_closed else names
+        if key not in self._asked:
+            self._asked[key] = self.workspace.solver.contexts.callers(self.workspace, *key)
+        return self._asked[key]
 
-    def _callers_matter(self, definition: Definition | None, report: Report) -> bool:
-        confidence, steps = report.confidence, report.evidence.steps
-        is_shown = confidence >= self.options.min_confidence
-        if confidence is Confidence.HIGH or (is_shown and definition and definition.is_private):
-            return True
-        return bool(steps) and self.inference(steps[0].node).source >= Source.SETTING
+    def _is_uncalled(self, definition: Definition) -> bool:
+        project = self.workspace.solver.project
+        is_mentioned = definition.name in project.outline(FunctionId(self.module.path, 0, 0)).names
+        return not (definition.is_lambda or is_mentioned or project.callers(identity(definition)))
 
-    def _check(self, frame: Frame, term: Term) -> Report | None:
+    def _check(self, frame: Graph, term: Term) -> Report | None:
         if frame.is_dead(term.guard):
             return None
         result = frame.node(term)

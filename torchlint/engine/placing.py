@@ -11,7 +11,7 @@ from torchlint.judge.policy import confidence
 from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.frames import Frame
+from torchlint.solve.graph.evaluation import Graph
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.source.positions import Extent
 
@@ -84,7 +84,7 @@ def _is_statement(term: Term) -> bool:
 
 
 def fix_for(
-    hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Frame]]
+    hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Graph]]
 ) -> Fix | None:
     lines = node.site.frame.module.lines
     if any(step.reason == "tested" for step in hazard.evidence.steps):

@@ -28,7 +28,6 @@ def answer(request: Request, project: Project) -> Result:
         return _check(request, project)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        project.modules.clear()
         project.memo.clear()
         return Result(
             failure=f"{type(error).__name__}: {error} (at {Path(frame.filename).name}:{frame.lineno})"

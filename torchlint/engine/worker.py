@@ -17,6 +17,7 @@ def serve() -> None:
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     gc.disable()
+    kept = 0
 
     from torchlint.engine.text import answer
     from torchlint.program.project import Project
@@ -30,8 +31,9 @@ def serve() -> None:
                 project.load(snapshot := change.applied_to(snapshot))
             pickle.dump(answer(request, project), replies)
             replies.flush()
-            if gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
+            if gc.get_count()[0] > max(_OBJECTS_BETWEEN_COLLECTIONS, kept):
                 gc.collect()
+                kept = len(gc.get_objects())
     # Freeing the project's graphs one by one would only keep the user waiting.
     os._exit(0)
 

@@ -165,8 +165,9 @@ class Search:
         node, inference = self.node, self.inference
         if self.depth > _DEEPEST or next(self.steps) > _MOST_STEPS:
             is_signed = self.goal.values.point is None and inference.is_arbitrary(inference(node))
-            unexplained = self.born(Sign.ARBITRARY, "result", f"this can be {described(self.goal.values)}")
-            return replace(unexplained, path=(node,)) if is_signed else None
+            said = f"this can be {described(self.goal.values)}, by a way that is too long to follow"
+            unexplained = self.born(Sign.ARBITRARY if is_signed else Sign.UNEXPLAINED, "result", said)
+            return replace(unexplained, path=(node,))
         peak = inference(node).peak
         if (
             self.goal.whole

@@ -10,7 +10,7 @@ from torchlint.ops import Role
 from torchlint.solve.facts import flow, names, relations
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.record import Kind, Source
-from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.nodes import Node, Unknown
 from torchlint.solve.graph.numbering import before
 
 
@@ -21,6 +21,8 @@ def outside(search: Search) -> Cause | None:
     if goal.values.point is not None and abs(goal.values.point) == INF:
         return None
     can_be = f"can be {'all ' * goal.whole}{described(goal.values)}"
+    if (why := Unknown.of(node)) and facts.source is Source.DATA and facts.kind is not Kind.NUMBER:
+        return search.born(Sign.ARBITRARY, "result", f"this {can_be}, for all that is known: {why.reason}")
     if facts.source < Source.DATA or facts.kind is Kind.NUMBER:
         sign = Sign.LEARNED if facts.source is Source.LEARNED else Sign.CONFIGURED
         return search.born(sign, "setting", f"nothing here says whether {{it}} {can_be}")

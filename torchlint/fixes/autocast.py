@@ -1,37 +1,47 @@
-"""Whether a place may run under `torch.autocast`, as far as its file shows."""
+"""Whether a place may run under `torch.autocast`, as far as the project shows."""
 
 import libcst as cst
 
 from torchlint.fixes import callers, places
 from torchlint.ir.declarations import dotted
+from torchlint.program.links import FunctionId
 from torchlint.solve.graph.nodes import Site
+from torchlint.solve.identities import identity
 
-_MARKS = ("autocast", "custom_fwd")
 _OTHER_CONTEXTS = frozenset({"no_grad", "inference_mode", "enable_grad", "set_grad_enabled", "open"})
 
 
 def is_in_view(site: Site) -> bool:
-    """In a file that uses autocast, any context may be it, and any module may be the one that it calls."""
-    if not any(mark in site.frame.module.source.code for mark in _MARKS):
-        return False
-    return any(map(_may_be_under, callers.ancestry(site))) or "set_autocast" in site.frame.module.source.code
+    return any(map(_may_be_under, callers.ancestry(site)))
 
 
 def _may_be_under(site: Site) -> bool:
-    body = site.frame.body
-    if definition := body.definition:
-        aliases = {alias for mark in _MARKS for alias in definition.module.aliases.get(mark, ())}
-        if aliases.union(_MARKS).intersection(definition.decorators):
-            return True
-        is_nested = definition.parent is not None and not definition.owner
-        if is_nested or definition.is_lambda or definition.name in callers.CALLED_THROUGH_INSTANCE:
-            return True
-    items = (
-        item
-        for context in places.contexts(site.frame.module.syntax(body), site.term)
-        for item in context.items
+    """In a file that uses autocast, any context may be it, and any callback or module may run under it."""
+    project, module, definition = (
+        site.graph.workspace.solver.project,
+        site.frame.module,
+        site.frame.body.definition,
     )
-    return any(not _is_another(item.item) for item in items)
+    marks = {name for name in project.outline(FunctionId(module.path, 0, 0)).names if _is_mark(name)}
+    marks |= {alias for pair in project.aliases(module.path) if any(map(_is_mark, pair)) for alias in pair}
+    if not marks:
+        return False
+    if site.term.mode.autocast or any(mark.startswith("set_") for mark in marks):
+        return True
+    if definition:
+        is_handed_on = definition.name in ("forward", "__call__") or (
+            definition.parent and not definition.owner
+        )
+        if marks.intersection(definition.decorators) or (
+            is_handed_on and project.has_unknown_caller(identity(definition))
+        ):
+            return True
+    contexts = places.contexts(module.syntax(site.frame.body), site.term)
+    return any(not _is_another(item.item) for context in contexts for item in context.items)
+
+
+def _is_mark(name: str) -> bool:
+    return "autocast" in name or name == "custom_fwd"
 
 
 def _is_another(manager: cst.BaseExpression) -> bool:

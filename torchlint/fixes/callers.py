@@ -1,49 +1,36 @@
-"""The calls in a file that may lead to a function, found by its name. Too many do no harm."""
+"""Where else a fix must look: the project's calls of a function, and a file's uses of a name."""
 
 from collections.abc import Iterator
 
 from torchlint.ir.definitions import Definition
-from torchlint.ir.terms import Term
-from torchlint.solve.graph.frames import Frame
-from torchlint.solve.graph.nodes import Site, alternatives
+from torchlint.ir.terms import Call
+from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.nodes import Site
+from torchlint.solve.identities import call_site, identity
 
-CALLED_THROUGH_INSTANCE = ("forward", "__call__")
 
-
-def named(frame: Frame, names: set[str]) -> Iterator[Site]:
-    """Each reference in the file that ends in one of `names`."""
-    pending = [frame.graph.module_frame(frame.module)]
+def named(graph: Graph, name: str) -> Iterator[Site]:
+    """Each reference in the file that ends in `name`."""
+    workspace = graph.workspace
+    pending = [workspace.graph(graph.module)]
     for one in pending:
-        yield from (Site(one, term) for term in one.body.terms if term.name in names)
-        pending += [
-            frame.graph.root(child) for child in one.body.children if any(map(child.may_mention, names))
-        ]
+        yield from (Site(one, term) for term in one.body.terms if term.name == name)
+        pending += map(workspace.alone, children_that_mention(one, name))
 
 
-def call_sites(frame: Frame) -> Iterator[Site]:
-    if (definition := frame.body.definition) is None:
-        return
-    for reference in named(frame, _names(definition)):
-        for user in reference.term.users:
-            if user.kind == "call" and user.operands[0] is reference.term:
-                site = reference.at(user)
-                is_constructor = all(one.op == "class" for one in alternatives(reference()))
-                yield from (site.at(u) for u in user.users if _calls(u, user)) if is_constructor else [site]
+def children_that_mention(graph: Graph, name: str) -> list[Definition]:
+    outline = graph.workspace.solver.project.outline
+    return [child for child in graph.body.children if name in outline(identity(child)).names]
 
 
-def _calls(call: Term, callee: Term) -> bool:
-    return call.kind == "call" and call.operands[0] is callee
-
-
-def _names(definition: Definition) -> set[str]:
-    aliases = definition.module.aliases
-    if definition.is_lambda:
-        made = (term for term in definition.enclosing.terms if term.detail is definition)
-        return {user.detail.rpartition(".")[2] for term in made for user in term.users if user.kind == "bind"}
-    names = {definition.name}
-    if definition.owner and definition.name in CALLED_THROUGH_INSTANCE:
-        names |= {definition.owner.name, "self"}
-    return names.union(*(aliases.get(name, ()) for name in names))
+def call_sites(graph: Graph) -> Iterator[Site]:
+    workspace, definition = graph.workspace, graph.body.definition
+    for call in workspace.solver.project.callers(identity(definition)) if definition else ():
+        caller = workspace.solver.definition(workspace.reads, call.caller)
+        if module := workspace.solver.module(call.caller.path):
+            there = workspace.graph(module, caller)
+            sites = (Site(there, term) for term in there.body.terms if isinstance(term, Call))
+            yield from (site for site in sites if call_site(site) == call)
 
 
 def ancestry(site: Site) -> Iterator[Site]:
@@ -53,4 +40,4 @@ def ancestry(site: Site) -> Iterator[Site]:
         yield one
         if one.frame.body not in seen:
             seen.add(one.frame.body)
-            sites += call_sites(one.frame)
+            sites += call_sites(one.graph)

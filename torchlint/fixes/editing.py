@@ -23,7 +23,7 @@ from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
     from torchlint.solve.facts.inference import Inference
-    from torchlint.solve.graph.frames import Frame
+    from torchlint.solve.graph.evaluation import Graph
 
 _LINE_END = re.compile(r"\r\n|\r|\n|\Z")
 _WORD = re.compile(r"\w\w")
@@ -46,17 +46,16 @@ class Patch:
 
 
 class Editor:
-    """Collects the edits of one fix for the hazard at `node`. `callers` gives the activations in view."""
+    """Collects the edits of one fix for the hazard at `node`. `callers` gives a graph for each call."""
 
-    def __init__(self, node: Node, inference: Inference, callers: Callable[[], list[Frame]]) -> None:
+    def __init__(self, node: Node, inference: Inference, callers: Callable[[], list[Graph]]) -> None:
         self.node = node
         self.inference = inference
         self.term = node.site.term
         self.body = node.site.frame.body
         self.table = node.site.frame.module.syntax(self.body)
         self.source = node.site.frame.module.source.text
-        definition, graph = self.body.definition, node.site.frame.graph
-        self.frame = graph.root(definition) if definition else node.site.frame
+        self.frame = node.site.graph.workspace.graph(node.site.frame.module, self.body.definition)
         """The function on its own, since a fix must suit callers that are not in view."""
         self._callers = callers
         self._edits: list[tuple[Extent, str]] = []
@@ -68,8 +67,8 @@ class Editor:
         return Site(self.frame, term)
 
     @cached_property
-    def frames(self) -> list[Frame]:
-        frames = dict.fromkeys([self.frame, self.node.site.frame, *self._callers()])
+    def frames(self) -> list[Graph]:
+        frames = dict.fromkeys([self.frame, self.node.site.graph, *self._callers()])
         return [frame for frame in frames if frame is self.frame or not frame.is_dead(self.term.guard)]
 
     def all_facts(self, term: Term) -> list[Facts]:

@@ -38,7 +38,7 @@ def effect(site: Site) -> Effect:
             if is_called or resolved(site):
                 return Effect.NONE
             site()
-            is_property = reading.is_defined_here(site, term.attribute) or term in site.frame.entered
+            is_property = reading.is_defined_here(site, term.attribute) or term in site.graph.calls
             return Effect.ANY if is_property else Effect.NONE
         case ir.Index():
             is_custom = reading.is_defined_here(site, "__getitem__") and not reading.is_tensor(site)

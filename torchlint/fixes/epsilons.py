@@ -1,10 +1,11 @@
 """When a fix may drop or move an epsilon that is added to a sum of exponentials."""
 
 from torchlint.domains.ranges import between
+from torchlint.fixes import places, reading
 from torchlint.fixes.editing import Editor
-from torchlint.ir.terms import Term
+from torchlint.ir.terms import Attribute, Term
 from torchlint.ops import OPERATIONS, Role
-from torchlint.solve.facts.record import Source
+from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Node
 
 _NEGLIGIBLE = between(0, 1e-6)
@@ -13,7 +14,11 @@ _MOST_VISITS = 64
 
 
 def is_constant(editor: Editor, term: Term) -> bool:
-    """Whether it is a number that no caller can set."""
+    """Whether it is a number that no caller, and no subclass, can set."""
+    origin = reading.definition_of(editor.site(term))
+    parts = places.parts(editor.body, origin) if origin.span else []
+    if any(isinstance(part, Attribute) and editor.frame.node(part.owner).op == "instance" for part in parts):
+        return False
     facts = editor.inference(editor.frame.node(term))
     return facts.source is Source.CONSTANT and not (facts.presumed or facts.is_tensor)
 
@@ -28,11 +33,14 @@ def may_be_masked(editor: Editor, logits: Term, *, by_caller: bool) -> bool:
     for node in nodes:
         if node.op in ("where", "log") or _is_filler(editor, node) or len(nodes) > _MOST_VISITS:
             return True
-        if by_caller and node.op == "input" and editor.inference(node).source is Source.DATA:
+        is_unseen = node.op in ("attribute", "call", "unknown") or (node.op == "input" and by_caller)
+        if is_unseen and editor.inference(node).kind is not Kind.NUMBER:
             return True
         spec = OPERATIONS.get(node.op)
         if node.op in ("join", "given", "loop") or (spec and spec.role not in (Role.MIXES, Role.MEASURES)):
-            nodes += [operand for operand in node.operands if operand not in nodes]
+            # A temperature masks nothing.
+            operands = node.operands[:1] if node.op == "div" else node.operands
+            nodes += [operand for operand in operands if operand not in nodes]
     return False
 
 

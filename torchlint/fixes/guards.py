@@ -4,9 +4,9 @@ import math
 
 import libcst as cst
 
-from torchlint.domains.dtypes import COMPLEX, FLOAT16, Dtype
+from torchlint.domains.dtypes import FLOAT16, Dtype
 from torchlint.explain.chain import Cause
-from torchlint.fixes import callers, epsilons, hoisting, namespaces, places, reading, sharing, syntax
+from torchlint.fixes import epsilons, hoisting, namespaces, operands, places, reading, sharing, syntax
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import effect
 from torchlint.fixes.syntax import Code
@@ -41,6 +41,10 @@ def inside(limit: float, side: str, dtype: Dtype) -> Code:
 def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
     node = editor.node
     operand = node.operands[position]
+    is_tested = operands.is_tested_for(editor)
+    if operands.is_root(editor) and (is_tested or operands.has_an_epsilon_after(editor)):
+        return _rectify(editor)
+    require(not is_tested)
     if node.spelled.startswith("log1p"):
         term, bound = (
             editor.written(operand, 1),
@@ -51,9 +55,9 @@ def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
         facts = editor.facts(term)
         is_whole = facts.integral and (counts or bool(facts.dtype and facts.dtype.is_integer))
         bound = literal(1 if is_whole else floor_for(editor, operand))
-    if node.op == "div" or (node.op == "pow" and not _is_root(editor)):
+    if node.op == "div" or (node.op == "pow" and not operands.is_root(editor)):
         # A negative operand is legal here, and a floor would destroy it.
-        require(_is_never_negative(editor, term))
+        require(operands.is_never_negative(editor, term))
     if all(facts.kind is Kind.NUMBER for facts in editor.all_facts(term)):
         return _floor_number(editor, term, bound)
     if len(total := _with_small_offset(editor, term)) == 2:
@@ -63,18 +67,6 @@ def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
             editor, term, _clamped(editor, term, min=bound, as_operand=False), "floor it first: {}"
         )
     return _replace(editor, term, _clamped(editor, term, min=bound), "floor it: {}")
-
-
-def _is_root(editor: Editor) -> bool:
-    """Whether the exponent is a fraction whatever the caller, so that a negative base gives NaN."""
-    written = editor.node.written(1)
-    power = editor.inference(editor.node.operands[1]).range.point
-    return power is not None and power % 1 != 0 and (written is None or epsilons.is_constant(editor, written))
-
-
-def _is_never_negative(editor: Editor, term: Term) -> bool:
-    ranges = (editor.inference.range(frame.node(term), frame.node(editor.term)) for frame in editor.frames)
-    return all(values.low >= 0 for values in ranges)
 
 
 def _with_small_offset(editor: Editor, term: Term) -> tuple[Term, ...]:
@@ -112,29 +104,18 @@ def _clamped(editor: Editor, term: Term, *, as_operand: bool = True, **bounds: C
         require(fate is not sharing.Fate.WRITTEN)
     code = editor.code(term)
     in_place = "_" * (as_operand and is_in_place(editor.node.spelled) and term is editor.node.written(0))
-    if not _is_tensor(editor, term):
+    if not operands.is_tensor(editor, term):
         require(not in_place)
         return syntax.method(code, "clip", **bounds)
     return syntax.method(code, ("clamp_min" if len(bounds) == 1 else "clamp") + in_place, *bounds.values())
 
 
-def _is_tensor(editor: Editor, term: Term) -> bool:
-    """False for what may be another library's array. Withholds the fix for what may be no array at all."""
-    site, definition = editor.site(term), editor.body.definition
-    every = editor.all_facts(term)
-    require(not any(facts.dtype is COMPLEX or facts.may_be_number for facts in every))
-    if reading.is_tensor(site):
-        return True
-    if isinstance(editor.term, ir.Call) and term in editor.term.operands[0].operands:
-        require(not reading.is_defined_here(site, str(editor.term.operands[0].name)))
-    require(all(facts.is_tensor for facts in every))
-    return bool(definition and definition.name in callers.CALLED_THROUGH_INSTANCE)
-
-
-def rectify(editor: Editor) -> Patch:
-    """For a root whose result has a guard: a floor would outweigh it, as 1e-12 does Adam's 1e-8."""
-    term = editor.written(editor.node, 0)
-    require(_is_root(editor) and not is_in_place(editor.node.spelled) and _is_tensor(editor, term))
+def _rectify(editor: Editor) -> Patch:
+    """For a root whose 0 is tested for or has a guard. A floor of 1e-12 would outweigh Adam's 1e-8."""
+    node, term = editor.node, editor.written(editor.node, 0)
+    require(editor.inference(node.operands[1]).range.low > 0 and not is_in_place(node.spelled))
+    require(operands.is_tensor(editor, term))
+    require(operands.is_never_negative(editor, term) or not operands.is_tested_for(editor))
     message = "stop the gradient at 0, and keep every value: {}"
     return _replace(editor, term, syntax.method(editor.code(term), "relu"), message)
 
@@ -145,6 +126,7 @@ def mend(editor: Editor, cause: Cause) -> Patch:
     if step is None or step.node.site.frame is not editor.node.site.frame:
         raise Withheld
     guard, inference = step.node, editor.inference
+    require(not operands.is_tested_for(editor))
     onward = cause.path[cause.path.index(guard) + 1 :]
     require(
         all(
@@ -203,7 +185,7 @@ def _added_epsilon(term: Term) -> Term | None:
 
 def inside_domain(editor: Editor) -> Patch:
     node = editor.node
-    require(not is_in_place(node.spelled))
+    require(not is_in_place(node.spelled) and not operands.is_tested_for(editor))
     term, dtype = editor.written(node, 0), editor.inference.format(editor.inference(node))
     bounds = {"min": inside({"acosh": 1, "logit": 0}.get(node.op, -1), "+", dtype)}
     if node.op != "acosh":
@@ -230,7 +212,7 @@ def mean_of_none(editor: Editor) -> Patch:
     call = reading.call_at(editor.site(editor.term))
     if call is None or call.name != "mean" or len(call.arguments) > 1:
         raise Withheld
-    require(_is_tensor(editor, call.input))
+    require(operands.is_tensor(editor, call.input) and not operands.is_tested_for(editor))
     # In float16 a small element over a large count is 0.
     require(not any(editor.inference.format(facts) is FLOAT16 for facts in editor.all_facts(call.input)))
     values = hoisting.named(editor, {call.input: "selected"})[call.input]

@@ -83,6 +83,10 @@ def _imports(site: Site) -> Iterator[tuple[Body, ir.Bind, str]]:
         for name, (first, *others) in body.bindings.items():
             if name in shadowed or not (imported := _imported([first, *others])):
                 continue
+            # Another module's `F` may be anything, but hardly its `torch` or `nn`.
+            is_alias = name != imported.rpartition(".")[2]
+            if is_alias and any(star.order > first.order for star in body.star_imports):
+                continue
             extent = body.extent(first.statement) if first.statement and first.statement.block == 0 else None
             if extent and extent.end <= here.start and not site.frame.module.declares_shared(name):
                 yield body, first, imported

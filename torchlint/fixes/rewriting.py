@@ -200,6 +200,7 @@ class Rewrite:
             return
         require(not dropped.intersection(acting))
         changing = [term for term in acting if effect(editor.site(term)) is Effect.ANY]
+        require(not any(self._switches_mode(term) for term in changing))
         start = min(step.order for step in self._steps)
         for leaf in leaves:
             if any(term.order > min(start, leaf.terms[0].order) for term in changing):
@@ -207,6 +208,11 @@ class Rewrite:
         for step in self._steps:
             if any(term.order > step.order for term in changing):
                 require(self._is_private(step))
+
+    def _switches_mode(self, term: Term) -> bool:
+        """As `torch.set_grad_enabled` does, or may any function of torch's that is not known."""
+        called = resolved(self.editor.site(term.callee)) if isinstance(term, ir.Call) else None
+        return bool(called and called.startswith("torch.") and not reading.call_at(self.editor.site(term)))
 
     def _is_cheap(self, term: Term) -> bool:
         site = self.editor.site(term)
@@ -264,10 +270,9 @@ class Rewrite:
         return True
 
     def _check_bypassed(self, dropped: set[Term]) -> None:
-        """A step that stays is no longer on the way to the result, so its own gradient changes."""
-        for use in sharing.uses(self.editor.site(step) for step in self._steps if step not in dropped):
-            require(use.fate is not Fate.WATCHED)
-            self.is_safe &= use.fate is Fate.WRITTEN
+        """A step that stays is no longer on the way to the result, so nobody may ask for its gradient."""
+        staying = [self.editor.site(step) for step in self._steps if step not in dropped]
+        require(all(use.fate is Fate.WRITTEN for use in sharing.uses(staying)))
 
     def _check_saved(self, inputs: bool, result: bool) -> None:
         """What the stable function saves must not be written to. Code out of view that gets it may do so."""
@@ -276,7 +281,7 @@ class Rewrite:
         leaves = [leaf.terms[-1] for leaf in self._leaves if leaf.is_tensor and leaf.is_restated]
         fates = [sharing.is_written_after(editor.site(term), here) for term in leaves if inputs]
         require(Fate.WRITTEN not in fates)
-        self.is_safe &= Fate.HANDED_ON not in fates or not names.isdisjoint(_SAVE_THEIR_INPUT)
+        require(Fate.HANDED_ON not in fates or not names.isdisjoint(_SAVE_THEIR_INPUT))
         for fate, site in sharing.uses([here]) if result else ():
             require(fate is not Fate.WRITTEN)
-            self.is_safe &= fate is not Fate.HANDED_ON or site.frame is not editor.frame or "sqrt" in names
+            require(fate is not Fate.HANDED_ON or site.frame is not editor.frame or "sqrt" in names)

@@ -1,4 +1,4 @@
-"""What else may hold a tensor, and what is done through it. Followed through one file, in any order."""
+"""What else may hold a tensor, and what is done through it. Followed through the project, in any order."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
@@ -9,7 +9,8 @@ from torchlint.fixes import callers, reading
 from torchlint.fixes.namespaces import resolved
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Operator, Term, path_of
-from torchlint.solve.graph.nodes import Node, Site, alternatives, force
+from torchlint.solve.graph import calls
+from torchlint.solve.graph.nodes import Arguments, Node, Site, alternatives, force
 
 _CARRIERS = frozenset(
     {"read", "join", "loop", "tuple", "collection", "append", "unpack", "element", "dict", "opaque"}
@@ -67,9 +68,9 @@ def _onward(site: Site) -> Iterator[Site | Use]:
             elif user.detail in ("and", "or", "clone"):
                 yield there
         elif user.kind == "attribute":
-            calls = [call for call in user.users if call.kind == "call" and call.operands[0] is user]
-            for call in calls:
-                yield from _as_receiver(site.at(call))
+            for use in user.users:
+                if use.kind == "call" and use.operands[0] is user:
+                    yield from _as_receiver(site.at(use))
             if user.detail in _VIEWING_ATTRIBUTES:
                 yield there
             elif user.detail == "grad":
@@ -80,7 +81,10 @@ def _onward(site: Site) -> Iterator[Site | Use]:
             yield Use(Fate.KEPT, there)
         elif user.kind == "return":
             yield Use(Fate.RETURNED, there)
-            yield from [site.frame.caller] if site.frame.caller else callers.call_sites(site.frame)
+            for call in callers.call_sites(site.graph):
+                # In a sequence, the next layer gets the result.
+                is_written = any(map(_is_in_place_layer, _layers(call.at(call.term.operands[0])())))
+                yield from _written(call) if is_written else [call]
 
 
 def _written(site: Site) -> Iterator[Site | Use]:
@@ -117,16 +121,17 @@ def _readers(binding: Site) -> Iterator[Site | Use]:
     is_global = body.definition is None or body.definition.is_class or name in body.shared
     if "." in name or is_global:
         last = name.rpartition(".")[2]
-        others = [one for one in callers.named(binding.frame, {last}) if one.term.kind != "read"]
+        others = [one for one in callers.named(binding.graph, last) if one.term.kind != "read"]
         yield from (one for one in others if one.term.kind == "free" or "." in name)
         return
     yield from (binding.at(term) for term in body.terms if term.kind == "free" and term.detail == name)
-    pending = [child for child in body.children if child.may_mention(name)]
-    for child in pending:
-        pending += child.body.children
-        for term in child.body.terms:
-            if term.kind == "free" and term.detail == name:
-                yield from (Use(Fate.KEPT, binding), Site(binding.frame.graph.root(child), term))
+    pending = [binding.graph]
+    for graph in pending:
+        for inner in map(graph.workspace.alone, callers.children_that_mention(graph, name)):
+            pending.append(inner)
+            for term in inner.body.terms:
+                if term.kind == "free" and term.detail == name:
+                    yield from (Use(Fate.KEPT, binding), Site(inner, term))
 
 
 def _as_receiver(call: Site) -> Iterator[Site | Use]:
@@ -144,21 +149,25 @@ def _as_argument(call: Site, argument: Site) -> Iterator[Site | Use]:
     position = term.operands.index(argument.term, 1) - 1
     dotted, name = resolved(callee) or "", callee.term.name
     is_first = position == 0 and (dotted or callee.term.kind != "attribute" or _is_layer(callee()))
-    call()
-    if frames := call.frame.entered.get(term):
-        for frame in frames:
-            names = [name for name, source in frame.arguments.items() if source == argument]
-            yield from (Site(frame, frame.body.bindings[name][0]) for name in names)
-            if not names:
-                yield Use(Fate.HANDED_ON, call)
+    if applied := calls.applications(call):
+        receivers = [
+            Site(call.graph.workspace.alone(one.definition), bindings[0])
+            for one in applied
+            for name, source in one.arguments.items()
+            if source == argument and (bindings := one.definition.body.bindings.get(name))
+        ]
+        yield from receivers
+        if not receivers:
+            yield Use(Fate.HANDED_ON, call)
+        yield from _written(call) if _writes_first(call) else ()
     elif name in _WATCHERS and (position or term.detail[position] == "inputs"):
         yield Use(Fate.WATCHED, call)
     elif term.detail[position] == "out" or (is_first and _writes_first(call)):
         yield from _written(call)
     elif _is_layer(callee()) or dotted.startswith(_LIBRARIES):
-        if dotted in _CONTAINERS or (
-            is_first and _may_be_view(ops.OPERATIONS.get(call().op), call().spelled)
-        ):
+        spec = ops.OPERATIONS.get(call().op)
+        is_unknown = dotted.startswith("torch.") and (spec is None or name == "einsum")
+        if dotted in _CONTAINERS or is_unknown or (is_first and _may_be_view(spec, call().spelled)):
             yield call
     elif name in ("append", "extend"):
         yield Use(Fate.KEPT, call)
@@ -172,19 +181,30 @@ def _is_layer(callee: Node) -> bool:
 
 def _writes_first(call: Site) -> bool:
     callee = call.term.operands[0]
-    if is_in_place(callee.name) or any(map(_is_in_place_layer, alternatives(call.at(callee)()))):
+    if is_in_place(callee.name) or any(map(_is_in_place_layer, _first_layers(call.at(callee)()))):
         return True
     known = reading.call_at(call)
     return "inplace" in known.arguments and known.writes if known else "inplace" in call.term.detail
 
 
+def _layers(callee: Node) -> list[Node]:
+    choices = alternatives(callee)
+    return [layer for one in choices for layer in (one.operands if one.op == "sequential" else [one])]
+
+
+def _first_layers(callee: Node) -> Iterator[Node]:
+    """Those that may get the very tensor, as one after a dropout does."""
+    for one in alternatives(callee):
+        for layer in _layers(one):
+            yield layer
+            if not _passes_through(layer):
+                break
+
+
 def _is_in_place_layer(layer: Node) -> bool:
-    if layer.op == "sequential":
-        # A first layer such as dropout may hand its very input on to the second.
-        return any(map(_is_in_place_layer, layer.operands[: 1 + _passes_through(layer.operand)]))
     if layer.op != "layer":
         return False
-    name, settings = layer.detail
+    name, settings = layer.detail, Arguments.of(layer)
     flag = (settings.named or {}).get("inplace")
     is_activation = any(word in name for word in ("LU", "Dropout", "Hard", "Mish", "Threshold"))
     by_position = is_activation and any(force(one).detail is True for one in settings.positional)
@@ -192,7 +212,7 @@ def _is_in_place_layer(layer: Node) -> bool:
 
 
 def _passes_through(layer: Node) -> bool:
-    return layer.op == "layer" and _may_be_view(ops.lookup("torch.nn", layer.detail[0]), layer.detail[0])
+    return layer.op == "layer" and _may_be_view(ops.lookup("torch.nn", layer.detail), layer.detail)
 
 
 def _may_be_view(spec: ops.OpSpec | None, spelled: str | None) -> bool:
@@ -240,12 +260,12 @@ def holders(origin: Site) -> Iterator[Site]:
     yield origin
     term = origin.term
     if term.kind in ("free", "attribute"):
-        yield from callers.named(origin.frame, {str(term.name)})
+        yield from callers.named(origin.graph, str(term.name))
     elif term.kind == "parameter":
-        for call in callers.call_sites(origin.frame):
-            call()
-            frames = call.frame.entered.get(call.term, ())
-            passed = [frame.arguments.get(term.detail.name) for frame in frames] or call.operands[1:]
+        for call in callers.call_sites(origin.graph):
+            passed = [
+                one.arguments.get(term.detail.name) for one in calls.applications(call)
+            ] or call.operands[1:]
             yield from (one for source in passed if isinstance(source, Site) for one in origins(source))
 
 
@@ -257,19 +277,11 @@ def may_follow(later: Site, earlier: Site, origin: Site) -> bool:
         before = list(callers.ancestry(earlier))
         pairs = [
             (one.term, other.term)
-            for one in _ancestry(later)
+            for one in callers.ancestry(later)
             for other in before
             if one.frame.body is other.frame.body
         ]
     return any(one.order > other.order or _share_a_loop(one, other, origin.term) for one, other in pairs)
-
-
-def _ancestry(site: Site) -> Iterator[Site]:
-    if site.frame.caller:
-        yield site
-        yield from _ancestry(site.frame.caller)
-    else:
-        yield from callers.ancestry(site)
 
 
 def _share_a_loop(one: Term, other: Term, origin: Term) -> bool:

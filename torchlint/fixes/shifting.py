@@ -4,9 +4,10 @@ import libcst as cst
 
 from torchlint.fixes import epsilons, hoisting, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes.effects import effect
 from torchlint.fixes.reading import Call
 from torchlint.ir import terms as ir
-from torchlint.ir.terms import Term
+from torchlint.ir.terms import Term, path_of
 
 
 def subtract_maximum(editor: Editor) -> Patch:
@@ -68,6 +69,12 @@ def _only_use(editor: Editor, call: Call, user: Term) -> Call:
 
 def _is_settled(editor: Editor, dim: Term) -> bool:
     """Whether it means the same anywhere in the function."""
+    if isinstance(dim, ir.Attribute):
+        return (
+            _is_settled(editor, dim.owner)
+            and path_of(dim) not in editor.body.bindings
+            and not effect(editor.site(dim))
+        )
     if not isinstance(dim, ir.Read):
         return reading.literal(editor.site(dim)) is not ...
     return isinstance(_origin(editor, dim), ir.Argument) and len(editor.body.bindings[dim.path]) == 1

@@ -23,6 +23,9 @@ def softmax(editor: Editor) -> Patch:
     denominator = _without_epsilon(rewrite, denominator)
     if rewrite.is_call(denominator, "add"):
         return _two_way(rewrite, top, rewrite.step(denominator, "add"))
+    if rewrite.is_call(denominator, "expand_as"):
+        denominator, like = rewrite.step(denominator, "expand_as").operands
+        require(rewrite.step(like, "exp").term is top.term)
     total = _broadcast_sum(rewrite, denominator)
     logits = rewrite.operand(top.input)
     rewrite.merge(top.input, rewrite.step(total.input, "exp").input)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -42,12 +41,6 @@ class Definition:
         extent = self.module.set_aside(self)
         return self.module.source.text[slice(*extent)] if extent else None
 
-    @cached_property
-    def code(self) -> str | None:
-        """The same without its strings and comments."""
-        extent = self.module.set_aside(self)
-        return self.module.source.code[slice(*extent)] if extent else None
-
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return self.signature.parameters
@@ -86,12 +79,3 @@ class Definition:
     def is_private(self) -> bool:
         local = self.parent is not None and not self.parent.is_class
         return local or (self.name.startswith("_") and not self.name.endswith("__"))
-
-    def may_mention(self, name: str) -> bool:
-        return self.code is None or not self.code.isascii() or name in self.code
-
-    def may_assign(self, attribute: str) -> bool:
-        if self.text is None or not self.text.isascii():
-            return True
-        assigned = rf"\.{attribute}\b(?:[^\n=]*=|[.\w]*(?:_|append|extend)\(|\s*[,)])|[\"']{attribute}[\"']"
-        return attribute in self.text and bool(re.search(assigned, self.text))

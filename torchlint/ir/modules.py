@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from pathlib import Path
 
@@ -19,11 +18,6 @@ from torchlint.source.positions import Extent, Lines
 _OTHER_ARRAYS = frozenset(
     {"numpy", "scipy", "pandas", "jax", "flax", "tensorflow", "keras", "mlx", "cupy", "sympy"}
 )
-_ALIAS = re.compile(r"\b(\w+) as (\w+)")
-_ASSIGNED = re.compile(
-    r"= ?(?:(?:\w+\.)*([A-Z]\w*)\(|(?:(?:functools\.)?partial\()?(?:\w+\.)+(\w+)\b(?![(\[.]))"
-)
-_TARGET = re.compile(r"\b(\w+)(?:: [\w.]+)? ?$")
 
 
 class Module:
@@ -65,7 +59,9 @@ class Module:
 
     def lower(self, definition: Definition) -> Body:
         function, syntax = lower_definition(definition, self.syntax(definition.enclosing))
-        self._syntax[body := self._placed(function, definition)] = syntax
+        body = self._placed(function, definition)
+        if body.children:  # They are lowered from it. Any other tree is only worth its memory to a fix.
+            self._syntax[body] = syntax
         return body
 
     def adopt(self, definition: Definition, stored: FunctionIR) -> None:
@@ -118,27 +114,6 @@ class Module:
         """Whether its arrays are presumed to be another library's."""
         return not self.uses_torch and not _OTHER_ARRAYS.isdisjoint(self._declared.imported)
 
-    @cached_property
-    def is_optimizer(self) -> bool:
-        """Whether it defines an optimizer and nothing to train, so its functions are parts of a step."""
-        code = self.source.code
-        return "Optimizer)" in code and not re.search(r"Module\)|\.backward\(|def forward", code)
-
     def declares_shared(self, name: str) -> bool:
         """Whether some function may rebind the name, by way of `global` or `nonlocal`."""
         return name in self._declared.shared
-
-    @cached_property
-    def aliases(self) -> dict[str, set[str]]:
-        return aliases(self.source.code)
-
-
-def aliases(code: str) -> dict[str, set[str]]:
-    """For each name, those that stand for it, for a `partial` of it, or for an instance of it."""
-    found: dict[str, set[str]] = {}
-    for name, alias in _ALIAS.findall(code) if " as " in code else ():
-        found.setdefault(name, set()).add(alias)
-    for value in _ASSIGNED.finditer(code):
-        if target := _TARGET.search(code, max(value.start() - 60, 0), value.start()):
-            found.setdefault(value[1] or value[2], set()).add(target[1])
-    return found

@@ -346,12 +346,6 @@ class Body:
         own = {term.path for term in self.terms if isinstance(term, Free)}
         return own.union(*(child.body.free_names for child in self.children))
 
-    @cached_property
-    def fan_out(self) -> int:
-        """Roughly how many calls may lead to the project's code: those of a name or of a member of `self`."""
-        paths = [path_of(term.callee) or "a.b" for term in self.terms if isinstance(term, Call)]
-        return 1 + sum(path.startswith("self.") or "." not in path for path in paths)
-
 
 def literal_of(term: Term) -> Scalar:
     """A constant's value, with its sign. Otherwise Ellipsis."""

@@ -279,6 +279,14 @@ class Calls(Members):
                     if isinstance(found, Instance) and (name[0] != "_" or name == "__call__"):
                         self._escape_method(found.cls, name)
 
+    def escape_closure(self, found: Object) -> None:
+        """For the result of a function that nothing calls. An instance's factory is just unused."""
+        if isinstance(found, Function):
+            self.escape(found)
+        elif isinstance(found, Box) and self.is_first("closure", found):
+            self.read_all(found, ITEM, items := Cell())
+            self.watch(items, self.escape_closure)
+
     def _escape_method(self, cls: Class, name: str) -> None:
         if provider := cls.provider(name):
             self.watch(provider.variable(name), self.escape)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torchlint.model.findings import Position
 from torchlint.program.index import Index, Outline, decoded
@@ -16,9 +16,6 @@ from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
 from torchlint.program.snapshots import METADATA, Snapshot, digest, is_code
 from torchlint.program.solving import Key, Solution, solve
-
-if TYPE_CHECKING:
-    from torchlint.ir.modules import Module
 
 
 class _File:
@@ -66,7 +63,6 @@ class Project:
     def __init__(self, buffers: Mapping[Path, str] | None = None) -> None:
         self.buffers: Mapping[Path, str] = {} if buffers is None else buffers
         """The text of its files, by absolute path. It may change between analyses."""
-        self.modules: dict[Path, Module] = {}
         self.memo: dict[Any, Any] = {}
         """For the analysis, which itself checks that what it keeps here is current."""
         self._snapshot: Snapshot | None = None

@@ -81,6 +81,7 @@ class _Solver(Calls):
         for function in functions:
             if function not in called:
                 self.expose(function)
+                self.watch(function.result, self.escape_closure)
         self.drain()
         reached = self._reached()
         for function in functions:

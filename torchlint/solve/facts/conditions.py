@@ -98,9 +98,8 @@ class _Reader:
         elif op in _NEGATED:
             self._compare(op if holds else _NEGATED[op], *test.operands)
         elif op == "returned":
-            call = test.site.term.operands[0]
-            if _CHECKS.search(call.operands[0].name or ""):
-                self.assume(test.site.at(call.operands[1])(), True, depth + 1)
+            if _CHECKS.search(test.detail):
+                self.assume(test.operand, True, depth + 1)
         elif op in _TESTS or (op == "call" and test.library == "torch" and not test.detail.startswith("is_")):
             self._mention(test)
         elif op not in _NOT_NUMERIC and not _is_flag(test) and (not self.found.elementwise or is_mask(test)):

@@ -27,7 +27,7 @@ from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
 from torchlint.solve.facts import narrowing, presumptions, propagation
 from torchlint.solve.facts.record import Facts, Kind, Source, either
-from torchlint.solve.graph.nodes import Node, alternatives
+from torchlint.solve.graph.nodes import Node, Unknown, alternatives
 from torchlint.solve.graph.numbering import Numbering
 
 T = TypeVar("T")
@@ -42,7 +42,8 @@ _OBJECTS = frozenset({"format", "slice", "finfo"})
 class Inference:
     """Call it with a node for that node's facts."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, longest_chain: int = _LONGEST_CHAIN) -> None:
+        self._longest_chain = longest_chain
         self.options = options
         self.precision = dtypes.BY_NAME[options.precision]
         self._any_value = stored(FINITE, self.precision)
@@ -55,8 +56,10 @@ class Inference:
     def __call__(self, node: Node) -> Facts:
         facts: Facts | None = self._known.get(node)
         if facts is None:
-            if node in self._open or len(self._open) > _LONGEST_CHAIN:
+            if node in self._open:
                 return _CYCLIC
+            if len(self._open) > self._longest_chain:
+                return Facts(Kind.UNKNOWN, self._any_value, Source.DATA, gradient=True)
             self._open.add(node)
             self._known[node] = facts = self._infer(node)
             self._open.remove(node)
@@ -139,6 +142,8 @@ class Inference:
                 facts = self(node.operand)
                 values = narrowing.narrowed(node.operand, node.detail, self)
                 return facts if values == facts.range else replace(facts, range=values)
+            case "unknown" if (why := Unknown.of(node)) and why.facts:
+                return replace(why.facts, gradient=why.facts.gradient and not node.site.no_grad)
             case "input":
                 return presumptions.of_parameter(node, self)
             case "attribute":

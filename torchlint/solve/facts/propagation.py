@@ -175,18 +175,5 @@ def _is_device(node: Node) -> bool:
 def _has_gradient(node: Node, operation: OpSpec, given: list[Facts], dtype: Dtype | None) -> bool:
     if _asks_for_gradient(node):
         return True
-    differentiable = operation.differentiable and not (dtype and dtype.is_integer) and not is_untracked(node)
+    differentiable = operation.differentiable and not (dtype and dtype.is_integer) and not node.site.no_grad
     return differentiable and any(facts.gradient for facts in given)
-
-
-def is_untracked(node: Node) -> bool:
-    """Whether autograd is off where a node is computed."""
-    frame, term = node.site
-    if term.no_grad or frame.no_grad:
-        return True
-    outermost = frame.outermost
-    if outermost.module.is_optimizer:
-        return True
-    method = outermost.body.definition
-    bases = [base.name or "" for base in method.owner.bases] if method and method.owner else []
-    return "Function" in bases or any(base.endswith("Optimizer") for base in bases)

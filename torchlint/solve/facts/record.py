@@ -47,7 +47,7 @@ class Peak:
         return dim * self.dim < 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Facts:
     kind: Kind = Kind.UNKNOWN
     range: Range = FINITE

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from torchlint.solve.graph import containers, layers, objects, spelling
-from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, alternatives
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
+from torchlint.solve.identities import call_site, identity
 
 if TYPE_CHECKING:
     from torchlint.ir.definitions import Definition
+    from torchlint.solve.graph.slices import Copy
 
 _WRAPPERS = re.compile(
     r"torch\..*\b(?:compile|script|DataParallel|DistributedDataParallel|(?:weight|spectral)_norm)$|copy\.\w*copy"
@@ -20,25 +24,40 @@ _PLAIN_TYPES = frozenset(
     {"int", "bool", "str", "tuple", "Tuple", "list", "List", "torch.device", "torch.Size"}
 )
 _OBJECTS = frozenset({"external", "module", "instance", "class", "super"})
-_CALLABLE = frozenset({"external", "instance", "class", "function", "layer", "sequential", "partial"})
+_UNRESOLVED = frozenset({"input", "attribute", "call", "unknown"})
+_MOST_CALLEES = 4
+
+
+@dataclass
+class Application:
+    """A call of one of the project's functions, with its arguments by parameter."""
+
+    definition: Definition
+    arguments: Mapping[str, Operand]
+    is_complete: bool
+    copy: Copy | None = None
 
 
 def evaluate(site: Site) -> Node:
     callee, arguments = site.at(site.term.operands[0]), arguments_of(site)
     if callee.term.kind != "attribute":
-        return call(site, callee(), arguments)
+        return _resolved(site, callee(), arguments)
     receiver, name = callee.at(callee.term.operands[0]), callee.term.detail
     owner = receiver()
     if owner.op in ("instance", "layer", "sequential"):
-        if name in _KEEP_MODULE and not (owner.op == "instance" and owner.detail.made_by.frame.own(name)):
+        made_by = objects.class_of(site.graph.workspace, owner.detail) if owner.op == "instance" else None
+        if name in _KEEP_MODULE and not (made_by and made_by.graph.own(name)):
             return owner
         if name == "forward" and owner.op != "instance":
             return call(site, owner, arguments)
     if owner.op in _OBJECTS or (owner.op == "join" and all(n.op in _OBJECTS for n in alternatives(owner))):
-        return call(site, callee(), arguments)
-    found = containers.method(site, owner, name, arguments) or spelling.method(
-        site, receiver, name, arguments
-    )
+        return _resolved(site, callee(), arguments)
+    found = containers.method(site, owner, name, arguments)
+    # The project's own `log` or `norm` is not the tensor's.
+    if not found and owner.op in _UNRESOLVED and _callees(site, possible=True):
+        found = _by_call_graph(site, owner, arguments)
+    elif not found:
+        found = spelling.method(site, receiver, name, arguments) or _by_call_graph(site, owner, arguments)
     return found or site.node("call", receiver, *arguments.all(), detail=name)
 
 
@@ -70,15 +89,91 @@ def bind(site: Site, definition: Definition, arguments: Arguments) -> dict[str, 
     return bound
 
 
+def record(site: Site, function: Node, arguments: Arguments) -> Application:
+    captured = dict(function.options)
+    receiver = captured.pop(objects.RECEIVER, None)
+    passed = bind(site, function.detail, arguments.after(receiver) if receiver else arguments)
+    application = Application(function.detail, passed | captured, not arguments.open)
+    site.graph.calls.setdefault(site.term, []).append(application)
+    return application
+
+
+def applications(site: Site, *, to: Definition | None = None) -> list[Application]:
+    """Those that a call makes. One `to` a function that only the project's call graph finds is added."""
+    graph, term = site.graph, site.term
+    callee = term.operands[0]
+    owner = (
+        site.at(callee.operands[0])() if callee.name == "forward" and callee.operands else site.at(callee)()
+    )
+    if any(choice.op == "sequential" for choice in alternatives(owner)):
+        site()  # A layer's argument is the result of the one before.
+        for step in graph.steps.get(term, ()):
+            force(step)
+        return graph.calls.get(term, [])
+    # The result is not needed, so the callee is not summarised.
+    made, outer = graph.calls.pop(term, None), graph.only_records
+    graph.only_records = term
+    try:
+        evaluate(site)
+        if to and all(one.definition is not to for one in graph.calls.get(term, ())):
+            for function in _callees(site, possible=True):
+                if function.detail is to:
+                    record(site, function, arguments_of(site))
+        return graph.calls.get(term, [])
+    finally:
+        graph.only_records = outer
+        graph.calls.pop(term, None)
+        graph.calls.update({term: made} if made else {})
+
+
+def _resolved(site: Site, callee: Node, arguments: Arguments) -> Node:
+    is_known = any(choice.op in objects.CALLABLE for choice in alternatives(callee))
+    return (None if is_known else _by_call_graph(site, callee, arguments)) or call(site, callee, arguments)
+
+
+def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | None:
+    """For a callee that comes out of a registry or a factory, or from callers that are all in view."""
+    solver = site.graph.workspace.solver
+    while origin.op in ("attribute", "index", "given"):
+        origin = origin.operand
+    holder = origin.site.frame.body.definition if origin.op == "input" else None
+    if holder:
+        site.graph.workspace.reads.add(holder.module.path)
+        if holder.is_class or solver.project.has_unknown_caller(identity(holder)):
+            return None
+    functions = _callees(site)
+    if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
+        return None
+    results = [_function(site, function, arguments) for function in functions]
+    return None if None in results else site.either(list(filter(None, results)))
+
+
+def _callees(site: Site, *, possible: bool = False) -> list[Node]:
+    workspace, place = site.graph.workspace, call_site(site)
+    found = []
+    project = workspace.solver.project
+    for target in (project.possible_callees if possible else project.callees)(place) if place else ():
+        definition = workspace.solver.definition(workspace.reads, target.function)
+        owner = target.receiver and workspace.solver.definition(workspace.reads, target.receiver)
+        if definition and target.is_direct:
+            function = site.node("function", detail=definition)
+            found.append(
+                objects.bound(site, objects.class_of(workspace, owner).any_instance, function)
+                if owner
+                else function
+            )
+    return [function for function in found if function.op == "function"]
+
+
 def call(site: Site, callee: Node, arguments: Arguments) -> Node:
     found: Node | None = None
     match callee.op:
         case "function":
-            found = _function(site, callee.detail, arguments)
+            found = _function(site, callee, arguments)
         case "class":
-            found = objects.Instance(site, callee.detail, arguments).node
+            found = _construct(site, callee.detail, arguments)
         case "instance":
-            found = _instance(site, callee.detail, arguments)
+            found = _instance(site, callee, arguments)
         case "external":
             found = _external(site, callee.detail, arguments)
         case "layer":
@@ -86,52 +181,61 @@ def call(site: Site, callee: Node, arguments: Arguments) -> Node:
         case "sequential":
             found = _sequence(site, callee, arguments)
         case "partial":
-            fixed: Arguments = callee.detail
+            fixed = Arguments.of(callee)
             named = {**(fixed.named or {}), **(arguments.named or {})}
             merged = Arguments(arguments.positional, named, arguments.rest, arguments.open or fixed.open)
             found = call(site, callee.operand, merged.after(*fixed.positional[1:]))
         case "join" | "given":
             choices = alternatives(callee)
-            if any(choice.op in _CALLABLE for choice in choices):
+            if any(choice.op in objects.CALLABLE for choice in choices):
                 found = site.either([call(site, choice, arguments) for choice in choices])
+    name = site.term.operands[0].name
+    why = Unknown.of(callee)
     return found or site.node(
-        "call", callee, *arguments.all(), detail=site.term.operands[0].name, spelled="()"
+        "call", callee, *arguments.all(), detail=name, spelled="()", options=why and why.at(site)
     )
 
 
-def _function(site: Site, function: objects.Function, arguments: Arguments) -> Node | None:
-    definition = function.definition
-    if "abstractmethod" in definition.decorators:
-        return None
-    is_imported = definition.module is not site.frame.graph.importer.checked
-    if is_imported and _is_plain(definition.signature.returns):
+def _function(site: Site, function: Node, arguments: Arguments) -> Node | None:
+    definition = function.detail
+    if site.graph.only_records is site.term:
+        record(site, function, arguments)
+        return site.node("unknown")
+    if definition.module is not site.frame.module and _is_plain(definition.signature.returns):
         return site.node("call", detail=definition.name, library="python")  # Not worth parsing.
-    given = arguments.after(function.bound) if function.bound else arguments
-    frame = site.frame.enter(site, definition, function.enclosing, given)
-    if frame is None or frame.body.generator:
-        return None
-    result = frame.result(site)
-    return None if result.op == "unknown" else result
+    return site.graph.workspace.solver.summaries.apply(site, function, arguments)
+
+
+def _construct(site: Site, definition: Definition, arguments: Arguments) -> Node:
+    instance = arguments.packed(site, "instance", definition)
+    is_asked = site.graph.only_records is site.term
+    if is_asked and (constructor := objects.class_of(site.graph.workspace, definition).constructor):
+        _function(
+            site, site.node("function", detail=constructor, options={objects.RECEIVER: instance}), arguments
+        )
+    return instance
 
 
 def _is_plain(types: tuple[str, ...]) -> bool:
     return bool(types) and types[-1].lower() not in ("tuple", "list") and _PLAIN_TYPES.issuperset(types)
 
 
-def _instance(site: Site, instance: objects.Instance, arguments: Arguments) -> Node | None:
-    made_by = instance.made_by
-    method = made_by.frame.own("__call__") or made_by.member("forward") or made_by.member("__call__")
+def _instance(site: Site, instance: Node, arguments: Arguments) -> Node | None:
+    made_by = objects.class_of(site.graph.workspace, instance.detail)
+    method = made_by.graph.own("__call__") or made_by.member("forward") or made_by.member("__call__")
     if method and method.op == "function":
-        return call(site, instance.bound(site, method), arguments)
+        return call(site, objects.bound(site, instance, method), arguments)
     return site.node("network", *arguments.all(), library="torch")
 
 
 def _sequence(site: Site, sequence: Node, arguments: Arguments) -> Node:
-    def through(count: int) -> Node:
-        earlier = Arguments((cache(lambda: through(count - 1)),)) if count > 1 else arguments
-        return call(site, sequence.operands[count - 1], earlier)
+    def through(layer: Operand, given: Arguments) -> Node:
+        return call(site, force(layer), given)
 
-    return through(len(sequence.sources))
+    for layer in sequence.sources:
+        arguments = Arguments((step := cache(partial(through, layer, arguments)),))
+        site.graph.steps.setdefault(site.term, []).append(step)
+    return step()
 
 
 def _external(site: Site, name: str, arguments: Arguments) -> Node | None:
@@ -139,7 +243,7 @@ def _external(site: Site, name: str, arguments: Arguments) -> Node | None:
     if name == "builtins.super":
         return _super(site)
     if name == "functools.partial" and first:
-        return site.node("partial", first, detail=arguments)
+        return arguments.packed(site, "partial")
     if first and _WRAPPERS.match(name) and "functional" not in name:
         return first if isinstance(first, Node) else first()
     return (
@@ -150,10 +254,8 @@ def _external(site: Site, name: str, arguments: Arguments) -> Node | None:
 
 
 def _super(site: Site) -> Node | None:
-    frame, definition = site.frame, site.frame.body.definition
+    definition = site.frame.body.definition
     if not (definition and definition.owner and definition.takes_instance):
         return None
-    receiver = frame.node(frame.body.bindings[definition.parameters[0].name][0])
-    if receiver.op != "instance":
-        return None
-    return site.node("super", detail=(receiver.detail, objects.class_of(frame.graph, definition.owner)))
+    receiver = site.graph.parameter(definition.parameters[0].name)
+    return site.node("super", receiver, detail=definition.owner) if receiver.op == "instance" else None

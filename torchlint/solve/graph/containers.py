@@ -1,5 +1,6 @@
 """Tuples, lists and dicts, and the indexing that tensors share with them."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, force
@@ -15,6 +16,7 @@ _SAME_MEMBERS = frozenset(
     }
 )
 _REORDERED = frozenset({"builtins.reversed", "builtins.sorted", "builtins.set"})
+_CONTAINERS = frozenset({"tuple", "sequential", "collection", "append", "dict"})
 _MOST_MEMBERS = 64
 _DEEPEST_JOIN = 4
 
@@ -35,7 +37,7 @@ def evaluate(site: Site) -> Node:
             kept = site.assuming(key, False, container)
             return site.node("where", key, value, kept, spelled="store")
         case "dict":
-            keys = [key.detail if key and key.kind == "constant" else ... for key in term.detail]
+            keys = tuple(key.detail if key and key.kind == "constant" else ... for key in term.detail)
             return site.node("dict", *operands, detail=keys)
     return site.node(term.kind, *operands)
 
@@ -43,11 +45,12 @@ def evaluate(site: Site) -> Node:
 def index(site: Site, container: Operand, key: Operand, depth: int = 0) -> Node:
     owner = force(container)
     if owner.op in ("join", "given") and depth < _DEEPEST_JOIN and _holds_containers(owner):
-        picked = [index(site, operand, key, depth + 1) for operand in owner.operands]
+        fitting = [one for one in owner.operands if not _is_too_short(one, key)] or owner.operands
+        picked = [index(site, operand, key, depth + 1) for operand in fitting]
         return (
             site.node("given", *picked, detail=owner.detail) if owner.op == "given" else site.either(picked)
         )
-    if owner.op in ("tuple", "sequential", "collection", "append", "dict"):
+    if owner.op in _CONTAINERS:
         position = force(key)
         if position.op == "slice":
             return site.node("collection", cache(lambda: element(site, owner)))
@@ -62,10 +65,27 @@ def index(site: Site, container: Operand, key: Operand, depth: int = 0) -> Node:
     return site.node("index", site.assuming(key, True, container), options={"key": key})
 
 
+def _is_too_short(container: Node, key: Operand) -> bool:
+    """A branch that returns fewer values than are unpacked is not the one in use."""
+    container = container.operand if container.op == "given" else container
+    position = force(key).detail if container.op == "tuple" else None
+    return isinstance(position, int) and position >= len(container.sources)
+
+
 def element(site: Site, iterable: Node) -> Node:
     if iterable.op in ("tuple", "sequential", "collection", "append"):
         return _member(site, iterable)
     return site.node("element", iterable)
+
+
+def reopened(site: Site, source: Operand, options: Mapping[str, Operand]) -> Node | None:
+    """An `index` or an `element` of a summary, if what it is given turns out to be no tensor."""
+    container = force(source)
+    if "key" in options:
+        container = container.operand if container.op == "given" else container
+    if container.op not in _CONTAINERS and not _holds_containers(container):
+        return None
+    return index(site, container, options["key"]) if "key" in options else element(site, container)
 
 
 def _member(site: Site, container: Node) -> Node:

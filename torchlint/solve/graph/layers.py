@@ -16,14 +16,14 @@ def construct(site: Site, name: str, arguments: Arguments) -> Node | None:
         if members and members.op == "tuple" and members.sources:
             return site.node("sequential", *members.sources)
         if members and members.op == "append":
-            return site.node("sequential", site.node("layer", detail=("", Arguments())), members.sources[1])
+            return site.node("sequential", site.node("layer", detail=""), members.sources[1])
         if arguments.positional and not arguments.rest:
             return site.node("sequential", *arguments.positional)
-    return site.node("layer", detail=(match[1], arguments))
+    return arguments.packed(site, "layer", match[1])
 
 
 def apply(site: Site, layer: Node, arguments: Arguments) -> Node:
-    name, settings = layer.detail
+    name, settings = layer.detail, Arguments.of(layer)
     named = {**(settings.named or {}), **(arguments.named or {})}
     merged = Arguments(
         (*arguments.positional, *settings.positional), named, settings.rest, arguments.open or settings.open

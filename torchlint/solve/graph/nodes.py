@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, cast
 
 if TYPE_CHECKING:
-    from torchlint.ir.terms import Term
-    from torchlint.solve.graph.frames import Frame
+    from torchlint.ir.modules import Module
+    from torchlint.ir.terms import Body, Guard, Term
+    from torchlint.solve.facts.record import Facts
+    from torchlint.solve.graph.evaluation import Graph
 
 Library = Literal["torch", "python", "method", "operator"]
 """How an operation was reached. NumPy and `math` count as Python: they give no tensors."""
+_WHY = "<why>"
 
 
 class Node:
@@ -85,11 +89,55 @@ def force(operand: Operand) -> Node:
     return operand if isinstance(operand, Node) else operand()
 
 
-class Site(NamedTuple):
-    """A term in one activation of its body. Calling it gives its node."""
+class Unknown(NamedTuple):
+    """Why the analysis stopped short of a value, and what it knew of it by then."""
 
-    frame: Frame
+    reason: str
+    facts: Facts | None = None
+
+    def at(self, site: Site) -> dict[str, Operand]:
+        """As the options of a call."""
+        return {_WHY: site.node("unknown", detail=self)}
+
+    @staticmethod
+    def of(node: Node) -> Unknown | None:
+        detail = force(node.options[_WHY]).detail if _WHY in node.options else node.detail
+        return detail if isinstance(detail, Unknown) else None
+
+
+class Unit(ABC):
+    """A body that nodes stand in: the function that is being solved, or one that a slice brought along."""
+
+    def __init__(self, module: Module, body: Body, caller: Site | None) -> None:
+        self.module = module
+        self.body = body
+        self.caller = caller
+
+    @property
+    @abstractmethod
+    def no_grad(self) -> bool: ...
+
+    @abstractmethod
+    def node(self, term: Term) -> Node: ...
+
+    @abstractmethod
+    def given(self, guard: Guard | None) -> Given | None: ...
+
+
+class Site(NamedTuple):
+    """A term in a unit. Calling it gives its node."""
+
+    frame: Unit
     term: Term
+
+    @property
+    def graph(self) -> Graph:
+        """Only for a term of the function that is being solved."""
+        return cast("Graph", self.frame)
+
+    @property
+    def no_grad(self) -> bool:
+        return self.term.no_grad or self.frame.no_grad
 
     def __call__(self) -> Node:
         return self.frame.node(self.term)
@@ -148,6 +196,16 @@ class Arguments:
 
     def all(self) -> list[Operand]:
         return [*self.positional, *(self.named or {}).values(), *([self.rest] if self.rest else [])]
+
+    def packed(self, site: Site, op: str, detail: object = None) -> Node:
+        """An object that holds them, such as an instance or a layer."""
+        more = {"*": self.rest} if self.rest else {"**": site.constant(None)} if self.open else {}
+        return site.node(op, *self.positional, detail=detail, options={**(self.named or {}), **more})
+
+    @staticmethod
+    def of(node: Node) -> Arguments:
+        named = {name: option for name, option in node.options.items() if not name.startswith("*")}
+        return Arguments(tuple(node.sources), named, node.options.get("*"), len(named) < len(node.options))
 
 
 def alternatives(node: Node, limit: int = 8) -> list[Node]:

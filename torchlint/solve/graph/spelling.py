@@ -86,6 +86,9 @@ def operator(site: Site) -> Node:
     ):
         factor, matrix = left.operands  # `2 * a @ b` is meant as a multiple of the product.
         return site.node("mul", factor, site.node("matmul", matrix, operands[1]))
+    if name == "returned":  # A statement such as `check(x > 0)`, which may be an assertion.
+        callee, first, *_ = operands[0].operands
+        return site.node(name, first, detail=callee.term.name or "")
     if name in ("add", "mul") and site.term.operands[0].kind in ("tuple", "collection"):
         members = operands if name == "add" else operands[:1]
         return site.node("collection", *[containers.element(site, member()) for member in members])

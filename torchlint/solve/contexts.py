@@ -1,0 +1,236 @@
+"""What the project's calls pass to a function, and in which mode: one context for each call.
+
+A caller's own parameters hold all that any of its callers pass, so the work is linear in the calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint.domains.ranges import NAN
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Term
+from torchlint.ops import OPERATIONS
+from torchlint.program.links import CallSite
+from torchlint.solve.cutting import cut, innermost, is_switch
+from torchlint.solve.facts import flow, narrowing
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph import calls, objects
+from torchlint.solve.graph.evaluation import Graph, Workspace
+from torchlint.solve.graph.nodes import Given, Node, Operand, Site, force
+from torchlint.solve.graph.slices import RESULT, Copy, Slice
+from torchlint.solve.identities import call_site, identity
+from torchlint.solve.queries import Reads
+
+if TYPE_CHECKING:
+    from torchlint.solve.solver import Solver
+
+_CALL = "<call>"
+_TESTS_READ = 16
+_MOST_INSTANCES = 6
+
+
+class Context(NamedTuple):
+    values: Slice
+    """The arguments that were asked for, and the call itself under the tests that concern them."""
+    passed: frozenset[str]
+    is_complete: bool
+    no_grad: bool
+    after_return: str | None
+
+
+class Callers(NamedTuple):
+    graphs: list[Graph]
+    are_all: bool
+    """Whether no other caller can reach the function."""
+
+
+class Contexts:
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self._project = solver.project
+        self._ask = solver.queries.ask
+
+    def callers(self, workspace: Workspace, definition: Definition, names: frozenset[str]) -> Callers:
+        """A graph for each call, in which the parameters and captured variables in `names` are known.
+
+        With `RESULT` among them, so is what the caller does with the result.
+        """
+        contexts, are_all = self._contexts(workspace.reads, definition, names)
+        graphs = [self._graph(workspace, definition, context) for context in contexts]
+        if not are_all and definition.takes_instance and (receiver := definition.parameters[0].name) in names:
+            # Whoever calls a method, it may be on an instance that the project makes.
+            for instance in self._instances(workspace.reads, definition):
+                graphs.append(graph := workspace.fresh(definition))
+                graph.arguments = {receiver: Copy(instance).result()}
+        return Callers(graphs, are_all)
+
+    def _contexts(
+        self, reads: Reads, definition: Definition, names: frozenset[str]
+    ) -> tuple[list[Context], bool]:
+        reads.add(definition.module.path)
+        answers = [
+            self._ask(
+                reads,
+                ("passed", call, definition, names),
+                partial(self._passed, call, definition, names),
+                None,
+            )
+            for call in self._project.callers(identity(definition))
+        ]
+        contexts = [context for answer in answers for context in answer or ()]
+        are_all = (
+            bool(contexts)
+            and None not in answers
+            and not self._project.has_unknown_caller(identity(definition))
+        )
+        return contexts, are_all
+
+    def _graph(self, workspace: Workspace, definition: Definition, context: Context) -> Graph:
+        graph, roots = workspace.fresh(definition), Copy(context.values).roots()
+        call = force(roots.pop(_CALL))
+        others = (one for one in definition.parameters if one.name in context.passed)
+        arguments: dict[str, Operand] = {
+            one.name: partial(graph.unbound, one, is_passed=True) for one in others
+        }
+        graph.arguments, graph.is_complete = arguments | roots, context.is_complete
+        graph.is_called_untracked, graph.entry, graph.caller = lambda: context.no_grad, call.detail, call.site
+        graph.after_return = context.after_return
+        return graph
+
+    def _passed(
+        self, call: CallSite, definition: Definition, names: frozenset[str], reads: Reads
+    ) -> tuple[Context, ...] | None:
+        """Nothing for a call that cannot run, and None for one whose arguments cannot be told."""
+        if (site := self._site(reads, call)) is None:
+            return None
+        try:
+            if site.graph.is_dead(site.term.guard):
+                return ()
+            applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
+            return tuple(self._context(site, one, names) for one in applied) or None
+        finally:
+            reads |= site.graph.workspace.reads
+
+    def _context(self, site: Site, application: calls.Application, names: frozenset[str]) -> Context:
+        inference = self._solver.inference()
+        values = {name: force(one) for name, one in application.arguments.items() if name in names}
+        tested = [value for value in values.values() if value.op not in objects.NOT_NUMERIC]
+        tests: Given | None = None
+        for test in reversed(list(innermost(site.graph.given(site.term.guard), _TESTS_READ))):
+            alone = Given(test.test, test.holds, None)
+            if not is_switch(test.test) and any(narrowing.concerns(alone, one, inference) for one in tested):
+                tests = Given(test.test, test.holds, tests)
+        call = site.node("given", site.constant(None), detail=tests) if tests else site.constant(None)
+        passed = frozenset(application.arguments)
+        values_cut = cut({_CALL: call, **values}, inference)
+        use = _use_of(site, inference) if RESULT in names else None
+        return Context(values_cut, passed, application.is_complete, site.no_grad, use)
+
+    def _site(self, reads: Reads, call: CallSite) -> Site | None:
+        """In the graph that all of a caller's calls share."""
+        reads.add(call.caller.path)
+        if (module := self._solver.module(call.caller.path)) is None:
+            return None
+        definition = module.definition_at(*call.caller[1:]) if call.caller.row else None
+        if call.caller.row and definition is None:
+            return None
+
+        def build(own: Reads) -> dict[CallSite | None, Site]:
+            workspace = Workspace(self._solver, own)
+            graph = self._merged(workspace, definition) if definition else workspace.graph(module)
+            return {call_site(site): site for site in map(partial(Site, graph), _calls(graph.body.terms))}
+
+        sites: dict[CallSite | None, Site] = self._ask(reads, ("calls", call.caller), build, {})
+        return sites.get(call)
+
+    def _merged(self, workspace: Workspace, definition: Definition) -> Graph:
+        graph = workspace.fresh(definition)
+        if not definition.is_class:
+            names = [*(one.name for one in definition.parameters), *objects.captured_names(definition)]
+            graph.arguments = {name: partial(self._received, graph, definition, name) for name in names}
+            graph.is_called_untracked = partial(self._is_untracked, workspace.reads, definition)
+        return graph
+
+    def _received(self, graph: Graph, definition: Definition, name: str) -> Node:
+        """All that a parameter may hold, with one of each kind of value."""
+        workspace, inference = graph.workspace, self._solver.inference()
+        if self._project.has_unknown_caller(identity(definition)):
+            anything = workspace.alone(definition).parameter(name)
+            if anything.op != "input" or inference(anything).source is Source.DATA:
+                return anything  # What the project passes can add little to that.
+        callers = self.callers(workspace, definition, frozenset({name}))
+        kinds: dict[Hashable, Node] = {}
+        for called in callers.graphs if callers.are_all else [workspace.alone(definition), *callers.graphs]:
+            node = called.parameter(name)
+            if node.op in objects.NOT_NUMERIC:
+                kind: Hashable = (
+                    repr(node.detail)
+                    if node.op == "constant"
+                    else self._solver.summaries.closed(workspace, node)
+                )
+            else:
+                node = node.site.node("given", node, detail=called.entry) if called.entry else node
+                kind = node.op, inference(node)
+            kinds.setdefault(kind, node)
+        values = list(kinds.values())
+        if len(values) > _MOST_INSTANCES and any(node.op in objects.CALLABLE for node in values):
+            return workspace.alone(definition).parameter(name)
+        if len(values) == 1:
+            return values[0]
+        # `either` leaves None out, which would make a constant of an optional setting.
+        return Site(graph, graph.body.terms[0]).node("join", *values)
+
+    def _is_untracked(self, reads: Reads, definition: Definition) -> bool:
+        def compute(own: Reads) -> bool:
+            own.add(definition.module.path)
+            function = identity(definition)
+            if self._project.has_unknown_caller(function):
+                return False
+            others = [call for call in self._project.callers(function) if call.caller != function]
+            return bool(others) and all(self._is_untracked_at(own, call) for call in others)
+
+        return self._ask(reads, ("untracked", definition), compute, False)
+
+    def _is_untracked_at(self, reads: Reads, call: CallSite) -> bool:
+        if (site := self._site(reads, call)) is None:
+            return False
+        try:
+            return site.no_grad
+        finally:
+            reads |= site.graph.workspace.reads
+
+    def _instances(self, reads: Reads, method: Definition) -> Iterator[Slice]:
+        assert method.owner
+        for call in self._project.constructions(identity(method.owner)):
+            if found := self._ask(reads, ("instance", call), partial(self._constructed, call), None):
+                yield found
+
+    def _constructed(self, call: CallSite, reads: Reads) -> Slice | None:
+        if (site := self._site(reads, call)) is None:
+            return None
+        try:
+            return (
+                cut({RESULT: node}, self._solver.inference()) if (node := site()).op == "instance" else None
+            )
+        finally:
+            reads |= site.graph.workspace.reads
+
+
+def _use_of(call: Site, inference: Inference) -> str | None:
+    """An operation that does to a NaN and to a gradient what the caller does with the result."""
+    result = call()
+    facts = inference(result)
+    if result.site.frame.caller != call or result.op not in OPERATIONS or not facts.is_tensor:
+        return None
+    if facts.gradient and flow.gradient_is_used(result, inference):
+        return None
+    fate = flow.fate(result, NAN, inference)
+    return "detach" if fate.is_seen else "bool" if fate.survives else "format"
+
+
+def _calls(terms: list[Term]) -> Iterator[Term]:
+    return (term for term in terms if term.kind == "call")

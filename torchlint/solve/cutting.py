@@ -1,0 +1,125 @@
+"""Cutting a slice out of a graph: the nodes nearest to some values, and the facts of those beyond."""
+
+from collections.abc import Hashable, Iterator, Mapping
+
+from torchlint.ir.terms import Attribute, Call, Operator, Term
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, Unknown, force
+from torchlint.solve.graph.numbering import Fused
+from torchlint.solve.graph.slices import Code, Entry, Link, Slice
+from torchlint.solve.graph.uses import reaches_only
+
+MOST_NODES = 48
+_MOST_TESTS = 4
+_FREE = frozenset({"constant", "external", "module", "class"})
+_BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
+
+
+def cut(
+    roots: Mapping[str, Node],
+    inference: Inference,
+    parameters: Mapping[Node, str] | None = None,
+    *,
+    of: Unit | None = None,
+    makers: tuple[Hashable, ...] = (),
+) -> Slice:
+    """It stops at `parameters`, which may grow meanwhile. With `of`, it notes what else that unit uses."""
+    cutter = _Cutter(inference, {} if parameters is None else parameters)
+    places = tuple((name, cutter.place(node)) for name, node in roots.items())
+    entries = [cutter.entry(node) for node in cutter.nodes]
+    if of:
+        kept = {node.site.term for node, entry in zip(cutter.nodes, entries, strict=True) if entry.sources}
+        for at, node in enumerate(cutter.nodes):
+            if term := _term_in(of, node, entries[at]):
+                entries[at] = entries[at]._replace(escapes=not reaches_only(Site(of, term), kept))
+    codes = tuple(Code(unit.module, unit.body, unit.no_grad) for unit in cutter.units)
+    return Slice(codes, tuple(entries), places, makers)
+
+
+def _term_in(unit: Unit, node: Node, entry: Entry) -> Term | None:
+    return node.site.term if node.site.frame is unit and entry.op not in _FREE else None
+
+
+class _Cutter:
+    """`nodes` grows while it is walked, nearest first."""
+
+    def __init__(self, inference: Inference, parameters: Mapping[Node, str]) -> None:
+        self.nodes: list[Node] = []
+        self.units: dict[Unit, int] = {}
+        self._inference = inference
+        self._parameters = parameters
+        self._places: dict[Node, int] = {}
+        self._left = MOST_NODES
+
+    def place(self, node: Node) -> int:
+        while (
+            node.op == "given" and node.sources and not _telling(node.detail) and node not in self._parameters
+        ):
+            node = node.operand
+        if node not in self._places:
+            self._places[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._places[node]
+
+    def entry(self, node: Node) -> Entry:
+        code, term = self.units.setdefault(node.site.frame, len(self.units)), node.site.term
+        if node in self._parameters:
+            return Entry(code, term, "parameter", self._parameters[node])
+        is_mask = node.op == "given" and node.detail.elementwise  # It is part of an index or a `where`.
+        if node.op not in _FREE and not is_mask:
+            self._left -= 1
+            if self._left < 0 and (node.sources or node.options):
+                return Entry(code, term, "unknown", Unknown(_BEYOND, self._inference(node)))
+
+        def link(operand: Operand) -> Link:
+            is_written = isinstance(operand, Site) and operand.frame is node.site.frame
+            return Link(self.place(force(operand)), operand.term if is_written else None)  # type: ignore[union-attr]
+
+        sources, options = node.sources, node.options
+        if node.op == "network":
+            # Nothing is known of a layer's output, whatever goes in, unless it has no bias.
+            options = {name: option for name, option in options.items() if name == "bias"}
+            sources = sources[:1] if node.literal("bias") is False else ()
+        detail, inner = _plain(node)
+        return Entry(
+            code,
+            term,
+            node.op,
+            detail,
+            tuple(map(link, sources)),
+            tuple((name, link(option)) for name, option in options.items()),
+            tuple(map(link, inner)),
+            node.library,
+            node.spelled,
+        )
+
+
+def _plain(node: Node) -> tuple[Hashable, list[Operand]]:
+    if isinstance(node.detail, Given):
+        tests = _telling(node.detail)
+        return tuple((test.holds, test.elementwise) for test in tests), [test.test for test in tests]
+    if isinstance(node.detail, Fused):
+        return Fused(node.detail.transfer, ()), list(node.detail.sources)
+    return node.detail, []
+
+
+def _telling(given: Given) -> list[Given]:
+    """The nearest tests that can bound a value, unlike `self.training` or `x is None`."""
+    return [one for one in innermost(given, _MOST_TESTS) if one.elementwise or not is_switch(one.test)]
+
+
+def is_switch(test: Operand) -> bool:
+    term = test.term if isinstance(test, Site) else None
+    while isinstance(term, Operator) and term.operation == "not":
+        term = term.inputs[0]
+    if isinstance(term, Operator):
+        return term.operation in ("is", "is_not", "in", "not_in")
+    return isinstance(term, Attribute) or (isinstance(term, Call) and term.callee.name == "isinstance")
+
+
+def innermost(given: Given | None, most: int) -> Iterator[Given]:
+    for _ in range(most):
+        if given is None:
+            break
+        yield given
+        given = given.outer

@@ -1,0 +1,100 @@
+"""What an instance's attribute holds: what construction leaves in it, and what its methods write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from torchlint.ir.definitions import Definition
+from torchlint.solve.cutting import cut
+from torchlint.solve.graph import calls, objects
+from torchlint.solve.graph.evaluation import Graph, Workspace
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site
+from torchlint.solve.graph.slices import RESULT, Copy, Slice
+from torchlint.solve.identities import identity
+from torchlint.solve.queries import Reads
+from torchlint.solve.summaries import placed
+
+if TYPE_CHECKING:
+    from torchlint.solve.solver import Solver
+
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_INSTANCE = "<instance>"
+_EARLIER = "<earlier>"
+
+
+class Fields:
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def read(self, site: Site, instance: Node, name: str) -> Node | None:
+        workspace = site.graph.workspace
+        if (closed := self._solver.summaries.closed(workspace, instance)) is None:
+            return None
+
+        def ask(key: object, compute: Callable[[Reads], Slice | None], **more: Operand) -> Node | None:
+            found = self._solver.queries.ask(workspace.reads, ("field", closed, name, key), compute, None)
+            return Copy(found, {_INSTANCE: instance, **more}).result() if found else None
+
+        made_by = objects.class_of(workspace, instance.detail)
+        initial = ask(None, partial(self._constructed, closed, name)) or made_by.member(name)
+        if initial and initial.op in objects.NOT_NUMERIC - {"constant"}:
+            return initial
+        # The graph is cyclic: a method's write starts from what the attribute held before.
+        state = site.node("loop", detail=name)
+        writes = [
+            write
+            for method in self._writers(made_by, name)
+            if (write := ask(method, partial(self._written, closed, name, method), **{_EARLIER: state}))
+        ]
+        known = [initial] if initial and not initial.is_none else []
+        state.sources = [*known, *(write for write in writes if write is not state)]
+        return state if len(state.sources) > len(known) else initial
+
+    def _writers(self, made_by: objects.Class, name: str) -> Iterator[Definition]:
+        for owner in made_by.lineage:
+            for method in owner.graph.body.children:
+                if (
+                    method.name not in _CONSTRUCTORS
+                    and name in self._solver.project.outline(identity(method)).assigned
+                ):
+                    yield method
+
+    def _constructed(self, closed: Slice, name: str, reads: Reads) -> Slice | None:
+        workspace = Workspace(self._solver, reads, closed.makers)
+        instance = placed(workspace, closed)
+        if (constructor := objects.class_of(workspace, instance.detail).constructor) is None:
+            return None
+        arguments = Arguments.of(instance)
+        passed = calls.bind(instance.site, constructor, arguments.after(instance))
+        following: calls.Application | None = calls.Application(constructor, passed, not arguments.open)
+        seen = set()
+        while following and following.definition not in seen and following.definition.parameters:
+            seen.add(following.definition)
+            graph = workspace.fresh(following.definition)
+            graph.arguments, graph.is_complete = following.arguments, following.is_complete
+            if found := graph.own(f"{following.definition.parameters[0].name}.{name}"):
+                return cut({RESULT: found}, self._solver.inference(), {instance: _INSTANCE})
+            following = _inherited_constructor(graph)
+        return None
+
+    def _written(self, closed: Slice, name: str, method: Definition, reads: Reads) -> Slice | None:
+        workspace = Workspace(self._solver, reads, closed.makers)
+        receiver = method.parameters[0].name if method.takes_instance else ""
+        graph, instance = workspace.fresh(method), placed(workspace, closed)
+        if not (bindings := method.body.bindings.get(f"{receiver}.{name}")):
+            return None
+        graph.arguments = {receiver: instance}
+        workspace.attributes[instance, name] = earlier = Site(graph, bindings[-1]).node(
+            "attribute", instance, detail=name
+        )
+        parameters = {instance: _INSTANCE, earlier: _EARLIER}
+        return cut({RESULT: graph.node(bindings[-1])}, self._solver.inference(), parameters)
+
+
+def _inherited_constructor(graph: Graph) -> calls.Application | None:
+    for term in graph.body.terms:
+        if term.kind == "call" and term.operands[0].name == "__init__":
+            return next(iter(calls.applications(Site(graph, term))), None)
+    return None

@@ -1,0 +1,282 @@
+"""The graph of one body: its terms become nodes, on demand. A call of our own code applies a summary."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from torchlint.ir.terms import Body, Guard, Parameter, Term
+from torchlint.solve.graph import calls, containers, imports, objects, spelling
+from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, force
+
+if TYPE_CHECKING:
+    from torchlint.ir.definitions import Definition
+    from torchlint.ir.modules import Module
+    from torchlint.solve.graph.slices import Slice
+    from torchlint.solve.queries import Reads
+    from torchlint.solve.solver import Solver
+
+_NEAREST_TESTS = 6
+
+
+class Workspace:
+    """The graphs of one query, and the files that it has read."""
+
+    def __init__(
+        self, solver: Solver, reads: Reads, makers: tuple[Hashable, ...] = (), *, is_in_a_circle: bool = False
+    ) -> None:
+        self.solver = solver
+        self.reads = reads
+        self.makers = makers
+        self.is_in_a_circle = is_in_a_circle
+        """Whether it summarises a recursive function, whose recursive calls are then unknown."""
+        self.classes: dict[Definition, objects.Class] = {}
+        self.closed: dict[Node, Slice] = {}
+        """Objects as slices, by which queries about them are keyed."""
+        self.attributes: dict[tuple[Node, str], Node] = {}
+        self._graphs: dict[Body, Graph] = {}
+
+    def graph(self, module: Module, definition: Definition | None = None) -> Graph:
+        """For a caller of which nothing is known."""
+        body = definition.body if definition else module.body
+        if body not in self._graphs:
+            self._graphs[body] = Graph(self, module, body)
+        return self._graphs[body]
+
+    def alone(self, definition: Definition) -> Graph:
+        return self.graph(definition.module, definition)
+
+    def fresh(self, definition: Definition) -> Graph:
+        """One whose arguments are yet to be set."""
+        return Graph(self, definition.module, definition.body)
+
+
+class Graph(Unit):
+    def __init__(self, workspace: Workspace, module: Module, body: Body) -> None:
+        super().__init__(module, body, None)
+        workspace.reads.add(module.path)
+        self.workspace = workspace
+        self.arguments: Mapping[str, Operand] = {}
+        """By parameter, and by each variable that it captures from an enclosing function."""
+        self.is_complete = False
+        """Whether a parameter without an argument is sure to take its default."""
+        self.is_called_untracked: Callable[[], bool] = bool
+        self.entry: Given | None = None
+        """The tests that its caller has passed."""
+        self.after_return: str | None = None
+        """An operation that stands for all that its caller does with the result, if that is known."""
+        self.calls: dict[Term, list[calls.Application]] = {}
+        self.steps: dict[Term, list[Operand]] = {}
+        """The layers of a sequence, of which its result may need only the last."""
+        self.only_records: Term | None = None
+        """A call whose arguments are being asked for, rather than its result."""
+        self._nodes: dict[Term, Node] = {}
+        self._open: dict[Term, int] = {}
+        self._given: dict[Guard, Given] = {}
+        self._searching: set[str] = set()
+
+    @cached_property
+    def enclosing(self) -> Graph | None:
+        definition = self.body.definition
+        return self.workspace.graph(self.module, definition.parent) if definition else None
+
+    @cached_property
+    def _no_grad(self) -> bool:
+        definition = self.body.definition
+        return bool(definition and objects.runs_untracked(definition)) or self.is_called_untracked()
+
+    @property
+    def no_grad(self) -> bool:
+        return self._no_grad
+
+    def node(self, term: Term) -> Node:
+        if term in self._nodes:
+            return self._nodes[term]
+        # Met again within another query, it is no loop of the function's but a circle of queries.
+        depth, outer = self.workspace.solver.queries.depth, self._open.get(term)
+        if outer == depth:
+            return Site(self, term).node("loop", Site(self, term))
+        self._open[term] = depth
+        try:
+            return self._nodes.setdefault(term, self._evaluate(Site(self, term)))
+        finally:
+            if outer is None:
+                del self._open[term]
+            else:
+                self._open[term] = outer
+
+    def given(self, guard: Guard | None) -> Given | None:
+        if guard is None:
+            return self.entry
+        if guard not in self._given:
+            self._given[guard] = Given(Site(self, guard.test), guard.holds, self.given(guard.outer))
+        return self._given[guard]
+
+    def is_dead(self, guard: Guard | None) -> bool:
+        """Whether constant arguments rule a path out."""
+        for _ in range(_NEAREST_TESTS):
+            if guard is None:
+                break
+            if self._truth(guard.test) is (not guard.holds):
+                return True
+            guard = guard.outer
+        return False
+
+    def result(self) -> Node | None:
+        live = [term for term in self.body.returns if not self.is_dead(term.guard)]
+        values = [self._narrowed(term.operands[0], term.guard, len(live) > 1) for term in live]
+        return Site(self, live[-1]).either(values) if live else None
+
+    def own(self, name: str) -> Node | None:
+        """What the body leaves a name bound to."""
+        binding = self.body.final.get(name)
+        return self.node(binding) if binding else None
+
+    def parameter(self, name: str) -> Node:
+        """The value that a parameter, or a captured variable, starts with."""
+        bindings = self.body.bindings.get(name)
+        is_own = bindings and bindings[0].operands[0].kind == "parameter"
+        return (
+            self.node(bindings[0])
+            if bindings and is_own
+            else self.variable(Site(self, self.body.terms[0]), name)
+        )
+
+    def unbound(self, parameter: Parameter, *, is_passed: bool = False) -> Node:
+        """A parameter whose argument is not known."""
+        site = Site(self, self.body.bindings[parameter.name][0].operands[0])
+        return self._unbound(site, parameter, is_passed)
+
+    def variable(self, site: Site, name: str) -> Node:
+        """One that the body takes from outside."""
+        if name in self.arguments:
+            return force(self.arguments[name])
+        graph = self
+        while graph.enclosing:
+            definition, graph = graph.body.definition, graph.enclosing
+            if definition and name in definition.captured:
+                return graph.node(definition.captured[name])
+            is_class = graph.body.definition and graph.body.definition.is_class
+            if not is_class and (found := graph.own(name)):
+                is_reassigned = found.op == "constant" and self.module.declares_shared(name)
+                return site.node("unknown", detail=name) if is_reassigned else found
+        if found := graph.starred(name):
+            return found
+        if hasattr(builtins, name):
+            return site.node("external", detail=f"builtins.{name}")
+        if name in spelling.CUSTOMARY_IMPORTS:
+            return site.node("external", detail=spelling.CUSTOMARY_IMPORTS[name])
+        return site.node("unknown", detail=name)
+
+    def starred(self, name: str) -> Node | None:
+        if name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            for term in reversed(self.body.star_imports):
+                site, source = Site(self, term), self.node(term)
+                if source.op == "module":
+                    if found := imports.member(site, source.detail, name):
+                        return found
+                elif source.op == "external" and spelling.exports(source.detail, name):
+                    return site.node("external", detail=f"{source.detail}.{name}")
+            return None
+        finally:
+            self._searching.discard(name)
+
+    def _evaluate(self, site: Site) -> Node:
+        term = site.term
+        match term.kind:
+            case "read" | "bind" | "return" | "escape":
+                return self.node(term.operands[0])
+            case "constant":
+                return site.constant(term.detail)
+            case "free":
+                return self.variable(site, term.detail)
+            case "parameter":
+                if term.detail.name in self.arguments:
+                    return force(self.arguments[term.detail.name])
+                return self._unbound(site, term.detail, False)
+            case "import":
+                return imports.resolve(site)
+            case "definition":
+                return objects.defined(site, term.detail)
+            case "attribute":
+                return objects.attribute(site, self.node(term.operands[0]), term.detail)
+            case "call":
+                return calls.evaluate(site)
+            case "operator":
+                return spelling.operator(site)
+            case "join":
+                paths = list(zip(term.operands, term.detail, strict=True))
+                live = [path for path in paths if not self.is_dead(path[1])] or paths
+                return site.either([self._narrowed(*path) for path in dict.fromkeys(live)])
+            case "loop":
+                return site.node("loop", *site.operands)
+            case "opaque":
+                return site.node("unknown")
+        return containers.evaluate(site)
+
+    def _narrowed(self, term: Term, guard: Guard | None, needed: bool = True) -> Node:
+        node = self.node(term)
+        if guard is None or not needed or node.op in objects.NOT_NUMERIC:
+            return node
+        return Site(self, term).node("given", node, detail=self.given(guard))
+
+    def _truth(self, test: Term) -> bool | None:
+        """Looks no further than names and constants, so that no test costs a call's worth of work."""
+        if test.kind == "operator":
+            if test.detail == "not":
+                truth = self._truth(test.operands[0])
+                return None if truth is None else not truth
+            if test.detail in ("and", "or"):
+                truths, decisive = [self._truth(operand) for operand in test.operands], test.detail == "or"
+                return decisive if decisive in truths else None if None in truths else not decisive
+            compares = test.detail in ("is", "is_not", "eq", "ne") and test.operands[1].kind == "constant"
+            if compares and test.operands[0].name and (left := self.node(test.operands[0])).op == "constant":
+                return bool(left.detail == test.operands[1].detail) == (test.detail in ("is", "eq"))
+        elif test.name and (node := self.node(test)).op == "constant":
+            return bool(node.detail)
+        return None
+
+    def _unbound(self, site: Site, parameter: Parameter, is_passed: bool) -> Node:
+        definition = self.body.definition
+        if definition and definition.owner and definition.parameters[:1] == (parameter,):
+            if definition.takes_instance:
+                return objects.class_of(self.workspace, definition.owner).any_instance
+            if "classmethod" in definition.decorators:
+                return site.node("class", detail=definition.owner)
+        if len(parameter.annotation) == 1 and (
+            declared := self._annotated_class(site, parameter.annotation[0])
+        ):
+            return declared.any_instance
+        holder = self if definition and definition.is_class else self.enclosing
+        default = [Site(holder, parameter.default)] if parameter.default and holder and not is_passed else []
+        if default and self.is_complete:
+            return default[0]()
+        return site.node("input", *default, detail=parameter)
+
+    def _annotated_class(self, site: Site, dotted: str) -> objects.Class | None:
+        """The project's `nn.Module` that a parameter is declared to be, so that calls can be followed."""
+        first, *rest = dotted.split(".")
+        if not dotted.rpartition(".")[2][:1].isupper() or "Tensor" in dotted or self.enclosing is None:
+            return None
+        if not _is_called(site.term):
+            return None
+        found = self.variable(site, first)
+        for name in rest:
+            found = objects.attribute(site, found, name)
+        declared = objects.class_of(self.workspace, found.detail) if found.op == "class" else None
+        return declared if declared and declared.member("forward") else None
+
+
+def _is_called(parameter: Term) -> bool:
+    """Or kept, to be called later."""
+    reads = [read for binding in parameter.users for read in binding.users if read.kind == "read"]
+    return any(
+        user.kind == "escape" or (user.kind == "call" and user.operands[0] is read)
+        for read in reads
+        for user in read.users
+    )

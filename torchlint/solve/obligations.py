@@ -1,0 +1,48 @@
+"""Which operations a function cannot settle by itself, and which of its arguments they rest on."""
+
+from collections.abc import Iterable
+
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Guard, Term
+from torchlint.ops import OPERATIONS
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Kind, Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.objects import captured_names
+
+
+def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
+    """Whether data may pass it safely only by a default or a name, which a caller is free to contradict."""
+    positions = {OPERATIONS[node.op].position(one.operand) for one in OPERATIONS[node.op].requires}
+    guarded = [inference(node.operands[at]) for at in positions if at is not None]
+    takes_data = any(one.source >= Source.LEARNED and one.kind is not Kind.NUMBER for one in guarded)
+    is_exponent = node.op == "pow" and inference(node.operands[1]).presumed
+    return takes_data and (is_exponent or any(one.presumed for one in guarded))
+
+
+def may_be_changed(node: Node, birth: Node, inference: Inference) -> bool:
+    """Whether a caller may make an unlikely finding likely, by passing data where a setting is presumed."""
+    return inference(node).kind is not Kind.NUMBER and inference(birth).source >= Source.SETTING
+
+
+def arguments_behind(terms: Iterable[Term], definition: Definition) -> frozenset[str]:
+    """The parameters and captured variables that decide the operands of `terms`, or whether they run."""
+    captured, names = captured_names(definition), set()
+    reached: list[Term | Guard] = list(terms)
+    seen = set(reached)
+    for one in reached:
+        if isinstance(one, Guard):
+            earlier = [one.test, one.outer]
+        else:
+            earlier = [*one.operands, one.guard, *(one.detail if one.kind == "join" else ())]
+            if one.kind == "parameter":
+                names.add(one.detail.name)
+            elif one.kind == "free" and one.detail in captured:
+                names.add(one.detail)
+            elif one.kind == "definition":
+                earlier += one.detail.captured.values()
+            elif one.kind == "free" and one.detail == "super" and definition.takes_instance:
+                names.add(definition.parameters[0].name)
+        reached += (fresh := [other for other in dict.fromkeys(earlier) if other and other not in seen])
+        seen.update(fresh)
+    return frozenset(names)

@@ -1,0 +1,92 @@
+"""All that is worked out about a project's functions, kept from one file's check to the next."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Module
+from torchlint.model.options import Options
+from torchlint.program.links import FunctionId
+from torchlint.program.project import Project
+from torchlint.solve.contexts import Contexts
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.fields import Fields
+from torchlint.solve.queries import Queries, Reads
+from torchlint.solve.summaries import Summaries
+from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
+
+_CHARACTERS_KEPT = 12_000_000
+_LONGEST_CHAIN = 64
+"""How far the facts at the edge of a slice are traced back."""
+
+
+class Solver:
+    """With `whole`, every file is parsed at once: the plain path that the tests compare the other with."""
+
+    def __init__(self, project: Project, options: Options, *, whole: bool = False) -> None:
+        self.project = project
+        self.options = options
+        self.queries = Queries()
+        self.summaries = Summaries(self)
+        self.fields = Fields(self)
+        self.contexts = Contexts(self)
+        self._whole = whole
+        self._modules: dict[Path, tuple[str | None, Module | None]] = {}
+        self._digests: dict[Path, str | None] = {}
+
+    @classmethod
+    def of(cls, project: Project, options: Options) -> Solver:
+        """The project's own, less whatever rests on a file that has changed since its last use."""
+        solver: Solver | None = project.memo.get(options)
+        if solver is None or solver.project is not project or solver._size() > _CHARACTERS_KEPT:
+            solver = project.memo[options] = cls(project, options)
+        if changed := {path for path, then in solver._digests.items() if project.digest(path) != then}:
+            solver.queries.forget(changed)
+            for path in changed:
+                del solver._digests[path]
+                if path in solver._modules and solver._modules[path][0] != project.text(path):
+                    del solver._modules[path]
+        return solver
+
+    def note(self, reads: Reads) -> None:
+        """Must follow each use, with all that it read."""
+        self._digests.update(
+            {
+                path: self.project.digest(path)
+                for path in (reads | self._modules.keys()) - self._digests.keys()
+            }
+        )
+
+    def module(self, path: Path) -> Module | None:
+        """None for a file that is absent or does not parse."""
+        if path not in self._modules:
+            text, module = self.project.text(path), None
+            if text is not None:
+                with suppress(SyntaxError):
+                    parsable = (
+                        without_broken_cells(text, parse_as_python_does)[0]
+                        if cell_starts(path, text)
+                        else text
+                    )
+                    module = Module(path, parsable, whole=self._whole)
+            self._modules[path] = text, module
+        return self._modules[path][1]
+
+    def adopt(self, path: Path, text: str) -> Module:
+        """The file that is being checked, less any cell that does not parse. Raises SyntaxError."""
+        module = self.module(path)
+        return module if module and module.source.text == text else Module(path, text, whole=self._whole)
+
+    def definition(self, reads: Reads, function: FunctionId) -> Definition | None:
+        reads.add(function.path)
+        module = self.module(function.path)
+        return module.definition_at(function.row, function.column) if module else None
+
+    def inference(self) -> Inference:
+        """Each query has its own, as what one knows can depend on the order of its questions."""
+        return Inference(self.options, _LONGEST_CHAIN)
+
+    def _size(self) -> int:
+        return sum(len(text or "") for text, _ in self._modules.values())

@@ -1,0 +1,160 @@
+"""A function's result in terms of its parameters: worked out once, and applied at each call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint import ops
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Term
+from torchlint.solve.cutting import cut
+from torchlint.solve.graph import calls, objects
+from torchlint.solve.graph.evaluation import Graph, Workspace
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
+from torchlint.solve.graph.slices import RESULT, Copy, Slice
+from torchlint.solve.queries import Reads
+
+if TYPE_CHECKING:
+    from torchlint.solve.solver import Solver
+
+_DEEPEST_OBJECT = 8
+_MOST_NESTED_ALIKE = 2
+_RECURSION = Unknown("it comes from a function that calls itself")
+
+
+class _Constant(NamedTuple):
+    type: type
+    """It tells 1 from True and 1.0."""
+    value: Hashable
+
+
+Static = _Constant | Slice | None
+"""What a summary is made for: a constant or an object, which choose branches and callees. None is any."""
+Statics = tuple[tuple[str, Static], ...]
+
+
+class Summaries:
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def apply(self, site: Site, function: Node, arguments: Arguments) -> Node | None:
+        """The result of a call. None where nothing is known of it."""
+        definition, workspace = function.detail, site.graph.workspace
+        application = calls.record(site, function, arguments)
+        if "abstractmethod" in definition.decorators or definition.body.generator:
+            return None
+        passed = application.arguments
+        statics = tuple((name, self._static(workspace, definition, name, passed[name])) for name in passed)
+        summary = self._summary(workspace.reads, definition, statics, application.is_complete, False)
+        if isinstance(summary, Unknown) and not workspace.is_in_a_circle:
+            # Its other returns still tell something.
+            summary = self._summary(workspace.reads, definition, statics, application.is_complete, True)
+        if isinstance(summary, Unknown):
+            why = summary.at(site)
+            return site.node("call", *arguments.all(), detail=definition.name, spelled="()", options=why)
+        if summary is None:
+            return None
+        application.copy = Copy(summary, passed, site)
+        return application.copy.result()
+
+    def _summary(
+        self, reads: Reads, definition: Definition, statics: Statics, is_complete: bool, in_circle: bool
+    ) -> Slice | Unknown | None:
+        key = definition, statics, is_complete, in_circle
+        return self._solver.queries.ask(reads, ("summary", *key), partial(self._summarise, *key), _RECURSION)
+
+    def closed(self, workspace: Workspace, node: Node) -> Slice | None:
+        """An object, with what it was made from. None past a depth that only recursion reaches."""
+        if node not in workspace.closed:
+            makers = (*workspace.makers, node.detail)
+            workspace.closed[node] = cut({RESULT: node}, self._solver.inference(), makers=makers)
+        makers = (found := workspace.closed[node]).makers
+        return (
+            found
+            if len(makers) <= _DEEPEST_OBJECT and makers.count(makers[-1]) <= _MOST_NESTED_ALIKE
+            else None
+        )
+
+    def _static(self, workspace: Workspace, definition: Definition, name: str, argument: Operand) -> Static:
+        if isinstance(argument, Site) and _is_computed(argument.term) and not _is_inspected(definition, name):
+            return None
+        node = force(argument)
+        if node.op == "constant":
+            return _Constant(type(node.detail), node.detail)
+        is_object = all(one.op in objects.CALLABLE or one.op == "module" for one in alternatives(node))
+        return self.closed(workspace, node) if is_object else None
+
+    def _summarise(
+        self, definition: Definition, given: Statics, is_complete: bool, in_circle: bool, reads: Reads
+    ) -> Slice | Unknown | None:
+        statics = dict(given)
+        makers = max((one.makers for one in statics.values() if isinstance(one, Slice)), key=len, default=())
+        graph = Workspace(self._solver, reads, makers, is_in_a_circle=in_circle).fresh(definition)
+        parameters: dict[Node, str] = {}
+        made: dict[str, Node] = {}
+
+        def argument(name: str) -> Node:
+            if name not in made:
+                made[name] = _stand_in(graph, name, statics[name])
+                parameters[made[name]] = name
+            return made[name]
+
+        graph.arguments, graph.is_complete = {name: partial(argument, name) for name in statics}, is_complete
+        result = graph.result()
+        if result is None or (result.op == "unknown" and result not in parameters):
+            return None
+        return cut({RESULT: result}, self._solver.inference(), parameters, of=graph)
+
+
+def placed(workspace: Workspace, closed: Slice) -> Node:
+    workspace.closed[node := Copy(closed).result()] = closed
+    return node
+
+
+def _stand_in(graph: Graph, name: str, static: Static) -> Node:
+    if isinstance(static, Slice):
+        return placed(graph.workspace, static)
+    definition = graph.body.definition
+    assert definition
+    parameter = next((one for one in definition.parameters if one.name == name), None)
+    if parameter is None:  # A captured variable, which only a function nested in this one may use.
+        site = Site(
+            graph, next((term for term in graph.body.terms if term.name == name), graph.body.terms[0])
+        )
+        return (
+            site.constant(static.value)
+            if static
+            else site.node("attribute", site.node("unknown"), detail=name)
+        )
+    site = Site(graph, graph.body.bindings[name][0].operands[0])
+    if static:
+        return site.constant(static.value)
+    node = graph.unbound(parameter, is_passed=True)
+    return node if node.site == site else site.node("input", detail=parameter)
+
+
+def _is_computed(term: Term) -> bool:
+    """Whether finding out what it is could mean summarising other functions."""
+    while term.kind in ("read", "bind"):
+        term = term.operands[0]
+    return term.kind == "call" or (term.kind == "operator" and term.detail != "neg")
+
+
+def _is_inspected(definition: Definition, name: str) -> bool:
+    """Whether a parameter is called, or asked for an attribute that no tensor has."""
+    bindings = definition.body.bindings.get(name)
+    reads = bindings[0].users if bindings else [term for term in definition.body.terms if term.name == name]
+    return any(
+        (user.kind == "call" and user.operands[0] is read)
+        or (user.kind == "attribute" and not _is_of_tensors(user.detail))
+        for read in reads
+        for user in read.users
+    )
+
+
+def _is_of_tensors(name: str) -> bool:
+    return name in ("dtype", "device") or any(
+        ops.lookup(space, name) for space in ("torch.Tensor", "property")
+    )
