@@ -1,4 +1,4 @@
-"""How time and memory grow: with the size of a package or, given none, of one awkward function."""
+"""How time and memory grow: with the size of a package or, given none, of awkward files."""
 
 import argparse
 import random
@@ -29,6 +29,35 @@ _SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
     ),
     "calls in a chain": (200, _chain),
 }
+
+
+def _functions(count: int, body: Callable[[int], str], main: Callable[[int], str] | None = None) -> str:
+    functions = "".join(f"def g{i}(x, y):\n {body(i)}\n" for i in range(count))
+    calls = "".join(f" {main(i)}\n" for i in range(count)) if main else " pass\n"
+    last = f"def g{count}(x, y):\n return ((x - y) ** 2).mean().sqrt()\n"
+    return f"import torch\n{last}{functions}def main(x, y):\n{calls}"
+
+
+_FILES: dict[str, Callable[[int], str]] = {
+    "each with a finding": lambda n: _functions(n, lambda i: "return ((x - y) ** 2).mean().sqrt()"),
+    "each calling the next": lambda n: _functions(n, lambda i: f"return g{i + 1}(x, y) / y.abs().sum()"),
+    "all calling one": lambda n: _functions(n, lambda i: f"return g{n}(x, y * {i + 1})"),
+    "all called by one": lambda n: _functions(
+        n, lambda i: "return x / y.abs().sum()", lambda i: f"x = g{i}(x, y)"
+    ),
+}
+
+
+def _files(runs: int) -> None:
+    heading("Functions in a file", "Seconds for 50", "For 500", "For 5,000")
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "many.py")
+        for name, source in _FILES.items():
+            seconds = []
+            for count in (50, 500, 5000):
+                file.write_text(source(count))
+                seconds.append(f"{timed((*CHECK, '--no-cache', file), runs).seconds:.2f}")
+            row(name.capitalize(), *seconds)
 
 
 def _shapes(runs: int) -> None:
@@ -63,6 +92,7 @@ def main() -> None:
         _shares(given.package, given.runs)
     else:
         _shapes(given.runs)
+        _files(given.runs)
 
 
 if __name__ == "__main__":

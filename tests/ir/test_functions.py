@@ -171,3 +171,24 @@ def test_what_a_file_declares_comes_from_its_code_and_not_its_prose(tail):
 def test_a_keyword_may_touch_a_fraction():
     source = function("y = x or.5\nreturn x.softmax(1).log() if y else 1234567890")
     assert "y = x or.5\n    return x.log_softmax(dim=1) if y" in fixed(source)
+
+
+def test_after_an_edit_only_the_changed_function_is_lowered_again():
+    def version(head, scale):
+        functions = (("kept", 2), ("edited", scale))
+        text = "".join(
+            f"def {name}(x):\n    return x.softmax(0).log().clamp_min(-100) * {n} + x.sum()\n"
+            for name, n in functions
+        )
+        return head + text
+
+    first = Module(Path("a.py"), version("", 2))
+    kept, edited = (child.body.ir for child in first.body.children)
+    second = Module(Path("a.py"), version("# moved\n", 3), earlier=first)
+    assert [
+        child.body.ir is old for child, old in zip(second.body.children, (kept, edited), strict=True)
+    ] == [True, False]
+    fresh = Module(Path("a.py"), second.source.text)
+    assert [child.body.ir for child in second.body.children] == [
+        child.body.ir for child in fresh.body.children
+    ]

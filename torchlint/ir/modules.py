@@ -21,9 +21,12 @@ _OTHER_ARRAYS = frozenset(
 
 
 class Module:
-    """Raises SyntaxError for text that is not Python or is past a limit."""
+    """Raises SyntaxError for text that is not Python or is past a limit.
 
-    def __init__(self, path: Path, text: str, *, whole: bool = False) -> None:
+    It takes over the IR of each function that an `earlier` version has unchanged. That one is then spent.
+    """
+
+    def __init__(self, path: Path, text: str, *, whole: bool = False, earlier: Module | None = None) -> None:
         self.path = path
         self.source = Source(text, whole=whole)
         self.cell_starts = cell_starts(path, text)
@@ -31,6 +34,12 @@ class Module:
         function, syntax = lower_module(self.source, self.cell_starts, self.imported_names)
         self.body = self._placed(function, None)
         self._syntax = {self.body: syntax}
+        self._lowered: dict[str, FunctionIR] = {}
+        is_alike = earlier is not None and earlier.imported_names == self.imported_names
+        self._stored: dict[str, FunctionIR] = (
+            earlier._stored | earlier._lowered if earlier and is_alike else {}
+        )
+        self._stored = {key: stored for key, stored in self._stored.items() if key in text}
 
     @property
     def lines(self) -> Lines:
@@ -58,13 +67,24 @@ class Module:
         return self._syntax[body]
 
     def lower(self, definition: Definition) -> Body:
+        # A decorator can set the mode, and lies outside the function's own text.
+        extent = None if definition.decorators else self.set_aside(definition)
+        key = self.source.text[definition.start : extent.end] if extent else ""
+        body = (
+            self.adopt(definition, self._stored.pop(key)) if key in self._stored else self._lower(definition)
+        )
+        if key:
+            self._lowered[key] = body.ir
+        return body
+
+    def _lower(self, definition: Definition) -> Body:
         function, syntax = lower_definition(definition, self.syntax(definition.enclosing))
         body = self._placed(function, definition)
         if body.children:  # They are lowered from it. Any other tree is only worth its memory to a fix.
             self._syntax[body] = syntax
         return body
 
-    def adopt(self, definition: Definition, stored: FunctionIR) -> None:
+    def adopt(self, definition: Definition, stored: FunctionIR) -> Body:
         """Give a definition, in place of lowering it, its own copy of the IR of equal text."""
         for parameter, declared in zip(stored.parameters, definition.parameters, strict=True):
             parameter.default = declared.default
@@ -72,6 +92,7 @@ class Module:
             if isinstance(term, Argument) and term.field_default:
                 term.parameter.default = term.field_default
         definition.body = self._placed(stored, definition)
+        return definition.body
 
     def signature(self, definition: Definition) -> Signature:
         return lower_signature(definition, self.syntax(definition.enclosing))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 
 from torchlint.ir.definitions import Definition
@@ -44,10 +43,7 @@ class Solver:
             solver = project.memo[options] = cls(project, options)
         if changed := {path for path, then in solver._digests.items() if project.digest(path) != then}:
             solver.queries.forget(changed)
-            for path in changed:
-                del solver._digests[path]
-                if path in solver._modules and solver._modules[path][0] != project.text(path):
-                    del solver._modules[path]
+            solver._digests = {path: then for path, then in solver._digests.items() if path not in changed}
         return solver
 
     def note(self, reads: Reads) -> None:
@@ -61,18 +57,19 @@ class Solver:
 
     def module(self, path: Path) -> Module | None:
         """None for a file that is absent or does not parse."""
-        if path not in self._modules:
-            text, module = self.project.text(path), None
-            if text is not None:
-                with suppress(SyntaxError):
-                    parsable = (
-                        without_broken_cells(text, parse_as_python_does)[0]
-                        if cell_starts(path, text)
-                        else text
-                    )
-                    module = Module(path, parsable, whole=self._whole)
-            self._modules[path] = text, module
-        return self._modules[path][1]
+        text = self.project.text(path)
+        known, earlier = self._modules.get(path, (None, None))
+        if text != known:
+            self._modules[path] = text, None if text is None else self._parsed(path, text, earlier)
+        return self._modules[path][1] if text is not None else None
+
+    def _parsed(self, path: Path, text: str, earlier: Module | None) -> Module | None:
+        if cell_starts(path, text):
+            text, _ = without_broken_cells(text, parse_as_python_does)
+        try:
+            return Module(path, text, whole=self._whole, earlier=earlier)
+        except SyntaxError:
+            return None
 
     def adopt(self, path: Path, text: str) -> Module:
         """The file that is being checked, less any cell that does not parse. Raises SyntaxError."""
