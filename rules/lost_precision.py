@@ -25,6 +25,7 @@ from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes import stable
 from torchlint.fixes.hazard import Hazard
+from torchlint.ir.terms import Operator
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
@@ -61,7 +62,7 @@ def _with_one(node: Node) -> Node | None:
     users = [
         node.site.at(user)()
         for user in node.site.term.users
-        if user.kind == "operator" and user.detail == "sub"
+        if isinstance(user, Operator) and user.operation == "sub"
     ]
     return next((user for user in users if user.operand is node and _is_one(user.operands[1])), None)
 

@@ -29,6 +29,7 @@ from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Body, Term, path_of
 from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role
@@ -93,8 +94,8 @@ def _reads(user: Node, memory: Node) -> bool:
     operation = OPERATIONS.get(user.op)
     if not operation or operation.role not in (Role.ELEMENTWISE, Role.REDUCES, Role.MIXES):
         return False
-    term = user.site.term
-    if (term.kind == "call" and "out" in term.detail) or all(before(o) is not memory for o in user.operands):
+    has_out = isinstance(user.site.term, ir.Call) and "out" in user.site.term.keywords
+    if has_out or all(before(o) is not memory for o in user.operands):
         return False
     if user.spelled.startswith(("addmm", "baddbmm")):
         return False  # With `beta=0` they ignore it, which is why it is passed.
@@ -109,11 +110,7 @@ def _moment(site: Site | None) -> list[int]:
 
 
 def _is_never_initialised(parameter: Node) -> bool:
-    names = [
-        user.detail
-        for user in parameter.site.term.users
-        if user.kind == "bind" and "." in (user.detail or "")
-    ]
+    names = [one.path for one in parameter.site.term.users if isinstance(one, ir.Bind) and "." in one.path]
     # A frozen one is a slot for a checkpoint's value.
     if not names or parameter.literal("requires_grad") is False:
         return False
@@ -138,21 +135,24 @@ def _bodies(body: Body) -> Iterator[Body]:
 
 def _initialises(term: Term, name: str) -> bool:
     """Whether it may fill every parameter, or the attribute `name`."""
-    if term.name in _INITIALISE_ALL or (term.kind == "constant" and term.detail == name):
+    if term.name in _INITIALISE_ALL or (isinstance(term, ir.Constant) and term.value == name):
         return True
     if path_of(term) in ("self.parameters", "self.named_parameters"):
         return any(map(_is_iterated, term.users))
-    is_attribute = term.name == name and (term.kind == "attribute" or "." in term.detail)
+    is_attribute = term.name == name and path_of(term) != name
     return is_attribute and any(_writes(user, term) for user in term.users)
 
 
 def _writes(user: Term, target: Term) -> bool:
-    if user.kind == "call":
-        return user.operands[1:2] == (target,) and bool(_INITIALISER.search(user.operands[0].name or ""))
-    if user.kind == "attribute":
-        return user.name == "data" or user.detail.endswith("_")
-    return user.operands[0] is target if user.kind == "store" else user.kind == "tuple" and _is_iterated(user)
+    match user:
+        case ir.Call(callee, (first, *_)):
+            return first is target and bool(_INITIALISER.search(callee.name or ""))
+        case ir.Attribute(_, name):
+            return name == "data" or name.endswith("_")
+        case ir.Store(container):
+            return container is target
+    return isinstance(user, ir.Tuple) and _is_iterated(user)
 
 
 def _is_iterated(term: Term) -> bool:
-    return any(user.kind == "element" for user in term.users)
+    return any(isinstance(user, ir.Element) for user in term.users)

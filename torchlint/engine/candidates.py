@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.engine.catalogue import all_rules
+from torchlint.ir import terms as ir
 from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
 from torchlint.ir.terms import Body, Term
@@ -39,12 +40,11 @@ class Candidates:
         return self._everything or _may_hold_any(outline, self._names)
 
     def among(self, body: Body) -> Iterator[Term]:
-        details = [term.detail for term in body.terms]
-        has_infinity = any(type(detail) is str and _is_infinity(detail) for detail in details)
+        has_infinity = any(_is_infinity(word) for word in map(_word_of, body.terms) if word)
         for term in body.terms:
-            if term.kind != "call" and term.kind != "operator":
+            if not isinstance(term, ir.Call | ir.Operator):
                 continue
-            name = term.operands[0].name if term.kind == "call" else term.detail
+            name = term.callee.name if isinstance(term, ir.Call) else term.operation
             if name in _PRODUCTS:
                 wanted = has_infinity
             elif name in _FILLS:
@@ -74,9 +74,15 @@ def _is_infinity(word: str) -> bool:
     return len(word) < 30 and bool(_INFINITY.search(word))
 
 
+def _word_of(term: Term) -> str | None:
+    match term:
+        case ir.Constant(str(word)) | ir.Free(word) | ir.Bind(word) | ir.Read(word) | ir.Attribute(_, word):
+            return word
+    return None
+
+
 def _is_large_literal(term: Term) -> bool:
-    value = term.operands[0].detail if term.detail == "neg" and term.operands else term.detail
-    return isinstance(value, int | float) and value > FLOAT16.max
+    return isinstance(value := ir.literal_of(term), int | float) and abs(value) > FLOAT16.max
 
 
 @cache

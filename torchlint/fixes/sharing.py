@@ -7,14 +7,15 @@ from typing import NamedTuple
 from torchlint import ops
 from torchlint.fixes import callers, reading
 from torchlint.fixes.namespaces import resolved
+from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
-from torchlint.ir.terms import Operator, Term, path_of
+from torchlint.ir.terms import Term, path_of
 from torchlint.solve.graph import calls
 from torchlint.solve.graph.nodes import Arguments, Node, Site, alternatives, force
+from torchlint.solve.graph.uses import CARRIERS, calls_of
 
-_CARRIERS = frozenset(
-    {"read", "join", "loop", "tuple", "collection", "append", "unpack", "element", "dict", "opaque"}
-)
+_CARRIERS = (*CARRIERS, ir.Opaque, ir.Delete)
+_ALIASING_OPERATORS = frozenset({"and", "or", "clone"})
 _VIEWING_ATTRIBUTES = frozenset({"T", "mT", "H", "mH", "data", "real", "imag"})
 _COPIES = frozenset({"clone", "gather", "index_select", "masked_select", "cat", "stack", "repeat", "item"})
 _WATCHERS = frozenset({"retain_grad", "register_hook", "grad", "backward"})
@@ -54,50 +55,44 @@ def uses(starts: Iterable[Site]) -> list[Use]:
 
 
 def _onward(site: Site) -> Iterator[Site | Use]:
-    if site.term.kind == "bind" and site.term.detail:
-        yield from _readers(site)
+    if isinstance(site.term, ir.Bind):
+        yield from _readers(site, site.term.path)
     for user in site.term.users:
         there, is_first = site.at(user), user.operands[0] is site.term
-        if user.kind in _CARRIERS or user.kind == "bind" or (user.kind == "index" and is_first):
-            yield there
-        elif user.kind == "store":
-            yield from _written(there) if is_first else _stored(there, site.term)
-        elif user.kind == "operator":
-            if _is_augmented(user) and is_first:
+        match user:
+            case ir.Store() | ir.Operator(is_augmented=True) if is_first:
                 yield from _written(there)
-            elif user.detail in ("and", "or", "clone"):
+            case ir.Store(container, _, value):
+                # A tensor copies what is written into it, and a list or a dict keeps it.
+                if value is site.term and not reading.is_tensor(site.at(container)):
+                    yield Use(Fate.KEPT, there)
+                    yield from _holders(site.at(container))
+            case ir.Operator(operation) if operation in _ALIASING_OPERATORS:
                 yield there
-        elif user.kind == "attribute":
-            for use in user.users:
-                if use.kind == "call" and use.operands[0] is user:
-                    yield from _as_receiver(site.at(use))
-            if user.detail in _VIEWING_ATTRIBUTES:
+            case ir.Attribute(_, name):
+                for call in map(site.at, calls_of(user)):
+                    yield from _as_receiver(call, name)
+                if name in _VIEWING_ATTRIBUTES:
+                    yield there
+                elif name == "grad":
+                    yield Use(Fate.WATCHED, there)
+            case ir.Call() if not is_first:
+                yield from _as_argument(there, user, site)
+            case ir.Escape():
+                yield Use(Fate.KEPT, there)
+            case ir.Return():
+                yield Use(Fate.RETURNED, there)
+                for call in callers.call_sites(site.graph):
+                    # In a sequence, the next layer gets the result.
+                    is_written = any(map(_is_in_place_layer, _layers(call.operands[0]())))
+                    yield from _written(call) if is_written else [call]
+            case _ if isinstance(user, _CARRIERS) or (isinstance(user, ir.Index) and is_first):
                 yield there
-            elif user.detail == "grad":
-                yield Use(Fate.WATCHED, there)
-        elif user.kind == "call" and not is_first:
-            yield from _as_argument(there, site)
-        elif user.kind == "escape":
-            yield Use(Fate.KEPT, there)
-        elif user.kind == "return":
-            yield Use(Fate.RETURNED, there)
-            for call in callers.call_sites(site.graph):
-                # In a sequence, the next layer gets the result.
-                is_written = any(map(_is_in_place_layer, _layers(call.at(call.term.operands[0])())))
-                yield from _written(call) if is_written else [call]
 
 
 def _written(site: Site) -> Iterator[Site | Use]:
     yield Use(Fate.WRITTEN, site)
     yield site
-
-
-def _stored(store: Site, value: Term) -> Iterator[Site | Use]:
-    """A tensor copies what is written into it, and a list or a dict keeps it."""
-    container = store.at(store.term.operands[0])
-    if store.term.operands[2] is value and not reading.is_tensor(container):
-        yield Use(Fate.KEPT, store)
-        yield from _holders(container)
 
 
 def _holders(container: Site) -> Iterator[Site]:
@@ -107,35 +102,30 @@ def _holders(container: Site) -> Iterator[Site]:
     return (container.at(term) for term in terms if path and path_of(term) == path and _is_read(term))
 
 
-def _is_augmented(term: Term) -> bool:
-    return isinstance(term, Operator) and term.is_augmented
-
-
 def _is_read(term: Term) -> bool:
-    return not any(user.kind == "store" and user.operands[0] is term for user in term.users)
+    return not any(isinstance(user, ir.Store) and user.container is term for user in term.users)
 
 
-def _readers(binding: Site) -> Iterator[Site | Use]:
+def _readers(binding: Site, name: str) -> Iterator[Site | Use]:
     """Those that no edge leads to: in handlers, in a loop's next turn, and in other functions."""
-    body, name = binding.frame.body, binding.term.detail
+    body = binding.frame.body
     is_global = body.definition is None or body.definition.is_class or name in body.shared
     if "." in name or is_global:
         last = name.rpartition(".")[2]
-        others = [one for one in callers.named(binding.graph, last) if one.term.kind != "read"]
-        yield from (one for one in others if one.term.kind == "free" or "." in name)
+        others = [one for one in callers.named(binding.graph, last) if not isinstance(one.term, ir.Read)]
+        yield from (one for one in others if isinstance(one.term, ir.Free) or "." in name)
         return
-    yield from (binding.at(term) for term in body.terms if term.kind == "free" and term.detail == name)
+    yield from (binding.at(term) for term in body.terms if isinstance(term, ir.Free) and term.path == name)
     pending = [binding.graph]
     for graph in pending:
         for inner in map(graph.workspace.alone, callers.children_that_mention(graph, name)):
             pending.append(inner)
             for term in inner.body.terms:
-                if term.kind == "free" and term.detail == name:
+                if isinstance(term, ir.Free) and term.path == name:
                     yield from (Use(Fate.KEPT, binding), Site(inner, term))
 
 
-def _as_receiver(call: Site) -> Iterator[Site | Use]:
-    name = call.term.operands[0].detail
+def _as_receiver(call: Site, name: str) -> Iterator[Site | Use]:
     if is_in_place(name):
         yield from _written(call)
     elif name in ("retain_grad", "register_hook"):
@@ -144,11 +134,10 @@ def _as_receiver(call: Site) -> Iterator[Site | Use]:
         yield call
 
 
-def _as_argument(call: Site, argument: Site) -> Iterator[Site | Use]:
-    term, callee = call.term, call.at(call.term.operands[0])
-    position = term.operands.index(argument.term, 1) - 1
+def _as_argument(call: Site, term: ir.Call, argument: Site) -> Iterator[Site | Use]:
+    callee, position = call.at(term.callee), term.arguments.index(argument.term)
     dotted, name = resolved(callee) or "", callee.term.name
-    is_first = position == 0 and (dotted or callee.term.kind != "attribute" or _is_layer(callee()))
+    is_first = position == 0 and (dotted or not isinstance(callee.term, ir.Attribute) or _is_layer(callee()))
     if applied := calls.applications(call):
         receivers = [
             Site(call.graph.workspace.alone(one.definition), bindings[0])
@@ -159,10 +148,10 @@ def _as_argument(call: Site, argument: Site) -> Iterator[Site | Use]:
         yield from receivers
         if not receivers:
             yield Use(Fate.HANDED_ON, call)
-        yield from _written(call) if _writes_first(call) else ()
-    elif name in _WATCHERS and (position or term.detail[position] == "inputs"):
+        yield from _written(call) if _writes_first(call, term) else ()
+    elif name in _WATCHERS and (position or term.keywords[position] == "inputs"):
         yield Use(Fate.WATCHED, call)
-    elif term.detail[position] == "out" or (is_first and _writes_first(call)):
+    elif term.keywords[position] == "out" or (is_first and _writes_first(call, term)):
         yield from _written(call)
     elif _is_layer(callee()) or dotted.startswith(_LIBRARIES):
         spec = ops.OPERATIONS.get(call().op)
@@ -171,7 +160,7 @@ def _as_argument(call: Site, argument: Site) -> Iterator[Site | Use]:
             yield call
     elif name in ("append", "extend"):
         yield Use(Fate.KEPT, call)
-    elif not (reading.call_at(call) or (is_in_place(name) and callee.term.kind == "attribute")):
+    elif not (reading.call_at(call) or (is_in_place(name) and isinstance(callee.term, ir.Attribute))):
         yield Use(Fate.HANDED_ON, call)
 
 
@@ -179,12 +168,11 @@ def _is_layer(callee: Node) -> bool:
     return all(one.op in ("layer", "sequential") for one in alternatives(callee))
 
 
-def _writes_first(call: Site) -> bool:
-    callee = call.term.operands[0]
-    if is_in_place(callee.name) or any(map(_is_in_place_layer, _first_layers(call.at(callee)()))):
+def _writes_first(call: Site, term: ir.Call) -> bool:
+    if is_in_place(term.callee.name) or any(map(_is_in_place_layer, _first_layers(call.at(term.callee)()))):
         return True
     known = reading.call_at(call)
-    return "inplace" in known.arguments and known.writes if known else "inplace" in call.term.detail
+    return "inplace" in known.arguments and known.writes if known else "inplace" in term.keywords
 
 
 def _layers(callee: Node) -> list[Node]:
@@ -206,8 +194,8 @@ def _is_in_place_layer(layer: Node) -> bool:
         return False
     name, settings = layer.detail, Arguments.of(layer)
     flag = (settings.named or {}).get("inplace")
-    is_activation = any(word in name for word in ("LU", "Dropout", "Hard", "Mish", "Threshold"))
-    by_position = is_activation and any(force(one).detail is True for one in settings.positional)
+    takes_flag = any(word in name for word in ("LU", "Dropout", "Hard", "Mish", "Threshold"))
+    by_position = takes_flag and any(force(one).detail is True for one in settings.positional)
     return by_position or (flag is not None and force(flag).detail is not False)
 
 
@@ -233,38 +221,36 @@ def origins(site: Site) -> list[Site]:
 
 
 def _viewed(site: Site) -> list[Term]:
-    term = site.term
-    if term.kind in _CARRIERS or term.kind == "bind":
-        return list(term.operands)
-    is_written = term.kind == "store" or _is_augmented(term)
-    if (
-        is_written
-        or term.kind == "index"
-        or (term.kind == "attribute" and term.detail in _VIEWING_ATTRIBUTES)
-    ):
-        return [term.operands[0]]
-    call = reading.call_at(site) if term.kind == "call" else None
+    match term := site.term:
+        case ir.Store(viewed) | ir.Index(viewed) | ir.Operator(_, (viewed, *_), is_augmented=True):
+            return [viewed]
+        case ir.Attribute(owner, name) if name in _VIEWING_ATTRIBUTES:
+            return [owner]
+        case _ if isinstance(term, _CARRIERS):
+            return list(term.operands)
+    call = reading.call_at(site) if isinstance(term, ir.Call) else None
     return [call.input] if call and (call.writes or _may_be_view(call.spec, call.callee.name)) else []
 
 
 def is_fresh(origin: Site) -> bool:
     """Whether it is made here, so that nothing else holds it."""
-    term = origin.term
-    if term.kind == "call":
+    if isinstance(origin.term, ir.Operator):
+        return origin.term.operation not in _ALIASING_OPERATORS
+    if isinstance(origin.term, ir.Call):
         return reading.call_at(origin) is not None
-    return term.kind == "constant" or (term.kind == "operator" and term.detail not in ("and", "or", "clone"))
+    return isinstance(origin.term, ir.Constant)
 
 
 def holders(origin: Site) -> Iterator[Site]:
     """An origin, and what may hold the same tensor outside its function."""
     yield origin
     term = origin.term
-    if term.kind in ("free", "attribute"):
+    if isinstance(term, ir.Free | ir.Attribute):
         yield from callers.named(origin.graph, str(term.name))
-    elif term.kind == "parameter":
+    elif isinstance(term, ir.Argument):
         for call in callers.call_sites(origin.graph):
             passed = [
-                one.arguments.get(term.detail.name) for one in calls.applications(call)
+                one.arguments.get(term.parameter.name) for one in calls.applications(call)
             ] or call.operands[1:]
             yield from (one for source in passed if isinstance(source, Site) for one in origins(source))
 
@@ -287,8 +273,8 @@ def may_follow(later: Site, earlier: Site, origin: Site) -> bool:
 def _share_a_loop(one: Term, other: Term, origin: Term) -> bool:
     """A tensor that is made in the loop is a new one at each turn."""
     loops = [term.statement and term.statement.loop for term in (one, other)]
-    is_remade = origin.kind in ("call", "operator") and origin.statement and origin.statement.loop == loops[1]
-    return all(loops) and not is_remade
+    made_in = isinstance(origin, ir.Call | ir.Operator) and origin.statement and origin.statement.loop
+    return all(loops) and made_in != loops[1]
 
 
 def is_written_after(value: Site, moment: Site) -> Fate | None:

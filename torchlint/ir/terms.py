@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from torchlint.source.positions import Extent
 
@@ -98,16 +98,6 @@ class Term:
         if isinstance(self, Read | Free):
             return self.path.rpartition(".")[2]
         return self.attribute if isinstance(self, Attribute) else None
-
-    @property
-    def kind(self) -> str:
-        is_idle = type(self) is Loop and self.carried is None
-        return "bind" if is_idle else _KINDS[type(self)]
-
-    @property
-    def detail(self) -> Any:
-        read = _DETAILS.get(type(self))
-        return read(self) if read else None
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
@@ -297,30 +287,6 @@ class Delete(Term):
 @_instruction("inputs")
 class Opaque(Term):
     inputs: tuple[Term, ...] = ()
-
-
-_KINDS = {kind: kind.__name__.lower() for kind in Term.__subclasses__()} | {
-    Argument: "parameter",
-    Define: "definition",
-    Await: "join",
-    Delete: "opaque",
-    Unbound: "opaque",
-}
-_DETAILS: dict[type[Term], Callable[[Any], object]] = {
-    **dict.fromkeys((Free, Bind, Read), lambda term: term.path),
-    Constant: lambda term: term.value,
-    Argument: lambda term: term.parameter,
-    Import: lambda term: (term.level, term.dotted),
-    Define: lambda term: term.definition,
-    Attribute: lambda term: term.attribute,
-    Call: lambda term: term.keywords,
-    Operator: lambda term: term.operation,
-    Dict: lambda term: term.keys,
-    Unpack: lambda term: term.position,
-    Join: lambda term: term.guards,
-    Await: lambda _: (None,),
-    Delete: lambda _: "del",
-}
 
 
 class Body:

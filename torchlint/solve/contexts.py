@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.domains.ranges import NAN
 from torchlint.ir.definitions import Definition
-from torchlint.ir.terms import Term
+from torchlint.ir.terms import Call
 from torchlint.ops import OPERATIONS
 from torchlint.program.links import CallSite
 from torchlint.solve.cutting import cut, innermost, is_switch
@@ -142,7 +142,8 @@ class Contexts:
         def build(own: Reads) -> dict[CallSite | None, Site]:
             workspace = Workspace(self._solver, own)
             graph = self._merged(workspace, definition) if definition else workspace.graph(module)
-            return {call_site(site): site for site in map(partial(Site, graph), _calls(graph.body.terms))}
+            sites = (Site(graph, term) for term in graph.body.terms if isinstance(term, Call))
+            return {call_site(site): site for site in sites}
 
         sites: dict[CallSite | None, Site] = self._ask(reads, ("calls", call.caller), build, {})
         return sites.get(call)
@@ -230,7 +231,3 @@ def _use_of(call: Site, inference: Inference) -> str | None:
         return None
     fate = flow.fate(result, NAN, inference)
     return "detach" if fate.is_seen else "bool" if fate.survives else "format"
-
-
-def _calls(terms: list[Term]) -> Iterator[Term]:
-    return (term for term in terms if term.kind == "call")

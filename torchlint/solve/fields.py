@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Call
 from torchlint.solve.cutting import cut
 from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
@@ -95,6 +96,6 @@ class Fields:
 
 def _inherited_constructor(graph: Graph) -> calls.Application | None:
     for term in graph.body.terms:
-        if term.kind == "call" and term.operands[0].name == "__init__":
+        if isinstance(term, Call) and term.callee.name == "__init__":
             return next(iter(calls.applications(Site(graph, term))), None)
     return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from torchlint.ir import terms as ir
 from torchlint.ir.definitions import Definition
 from torchlint.ir.terms import Guard, Term
 from torchlint.ops import OPERATIONS
@@ -31,17 +32,17 @@ def arguments_behind(terms: Iterable[Term], definition: Definition) -> frozenset
     reached: list[Term | Guard] = list(terms)
     seen = set(reached)
     for one in reached:
-        if isinstance(one, Guard):
-            earlier = [one.test, one.outer]
-        else:
-            earlier = [*one.operands, one.guard, *(one.detail if one.kind == "join" else ())]
-            if one.kind == "parameter":
-                names.add(one.detail.name)
-            elif one.kind == "free" and one.detail in captured:
-                names.add(one.detail)
-            elif one.kind == "definition":
-                earlier += one.detail.captured.values()
-            elif one.kind == "free" and one.detail == "super" and definition.takes_instance:
+        earlier = [one.test, one.outer] if isinstance(one, Guard) else [*one.operands, one.guard]
+        match one:
+            case ir.Join(_, guards):
+                earlier += guards
+            case ir.Define():
+                earlier += one.captured.values()
+            case ir.Argument(parameter):
+                names.add(parameter.name)
+            case ir.Free(name) if name in captured:
+                names.add(name)
+            case ir.Free("super") if definition.takes_instance:
                 names.add(definition.parameters[0].name)
         reached += (fresh := [other for other in dict.fromkeys(earlier) if other and other not in seen])
         seen.update(fresh)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint import ops
+from torchlint.ir import terms as ir
 from torchlint.ir.definitions import Definition
 from torchlint.ir.terms import Term
 from torchlint.solve.cutting import cut
@@ -137,9 +138,9 @@ def _stand_in(graph: Graph, name: str, static: Static) -> Node:
 
 def _is_computed(term: Term) -> bool:
     """Whether finding out what it is could mean summarising other functions."""
-    while term.kind in ("read", "bind"):
+    while isinstance(term, ir.Read | ir.Bind) or (isinstance(term, ir.Loop) and not term.carried):
         term = term.operands[0]
-    return term.kind == "call" or (term.kind == "operator" and term.detail != "neg")
+    return isinstance(term, ir.Call) or (isinstance(term, ir.Operator) and term.operation != "neg")
 
 
 def _is_inspected(definition: Definition, name: str) -> bool:
@@ -147,8 +148,8 @@ def _is_inspected(definition: Definition, name: str) -> bool:
     bindings = definition.body.bindings.get(name)
     reads = bindings[0].users if bindings else [term for term in definition.body.terms if term.name == name]
     return any(
-        (user.kind == "call" and user.operands[0] is read)
-        or (user.kind == "attribute" and not _is_of_tensors(user.detail))
+        (isinstance(user, ir.Call) and user.callee is read)
+        or (isinstance(user, ir.Attribute) and not _is_of_tensors(user.attribute))
         for read in reads
         for user in read.users
     )

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from torchlint.ir.terms import Parameter
+from torchlint.ir.terms import Bind, Call, Parameter
 from torchlint.solve.graph.nodes import Node
 
 
@@ -43,7 +43,7 @@ def of(node: Node) -> list[str]:
         own = own.name
     elif node.op == "index" and (key := node.option("key")):
         own = key.detail if key.op == "constant" else None
-    bound = [user.detail for user in node.site.term.users if user.kind == "bind"]
+    bound = [user.path for user in node.site.term.users if isinstance(user, Bind)]
     return [name.rpartition(".")[2] for name in (own, *bound) if isinstance(name, str)]
 
 
@@ -56,8 +56,7 @@ def is_mask(node: Node) -> bool:
 
 
 def is_model(call: Node) -> bool:
-    callee = call.site.term.operands[0] if call.site.term.kind == "call" else None
-    return bool(callee and _matches(_MODEL, callee.name or ""))
+    return isinstance(term := call.site.term, Call) and _matches(_MODEL, term.callee.name or "")
 
 
 def is_loaded(call: Node) -> bool:

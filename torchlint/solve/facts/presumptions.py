@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import names
@@ -46,7 +47,7 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     elif _NUMBER_TYPES.intersection(types):
         kind = Kind.NUMBER
     else:
-        kind = _used_as(node.site)
+        kind = _used_as(node.site, parameter.name)
         if kind is Kind.UNKNOWN and definition and definition.name == "forward" and not default:
             kind = Kind.TENSOR
     configures &= kind is not Kind.TENSOR or not types or not _NUMBER_TYPES.isdisjoint(types)
@@ -158,7 +159,7 @@ def _is_entry(node: Node) -> bool:
     if (key := node.option("key")) is None or key.op != "constant":
         return False
     return isinstance(key.detail, str) or (
-        node.site.term.kind == "unpack" and node.operand.operand.op == "call"
+        isinstance(node.site.term, ir.Unpack) and node.operand.operand.op == "call"
     )
 
 
@@ -168,27 +169,24 @@ def _limit(dtype: Dtype, name: str) -> Range:
     return between(value, value)
 
 
-def _used_as(parameter: Site) -> Kind:
+def _used_as(parameter: Site, name: str) -> Kind:
     pending, kind = list(parameter.term.users), Kind.UNKNOWN
     is_array = False
     while pending:
-        user = pending.pop()
-        if user.kind in ("bind", "read", "index"):
-            pending += user.users
-        elif user.kind == "attribute":
-            if user.detail in _TENSOR_ONLY:
-                return Kind.TENSOR
-            kind = Kind.NUMBER if user.detail in _OTHER_ONLY else kind
-            is_array |= user.detail in _OF_ARRAYS
-        elif user.kind == "call" and user.detail[:1] == (None,):
-            library, _, name = (path_of(user.operands[0]) or "").partition(".")
-            if name in ("from_numpy", "tensor") or library in _ARRAY_LIBRARIES:
-                kind = Kind.NUMBER
-            elif library in ("torch", "F") and (operation := OPERATIONS.get(name)):
-                is_array |= (
-                    operation.role not in (Role.CREATES, Role.DRAWS)
-                    and user.operands[1].name == parameter.term.detail.name
-                )
+        match user := pending.pop():
+            case ir.Bind() | ir.Read() | ir.Index() | ir.Loop(carried=None):
+                pending += user.users
+            case ir.Attribute(_, attribute):
+                if attribute in _TENSOR_ONLY:
+                    return Kind.TENSOR
+                kind = Kind.NUMBER if attribute in _OTHER_ONLY else kind
+                is_array |= attribute in _OF_ARRAYS
+            case ir.Call(callee, (first, *_), (None, *_)):
+                library, _, function = (path_of(callee) or "").partition(".")
+                if function in ("from_numpy", "tensor") or library in _ARRAY_LIBRARIES:
+                    kind = Kind.NUMBER
+                elif library in ("torch", "F") and (operation := OPERATIONS.get(function)):
+                    is_array |= operation.role not in (Role.CREATES, Role.DRAWS) and first.name == name
     return (
         Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not parameter.frame.module.is_foreign else kind
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.ir.scope import is_in_place
+from torchlint.ir.terms import Constant
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
 from torchlint.solve.facts import names, presumptions, relations
 from torchlint.solve.facts.record import Facts, Kind, Source
@@ -67,10 +68,9 @@ def of_operation(node: Node, inference: Inference) -> Facts:
 def _of_operands(node: Node, inference: Inference) -> list[Facts]:
     """Arithmetic on an arbitrary tensor gives another, so the rest of its operands need not be read."""
     is_binary = has(node.op, Trait.STAYS_ARBITRARY) and len(node.sources) > 1
-    if is_binary and inference.is_arbitrary(first := inference(node.operand)):
-        written = node.written(1)
-        if not (written and written.kind == "constant"):
-            return [first, *[replace(first, range=ANYTHING)] * (len(node.sources) - 1)]
+    is_arbitrary = is_binary and inference.is_arbitrary(first := inference(node.operand))
+    if is_arbitrary and not isinstance(node.written(1), Constant):
+        return [first, *[replace(first, range=ANYTHING)] * (len(node.sources) - 1)]
     return [inference(operand) for operand in node.operands]
 
 

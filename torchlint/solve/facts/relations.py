@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
+from torchlint.ir.terms import Attribute, Call, Index
 from torchlint.ops import OPERATIONS, Role, Trait, has, transfers
 from torchlint.solve.facts.record import Facts, Peak
 from torchlint.solve.graph.nodes import Node
@@ -39,7 +40,7 @@ def is_square(node: Node, inference: Inference) -> bool:
     """`x * x`, or `x.dot(x)`. A matrix times its transpose also has entries that are no squares."""
     if len(node.sources) != 2 or not (node.op == "mul" or node.spelled in ("dot", "vecdot", "inner", "vdot")):
         return False
-    if (one := node.written(0)) and (other := node.written(1)) and one.kind != other.kind:
+    if (one := node.written(0)) and (other := node.written(1)) and type(one) is not type(other):
         return False
     left, right = node.operands
     return left is right or (
@@ -158,7 +159,7 @@ def subtracted_maximum(difference: Node, inference: Inference) -> Node | None:
         return top if any(is_at_least(shift, part, inference) for part in parts) else None
     # Computed some other way, but named for what it is.
     term = difference.written(1)
-    while term and term.kind in ("call", "attribute", "index"):
+    while isinstance(term, Call | Attribute | Index):
         term = term.operands[0]
     return top if term and term.name and _MAXIMUM.search(term.name) else None
 

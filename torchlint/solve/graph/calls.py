@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from torchlint.ir.terms import Attribute, Call
 from torchlint.solve.graph import containers, layers, objects, spelling
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
 from torchlint.solve.identities import call_site, identity
@@ -39,10 +40,10 @@ class Application:
 
 
 def evaluate(site: Site) -> Node:
-    callee, arguments = site.at(site.term.operands[0]), arguments_of(site)
-    if callee.term.kind != "attribute":
+    callee, arguments = site.operands[0], arguments_of(site)
+    if not isinstance(callee.term, Attribute):
         return _resolved(site, callee(), arguments)
-    receiver, name = callee.at(callee.term.operands[0]), callee.term.detail
+    receiver, name = site.at(callee.term.owner), callee.term.attribute
     owner = receiver()
     if owner.op in ("instance", "layer", "sequential"):
         made_by = objects.class_of(site.graph.workspace, owner.detail) if owner.op == "instance" else None
@@ -62,17 +63,18 @@ def evaluate(site: Site) -> Node:
 
 
 def arguments_of(site: Site) -> Arguments:
+    assert isinstance(site.term, Call)
     positional: list[Operand] = []
     named: dict[str, Operand] = {}
     rest = None
-    for keyword, argument in zip(site.term.detail, site.operands[1:], strict=True):
+    for keyword, argument in zip(site.term.keywords, site.operands[1:], strict=True):
         if keyword == "*":
             rest = rest or argument
         elif keyword is None and not rest:
             positional.append(argument)
         elif keyword and keyword != "**":
             named[keyword] = argument
-    return Arguments(tuple(positional), named, rest, bool(rest) or "**" in site.term.detail)
+    return Arguments(tuple(positional), named, rest, bool(rest) or "**" in site.term.keywords)
 
 
 def bind(site: Site, definition: Definition, arguments: Arguments) -> dict[str, Operand]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
+from torchlint.ir import terms as ir
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, force
 
 _SAME_MEMBERS = frozenset(
@@ -17,29 +18,30 @@ _SAME_MEMBERS = frozenset(
 )
 _REORDERED = frozenset({"builtins.reversed", "builtins.sorted", "builtins.set"})
 _CONTAINERS = frozenset({"tuple", "sequential", "collection", "append", "dict"})
+_OPS = {ir.Slice: "slice", ir.Tuple: "tuple", ir.Collection: "collection", ir.Append: "append"}
 _MOST_MEMBERS = 64
 _DEEPEST_JOIN = 4
 
 
 def evaluate(site: Site) -> Node:
     term, operands = site.term, site.operands
-    match term.kind:
-        case "index":
+    match term:
+        case ir.Index():
             return index(site, operands[0], operands[1])
-        case "unpack":
-            return index(site, operands[0], site.constant(term.detail))
-        case "element":
+        case ir.Unpack(_, position):
+            return index(site, operands[0], site.constant(position))
+        case ir.Element():
             return element(site, operands[0]())
-        case "store":
+        case ir.Store():
             container, key, value = operands
             if container().op in ("tuple", "collection", "dict", "append"):
                 return site.node("append", container, value)
             kept = site.assuming(key, False, container)
             return site.node("where", key, value, kept, spelled="store")
-        case "dict":
-            keys = tuple(key.detail if key and key.kind == "constant" else ... for key in term.detail)
+        case ir.Dict():
+            keys = tuple(key.value if isinstance(key, ir.Constant) else ... for key in term.keys)
             return site.node("dict", *operands, detail=keys)
-    return site.node(term.kind, *operands)
+    return site.node(_OPS[type(term)], *operands)
 
 
 def index(site: Site, container: Operand, key: Operand, depth: int = 0) -> Node:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Body, Guard, Parameter, Term
 from torchlint.solve.graph import calls, containers, imports, objects, spelling
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, force
@@ -137,7 +138,7 @@ class Graph(Unit):
     def parameter(self, name: str) -> Node:
         """The value that a parameter, or a captured variable, starts with."""
         bindings = self.body.bindings.get(name)
-        is_own = bindings and bindings[0].operands[0].kind == "parameter"
+        is_own = bindings and isinstance(bindings[0].value, ir.Argument)
         return (
             self.node(bindings[0])
             if bindings and is_own
@@ -187,35 +188,36 @@ class Graph(Unit):
             self._searching.discard(name)
 
     def _evaluate(self, site: Site) -> Node:
-        term = site.term
-        match term.kind:
-            case "read" | "bind" | "return" | "escape":
-                return self.node(term.operands[0])
-            case "constant":
-                return site.constant(term.detail)
-            case "free":
-                return self.variable(site, term.detail)
-            case "parameter":
-                if term.detail.name in self.arguments:
-                    return force(self.arguments[term.detail.name])
-                return self._unbound(site, term.detail, False)
-            case "import":
-                return imports.resolve(site)
-            case "definition":
-                return objects.defined(site, term.detail)
-            case "attribute":
-                return objects.attribute(site, self.node(term.operands[0]), term.detail)
-            case "call":
+        match site.term:
+            case ir.Read(_, value) | ir.Bind(_, value) | ir.Return(value) | ir.Escape(value):
+                return self.node(value)
+            case ir.Constant(constant):
+                return site.constant(constant)
+            case ir.Free(name):
+                return self.variable(site, name)
+            case ir.Argument(parameter):
+                if parameter.name in self.arguments:
+                    return force(self.arguments[parameter.name])
+                return self._unbound(site, parameter, False)
+            case ir.Import(level, dotted):
+                return imports.resolve(site, level, dotted)
+            case ir.Define(definition=definition) if definition:
+                return objects.defined(site, definition)
+            case ir.Attribute(owner, name):
+                return objects.attribute(site, self.node(owner), name)
+            case ir.Call():
                 return calls.evaluate(site)
-            case "operator":
-                return spelling.operator(site)
-            case "join":
-                paths = list(zip(term.operands, term.detail, strict=True))
+            case ir.Operator() as operator:
+                return spelling.operator(site, operator)
+            case ir.Await(value) | ir.Loop(value, None):
+                return self.node(value)
+            case ir.Join(alternatives, guards):
+                paths = list(zip(alternatives, guards, strict=True))
                 live = [path for path in paths if not self.is_dead(path[1])] or paths
                 return site.either([self._narrowed(*path) for path in dict.fromkeys(live)])
-            case "loop":
+            case ir.Loop():
                 return site.node("loop", *site.operands)
-            case "opaque":
+            case ir.Opaque() | ir.Unbound() | ir.Delete():
                 return site.node("unknown")
         return containers.evaluate(site)
 
@@ -227,18 +229,18 @@ class Graph(Unit):
 
     def _truth(self, test: Term) -> bool | None:
         """Looks no further than names and constants, so that no test costs a call's worth of work."""
-        if test.kind == "operator":
-            if test.detail == "not":
-                truth = self._truth(test.operands[0])
+        match test:
+            case ir.Operator("not", (operand,)):
+                truth = self._truth(operand)
                 return None if truth is None else not truth
-            if test.detail in ("and", "or"):
-                truths, decisive = [self._truth(operand) for operand in test.operands], test.detail == "or"
+            case ir.Operator("and" | "or" as operation, inputs):
+                truths, decisive = [self._truth(operand) for operand in inputs], operation == "or"
                 return decisive if decisive in truths else None if None in truths else not decisive
-            compares = test.detail in ("is", "is_not", "eq", "ne") and test.operands[1].kind == "constant"
-            if compares and test.operands[0].name and (left := self.node(test.operands[0])).op == "constant":
-                return bool(left.detail == test.operands[1].detail) == (test.detail in ("is", "eq"))
-        elif test.name and (node := self.node(test)).op == "constant":
-            return bool(node.detail)
+            case ir.Operator("is" | "is_not" | "eq" | "ne" as relation, (left, ir.Constant(value))):
+                if left.name and (node := self.node(left)).op == "constant":
+                    return bool(node.detail == value) == (relation in ("is", "eq"))
+            case _ if test.name and (node := self.node(test)).op == "constant":
+                return bool(node.detail)
         return None
 
     def _unbound(self, site: Site, parameter: Parameter, is_passed: bool) -> Node:
@@ -274,9 +276,9 @@ class Graph(Unit):
 
 def _is_called(parameter: Term) -> bool:
     """Or kept, to be called later."""
-    reads = [read for binding in parameter.users for read in binding.users if read.kind == "read"]
+    reads = [read for binding in parameter.users for read in binding.users if isinstance(read, ir.Read)]
     return any(
-        user.kind == "escape" or (user.kind == "call" and user.operands[0] is read)
+        isinstance(user, ir.Escape) or (isinstance(user, ir.Call) and user.callee is read)
         for read in reads
         for user in read.users
     )

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "scipy", "einops", "jax", "tensorflow"}
 
 
-def resolve(site: Site) -> Node:
-    level, dotted = site.term.detail
+def resolve(site: Site, level: int, dotted: str) -> Node:
     parts = dotted.split(".") if dotted else []
     if level or parts[0] not in _LIBRARIES:
         project, here = site.graph.workspace.solver.project, site.frame.module.path

@@ -78,7 +78,7 @@ class Class:
     def any_instance(self) -> Node:
         enclosing = self.graph.enclosing
         assert enclosing
-        site = Site(enclosing, next(term for term in enclosing.body.terms if term.detail is self.definition))
+        site = Site(enclosing, self.definition.made)
         return Arguments(open=True).packed(site, "instance", self.definition)
 
     def member(self, name: str, after: Definition | None = None) -> Node | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from torchlint import ops
 from torchlint.domains import dtypes
+from torchlint.ir import terms as ir
 from torchlint.solve.graph import containers
 from torchlint.solve.graph.nodes import Arguments, Library, Node, Operand, Site, force
 from torchlint.solve.graph.numbering import Fused
@@ -71,27 +72,19 @@ def attribute(site: Site, owner: Node, name: str) -> Node:
     return site.node("attribute", owner, detail=name)
 
 
-def operator(site: Site) -> Node:
-    name, operands = site.term.detail, site.operands
-    if (
-        name == "neg"
-        and operands[0].term.kind == "constant"
-        and isinstance(value := operands[0].term.detail, int | float)
-    ):
-        return site.constant(-value)
-    if (
-        name == "matmul"
-        and (left := operands[0]).term.detail == "mul"
-        and left.term.operands[0].kind == "constant"
-    ):
-        factor, matrix = left.operands  # `2 * a @ b` is meant as a multiple of the product.
-        return site.node("mul", factor, site.node("matmul", matrix, operands[1]))
-    if name == "returned":  # A statement such as `check(x > 0)`, which may be an assertion.
-        callee, first, *_ = operands[0].operands
-        return site.node(name, first, detail=callee.term.name or "")
-    if name in ("add", "mul") and site.term.operands[0].kind in ("tuple", "collection"):
-        members = operands if name == "add" else operands[:1]
-        return site.node("collection", *[containers.element(site, member()) for member in members])
+def operator(site: Site, term: ir.Operator) -> Node:
+    name, operands = term.operation, site.operands
+    match name, term.inputs[0]:
+        case "neg", ir.Constant(int() | float() as value):
+            return site.constant(-value)
+        case "matmul", ir.Operator("mul", (ir.Constant(), _)):
+            factor, matrix = operands[0].operands  # `2 * a @ b` is meant as a multiple of the product.
+            return site.node("mul", factor, site.node("matmul", matrix, operands[1]))
+        case "returned", ir.Call(callee, arguments):  # Such as `check(x > 0)`, which may be an assertion.
+            return site.node(name, site.at(arguments[0]), detail=callee.name or "")
+        case (("add" | "mul"), ir.Tuple() | ir.Collection()):
+            members = operands if name == "add" else operands[:1]
+            return site.node("collection", *[containers.element(site, member()) for member in members])
     return site.node(name, *operands)
 
 

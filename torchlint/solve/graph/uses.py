@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.slices import CopiedUnit, Copy
 
-_CARRIERS = frozenset(
-    {"bind", "read", "join", "loop", "tuple", "collection", "append", "unpack", "element", "dict"}
+CARRIERS = (
+    *(ir.Bind, ir.Read, ir.Join, ir.Await, ir.Loop),
+    *(ir.Tuple, ir.Collection, ir.Append, ir.Unpack, ir.Element, ir.Dict),
 )
-_WRAPPERS = _CARRIERS | {"given"}
-_LOOKS = frozenset({"shape", "dtype", "device", "ndim", "is", "is_not", "del"})
+_WRAPPERS = frozenset({"given", "join", "loop", "tuple", "collection", "append", "element", "dict"})
+_LOOKS = frozenset({"shape", "dtype", "device", "ndim"})
 
 
 def consumers(node: Node) -> Iterator[Node | None]:
@@ -28,13 +30,13 @@ def _from_site(node: Node, start: Site) -> Iterator[Node | None]:
         for onward in _onward(site):
             if onward is None:
                 yield None
-            elif onward.term.kind == "return":
+            elif isinstance(onward.term, ir.Return):
                 use = onward.graph.after_return
                 yield onward.node(use, node) if use else None
             elif onward not in seen:
                 seen.add(onward)
                 if (
-                    onward.term.kind in _CARRIERS
+                    isinstance(onward.term, CARRIERS)
                     or (consumer := onward()) is node
                     or _is_member(node, consumer)
                 ):
@@ -88,45 +90,43 @@ def reaches_only(start: Site, terms: set[Term]) -> bool:
         for onward in _onward(site):
             if onward is None:
                 return False
-            if onward.term.kind in _CARRIERS:
+            if isinstance(onward.term, CARRIERS):
                 reached += [onward] * (onward not in reached)
-            elif onward.term not in terms and onward.term.kind != "return" and not _only_looks(onward.term):
+            elif onward.term not in terms and not (
+                isinstance(onward.term, ir.Return) or _only_looks(onward.term)
+            ):
                 return False
     return True
 
 
 def _only_looks(term: Term) -> bool:
-    return term.kind in ("attribute", "operator") and term.detail in _LOOKS
+    if isinstance(term, ir.Operator):
+        return term.operation in ("is", "is_not")
+    return isinstance(term, ir.Attribute) and term.attribute in _LOOKS
 
 
 def _onward(site: Site) -> Iterator[Site | None]:
-    term = site.term
-    if term.kind == "bind" and _outlives(site):
+    if isinstance(site.term, ir.Bind) and _outlives(site.term, site.frame.body):
         yield None
-    for user in term.users:
-        if user.kind == "escape":
+    for user in site.term.users:
+        if isinstance(user, ir.Escape):
             yield None
-        elif user.kind == "attribute" and (calls := _calls_of(user)):
+        elif isinstance(user, ir.Attribute) and (calls := calls_of(user)):
             yield from map(site.at, calls)
-        elif user.detail != "del":
+        elif not isinstance(user, ir.Delete):
             yield site.at(user)
 
 
-def _calls_of(attribute: Term) -> list[Term]:
-    return [user for user in attribute.users if user.kind == "call" and user.operands[0] is attribute]
+def calls_of(callee: Term) -> list[ir.Call]:
+    return [user for user in callee.users if isinstance(user, ir.Call) and user.callee is callee]
 
 
-def _outlives(site: Site) -> bool:
+def _outlives(binding: ir.Bind, body: ir.Body) -> bool:
     """Whether a binding is seen from outside its body: by other functions, or through an argument."""
-    body, name = site.frame.body, site.term.detail
-    if name is None:
-        return False
+    name = binding.path
     if body.definition is None or body.definition.is_class or name in body.shared:
-        return body.final.get(name) is site.term
-    mutates_argument = site.term.span is None and site.term.operands[0].kind != "parameter"
-    if mutates_argument and body.bindings.get(name, [site.term])[0].operands[0].kind in (
-        "parameter",
-        "store",
-    ):
-        return not site.term.users
-    return any(child.captured.get(name) is site.term for child in body.children)
+        return body.final.get(name) is binding
+    mutates_argument = binding.span is None and not isinstance(binding.value, ir.Argument)
+    if mutates_argument and isinstance(body.bindings.get(name, [binding])[0].value, ir.Argument | ir.Store):
+        return not binding.users
+    return any(child.captured.get(name) is binding for child in body.children)
