@@ -57,7 +57,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
 
 
 def _advice(softmax: Node, log: Node) -> str:
-    frame = softmax.site.frame
-    if frame is log.site.frame or frame.body.definition is None:
+    unit = softmax.site.unit
+    if unit is log.site.unit or unit.body.definition is None:
         return "use `log_softmax` on the logits"
-    return f"take the logits from `{frame.body.definition.qualname}` and use `log_softmax` on them"
+    return f"take the logits from `{unit.body.definition.qualname}` and use `log_softmax` on them"

@@ -46,7 +46,7 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if not softmax or not inference(division).is_tensor or not (evidence := overflow(softmax, inference)):
         return None
     name = "tanh" if before(division.operand).op == "sub" else "softmax"
-    is_written_here = any(one.site.frame is division.site.frame for one in softmax.exponentials)
+    is_written_here = any(one.site.unit is division.site.unit for one in softmax.exponentials)
     return Hazard(
         f"this hand-written {name} is NaN once its exponentials overflow or all underflow",
         evidence.noting(Sign.SOFTMAX).noting(Sign.RATE, not is_written_here),

@@ -106,7 +106,7 @@ def _reads(user: Node, memory: Node) -> bool:
 
 def _moment(site: Site | None) -> list[int]:
     """Sorts in the order of execution, across calls."""
-    return [*_moment(site.frame.caller), site.term.order] if site else []
+    return [*_moment(site.unit.caller), site.term.order] if site else []
 
 
 def _is_never_initialised(parameter: Node) -> bool:
@@ -115,7 +115,7 @@ def _is_never_initialised(parameter: Node) -> bool:
     if not names or parameter.literal("requires_grad") is False:
         return False
     name = names[0].rpartition(".")[2]
-    constructor = parameter.site.frame.body.definition
+    constructor = parameter.site.unit.body.definition
     methods = constructor.enclosing.children if constructor else []
     initialisers = [m for m in methods if m is not constructor and re.search("init|reset", m.name)]
     if any(term.name == name for method in initialisers for term in method.body.terms):
@@ -123,7 +123,7 @@ def _is_never_initialised(parameter: Node) -> bool:
     return not any(
         (body.definition and body.definition.name in _INITIALISE_ALL)
         or any(_initialises(term, name) for term in body.terms)
-        for body in _bodies(parameter.site.frame.module.body)
+        for body in _bodies(parameter.site.unit.module.body)
     )
 
 

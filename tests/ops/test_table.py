@@ -69,9 +69,9 @@ def pool(interval, name):
 
 def lowered(code):
     source = f"import numpy, operator, torch\ndef f(x, y, z): return {code}\n"
-    frame = graph_of(source)
-    inputs = [frame.node(frame.body.bindings[name][0]) for name in TENSORS]
-    return inputs, frame.node(frame.body.returns[0])
+    graph = graph_of(source)
+    inputs = [graph.node(graph.body.bindings[name][0]) for name in TENSORS]
+    return inputs, graph.node(graph.body.returns[0])
 
 
 def members(node, result):

@@ -94,8 +94,8 @@ def extremes(rng, dtype):
 
 
 def facts_of(source, precision="float32"):
-    frame = graph_of(source)
-    return Inference(Options(precision=precision))(frame.node(frame.body.returns[0]))
+    graph = graph_of(source)
+    return Inference(Options(precision=precision))(graph.node(graph.body.returns[0]))
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])

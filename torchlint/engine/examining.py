@@ -83,12 +83,12 @@ class Examination:
                 yield place(*report, self._fix(report))
 
     def _fix(self, report: Report) -> Fix | None:
-        frame, term = report.node.site
+        unit, term = report.node.site
         return fix_for(
             report.hazard,
             report.node,
             self.inference,
-            lambda: self._callers(frame.body.definition, term).graphs,
+            lambda: self._callers(unit.body.definition, term).graphs,
         )
 
     def _definitions(self) -> Iterator[Definition | None]:
@@ -148,11 +148,11 @@ class Examination:
         is_mentioned = definition.name in project.outline(FunctionId(self.module.path, 0, 0)).names
         return not (definition.is_lambda or is_mentioned or project.callers(identity(definition)))
 
-    def _check(self, frame: Graph, term: Term) -> Report | None:
-        if frame.is_dead(term.guard):
+    def _check(self, graph: Graph, term: Term) -> Report | None:
+        if graph.is_dead(term.guard):
             return None
-        result = frame.node(term)
-        if result.site != (frame, term):
+        result = graph.node(term)
+        if result.site != (graph, term):
             return None
         reports = [
             Report(rule, hazard, hazard.at or node)
@@ -171,7 +171,7 @@ class Examination:
         if worst is None:
             return None
         is_excluded = rests_on_an_excluded_default(worst.node, self.inference)
-        return worst.on(replace(worst.evidence, call=frame.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded))
+        return worst.on(replace(worst.evidence, call=graph.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded))
 
 
 def _spelt_at(node: Node) -> Iterator[Node]:

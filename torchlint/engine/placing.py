@@ -21,39 +21,39 @@ _PLACEHOLDER = re.compile(r"\{(it|\d)\}")
 
 
 def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
-    frame, term = node.site
-    lines, statement = frame.module.lines, term.statement and frame.body.extent(term.statement)
-    covered = [other.site for other in hazard.covers if other.site.frame.module is frame.module]
+    unit, term = node.site
+    lines, statement = unit.module.lines, term.statement and unit.body.extent(term.statement)
+    covered = [other.site for other in hazard.covers if other.site.unit.module is unit.module]
     steps = list(dict.fromkeys(_evidence(hazard.evidence.steps)))
     return Finding(
         rule.code,
         rule.name,
         _filled(hazard.message, node),
         confidence(hazard.evidence),
-        frame.module.path,
+        unit.module.path,
         lines.span(_extent(node.site) or Extent(0, 0)),
         (*steps[-_MOST_EVIDENCE:], *dict.fromkeys(_evidence(hazard.evidence.remarks))),
         fix,
         hazard.advice if fix is None or (hazard.names_cure and fix.applicability == "unsafe") else None,
         lines.span(statement) if statement else None,
-        frame.body.definition.qualname if frame.body.definition else "",
+        unit.body.definition.qualname if unit.body.definition else "",
         tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
     )
 
 
 def _extent(site: Site) -> Extent | None:
-    return site.frame.body.extent(site.term)
+    return site.unit.body.extent(site.term)
 
 
 def _span(site: Site) -> Span | None:
     extent = _extent(site)
-    return extent and site.frame.module.lines.span(extent)
+    return extent and site.unit.module.lines.span(extent)
 
 
 def _evidence(steps: Sequence[Step]) -> Iterator[Evidence]:
     for step in steps:
         if step.message and (span := _span(step.node.site)):
-            yield Evidence(_filled(step.message, step.node), step.node.site.frame.module.path, span)
+            yield Evidence(_filled(step.message, step.node), step.node.site.unit.module.path, span)
 
 
 def _filled(template: str, node: Node) -> str:
@@ -75,7 +75,7 @@ def _quoted(site: Site) -> str | None:
     extent = _extent(site)
     if extent is None or _is_statement(site.term):
         return None
-    text = site.frame.module.source.text[extent.start : extent.end]
+    text = site.unit.module.source.text[extent.start : extent.end]
     return f"`{text}`" if len(text) <= _LONGEST_QUOTE and text.isprintable() else None
 
 
@@ -86,7 +86,7 @@ def _is_statement(term: Term) -> bool:
 def fix_for(
     hazard: Hazard, node: Node, inference: Inference, callers: Callable[[], list[Graph]]
 ) -> Fix | None:
-    lines = node.site.frame.module.lines
+    lines = node.site.unit.module.lines
     if any(step.reason == "tested" for step in hazard.evidence.steps):
         return None  # It has a guard of its own, which a second would only be stacked on.
     for build in hazard.fixes:

@@ -14,7 +14,7 @@ from torchlint.solve.graph.numbering import before
 def _is_held(operand: Node) -> bool:
     """A tensor that is handed to a constructor is a parameter, which stays near where it starts."""
     source = before(operand, selections=True)
-    definition = source.site.frame.body.definition
+    definition = source.site.unit.body.definition
     return source.op == "input" and definition is not None and definition.name == "__init__"
 
 

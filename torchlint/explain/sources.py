@@ -35,7 +35,7 @@ def outside(search: Search) -> Cause | None:
         maker = maker.operand
     if maker.op in ("network", "call") and names.is_loaded(maker):
         return search.born(Sign.ARBITRARY, "input", f"what is loaded here {can_be}")
-    is_field = maker.op == "input" and (owner := maker.site.frame.body.definition) and owner.is_class
+    is_field = maker.op == "input" and (owner := maker.site.unit.body.definition) and owner.is_class
     if is_field or maker.op in ("network", "call"):
         # A network's output has both signs. Of other code that is not in view, nothing is presumed.
         is_signed = goal.values.point is None

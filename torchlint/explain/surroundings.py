@@ -19,7 +19,7 @@ _FARTHEST_CHECK = 3
 
 
 def surrounded(evidence: Evidence, node: Node, inference: Inference) -> Evidence:
-    bodies = [site.frame.body for site in _calls(node.site)]
+    bodies = [site.unit.body for site in _calls(node.site)]
     is_documented = any(body.definition and _NAN.search(body.docstring) for body in bodies)
     births = [step.node for step in evidence.steps[:1] if step.reason == "input" and evidence.only_gradient]
     targets = [
@@ -43,7 +43,7 @@ def surrounded(evidence: Evidence, node: Node, inference: Inference) -> Evidence
 def _calls(site: Site | None) -> Iterator[Site]:
     while site:
         yield site
-        site = site.frame.caller
+        site = site.unit.caller
 
 
 def _grounds(evidence: Evidence, node: Node, inference: Inference) -> Iterator[Node]:

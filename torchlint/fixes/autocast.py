@@ -19,8 +19,8 @@ def _may_be_under(site: Site) -> bool:
     """In a file that uses autocast, any context may be it, and any callback or module may run under it."""
     project, module, definition = (
         site.graph.workspace.solver.project,
-        site.frame.module,
-        site.frame.body.definition,
+        site.unit.module,
+        site.unit.body.definition,
     )
     marks = {name for name in project.outline(FunctionId(module.path, 0, 0)).names if _is_mark(name)}
     marks |= {alias for pair in project.aliases(module.path) if any(map(_is_mark, pair)) for alias in pair}
@@ -36,7 +36,7 @@ def _may_be_under(site: Site) -> bool:
             is_handed_on and project.has_unknown_caller(identity(definition))
         ):
             return True
-    contexts = places.contexts(module.syntax(site.frame.body), site.term)
+    contexts = places.contexts(module.syntax(site.unit.body), site.term)
     return any(not _is_another(item.item) for context in contexts for item in context.items)
 
 

@@ -38,6 +38,6 @@ def ancestry(site: Site) -> Iterator[Site]:
     sites, seen = [site], set()
     for one in sites:
         yield one
-        if one.frame.body not in seen:
-            seen.add(one.frame.body)
+        if one.unit.body not in seen:
+            seen.add(one.unit.body)
             sites += call_sites(one.graph)

@@ -52,10 +52,10 @@ class Editor:
         self.node = node
         self.inference = inference
         self.term = node.site.term
-        self.body = node.site.frame.body
-        self.table = node.site.frame.module.syntax(self.body)
-        self.source = node.site.frame.module.source.text
-        self.frame = node.site.graph.workspace.graph(node.site.frame.module, self.body.definition)
+        self.body = node.site.unit.body
+        self.table = node.site.unit.module.syntax(self.body)
+        self.source = node.site.unit.module.source.text
+        self.graph = node.site.graph.workspace.graph(node.site.unit.module, self.body.definition)
         """The function on its own, since a fix must suit callers that are not in view."""
         self._callers = callers
         self._edits: list[tuple[Extent, str]] = []
@@ -64,23 +64,23 @@ class Editor:
         require(not any(isinstance(one, cst.BaseString) for one in places.ancestors(self.table, self.term)))
 
     def site(self, term: Term) -> Site:
-        return Site(self.frame, term)
+        return Site(self.graph, term)
 
     @cached_property
-    def frames(self) -> list[Graph]:
-        frames = dict.fromkeys([self.frame, self.node.site.graph, *self._callers()])
-        return [frame for frame in frames if frame is self.frame or not frame.is_dead(self.term.guard)]
+    def graphs(self) -> list[Graph]:
+        graphs = dict.fromkeys([self.graph, self.node.site.graph, *self._callers()])
+        return [graph for graph in graphs if graph is self.graph or not graph.is_dead(self.term.guard)]
 
     def all_facts(self, term: Term) -> list[Facts]:
         """For the function on its own, then for each caller in view."""
-        return [self.inference(frame.node(term)) for frame in self.frames]
+        return [self.inference(graph.node(term)) for graph in self.graphs]
 
     def facts(self, term: Term) -> Facts:
         return either(self.all_facts(term))
 
     def written(self, node: Node, position: int) -> Term:
         """The expression that supplies an operand, which must be one that can be edited."""
-        term = node.written(position) if node.site.frame.body is self.body else None
+        term = node.written(position) if node.site.unit.body is self.body else None
         if term is None or not isinstance(self.table.node(term), cst.BaseExpression):
             raise Withheld
         user = node.site.term
@@ -189,7 +189,7 @@ class Editor:
 
     def _is_in_brackets(self, term: Term, offset: int) -> bool:
         start, _ = self.table.extent(self.table.statement(term).node, parentheses=True)
-        code = self.frame.module.source.code[start:offset]
+        code = self.graph.module.source.code[start:offset]
         return sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
 
 

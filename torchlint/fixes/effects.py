@@ -69,10 +69,10 @@ def _of_call(site: Site) -> Effect:
 
 def is_fixed_name(site: Site) -> bool:
     """Whether no call can change what this reference stands for."""
-    term, body = site.term, site.frame.body
+    term, body = site.term, site.unit.body
     if isinstance(term, ir.Read) and "." not in term.path:
         is_local = body.definition is not None and not body.definition.is_class
-        return bool(resolved(site)) or (is_local and not site.frame.module.declares_shared(term.path))
+        return bool(resolved(site)) or (is_local and not site.unit.module.declares_shared(term.path))
     return bool(resolved(site))
 
 

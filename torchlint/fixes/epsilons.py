@@ -17,9 +17,9 @@ def is_constant(editor: Editor, term: Term) -> bool:
     """Whether it is a number that no caller, and no subclass, can set."""
     origin = reading.definition_of(editor.site(term))
     parts = places.parts(editor.body, origin) if origin.span else []
-    if any(isinstance(part, Attribute) and editor.frame.node(part.owner).op == "instance" for part in parts):
+    if any(isinstance(part, Attribute) and editor.graph.node(part.owner).op == "instance" for part in parts):
         return False
-    facts = editor.inference(editor.frame.node(term))
+    facts = editor.inference(editor.graph.node(term))
     return facts.source is Source.CONSTANT and not (facts.presumed or facts.is_tensor)
 
 
@@ -29,7 +29,7 @@ def is_negligible(editor: Editor, term: Term) -> bool:
 
 def may_be_masked(editor: Editor, logits: Term, *, by_caller: bool) -> bool:
     """Whether all the terms of a sum may be meant to vanish, so that the epsilon is all that is left."""
-    nodes = list(dict.fromkeys(frame.node(logits) for frame in editor.frames))
+    nodes = list(dict.fromkeys(graph.node(logits) for graph in editor.graphs))
     for node in nodes:
         if node.op in ("where", "log") or _is_filler(editor, node) or len(nodes) > _MOST_VISITS:
             return True

@@ -82,11 +82,11 @@ def _floor_number(editor: Editor, term: Term, bound: Code) -> Patch:
     """torch.fx traces `item`, but not `int`, `float` or `max`."""
     origin = reading.definition_of(editor.site(term))
     if (call := reading.call_at(editor.site(origin))) and call.name == "item" and call.is_method:
-        require(_has_one_use(editor.frame.node(origin)))
+        require(_has_one_use(editor.graph.node(origin)))
         return _replace(
             editor, call.input, _clamped(editor, call.input, min=bound, as_operand=False), "floor it: {}"
         )
-    made = before(editor.frame.node(term))
+    made = before(editor.graph.node(term))
     require(made.op in ("long", "item") and made.library == "python")
     require(namespaces.is_builtin(editor.site(term), "max"))
     return _replace(editor, term, syntax.call(cst.Name("max"), editor.code(term), bound), "floor it: {}")
@@ -123,7 +123,7 @@ def _rectify(editor: Editor) -> Patch:
 def mend(editor: Editor, cause: Cause) -> Patch:
     """Make a guard that fails work, where it stands in the same function."""
     step = cause.last("clamp", "lost-epsilon")
-    if step is None or step.node.site.frame is not editor.node.site.frame:
+    if step is None or step.node.site.unit is not editor.node.site.unit:
         raise Withheld
     guard, inference = step.node, editor.inference
     require(not operands.is_tested_for(editor))

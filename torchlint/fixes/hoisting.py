@@ -50,7 +50,7 @@ def _unused_name(editor: Editor, stem: str) -> str:
     require(not (body.definition and body.definition.is_class))
     top = editor.table.top
     start, end = editor.table.extent(top[0]).start, editor.table.extent(top[-1]).end
-    words = set(re.findall(r"\w+", editor.frame.module.source.code[start:end])).union(body.bindings)
+    words = set(re.findall(r"\w+", editor.graph.module.source.code[start:end])).union(body.bindings)
     candidates = chain([stem, f"{stem}_part"], (f"{stem}{number}" for number in count(2)))
     return next(name for name in candidates if name not in words)
 

@@ -14,9 +14,9 @@ def resolved(site: Site) -> str | None:
         owner = resolved(site.at(term.operands[0]))
         return owner and f"{owner}.{term.attribute}"
     name = path_of(term)
-    if not name or "." in name or site.frame.module.declares_shared(name):
+    if not name or "." in name or site.unit.module.declares_shared(name):
         return None
-    for body in scopes(site.frame.body):
+    for body in scopes(site.unit.body):
         if name in body.bindings:
             return _imported(body.bindings[name])
     if name == "torch":
@@ -51,15 +51,15 @@ def spelling(site: Site, dotted: str, used: list[Term]) -> str | None:
 
 
 def is_builtin(site: Site, name: str) -> bool:
-    return not any(name in body.bindings or body.star_imports for body in scopes(site.frame.body))
+    return not any(name in body.bindings or body.star_imports for body in scopes(site.unit.body))
 
 
 def place_for_import(site: Site) -> int | None:
     """The offset of an import from torch that has run by then. There `import torch` asks nothing new."""
-    if any("torch" in body.bindings for body in scopes(site.frame.body)):
+    if any("torch" in body.bindings for body in scopes(site.unit.body)):
         return None
     for body, binding, imported in _imports(site):
-        table = site.frame.module.syntax(body)
+        table = site.unit.module.syntax(body)
         if imported.startswith("torch.") and table.statement(binding).line:
             return table.extent(table.statement(binding).node).start
     return None
@@ -76,10 +76,10 @@ def scopes(body: Body) -> Iterator[Body]:
 
 def _imports(site: Site) -> Iterator[tuple[Body, ir.Bind, str]]:
     """Those that stand above a place, under no condition, and whose name means nothing else."""
-    here = site.frame.body.extent(site.term)
+    here = site.unit.body.extent(site.term)
     assert here
     shadowed: set[str] = set()
-    for body in scopes(site.frame.body):
+    for body in scopes(site.unit.body):
         for name, (first, *others) in body.bindings.items():
             if name in shadowed or not (imported := _imported([first, *others])):
                 continue
@@ -88,6 +88,6 @@ def _imports(site: Site) -> Iterator[tuple[Body, ir.Bind, str]]:
             if is_alias and any(star.order > first.order for star in body.star_imports):
                 continue
             extent = body.extent(first.statement) if first.statement and first.statement.block == 0 else None
-            if extent and extent.end <= here.start and not site.frame.module.declares_shared(name):
+            if extent and extent.end <= here.start and not site.unit.module.declares_shared(name):
                 yield body, first, imported
         shadowed.update(body.bindings)

@@ -51,7 +51,7 @@ def _may_stay_a_number(editor: Editor, term: Term) -> bool:
     """A total of no terms is still the 0 that it started from."""
     for one in _sources(editor, term):
         if isinstance(one, ir.Loop) and one.carried:
-            start = editor.inference(editor.frame.node(one.entry))
+            start = editor.inference(editor.graph.node(one.entry))
             if not start.is_tensor:
                 return True
         elif isinstance(one, ir.Call) and resolved(editor.site(one.callee)) == "builtins.sum":
@@ -71,16 +71,16 @@ def is_root(editor: Editor) -> bool:
 def is_never_negative(editor: Editor, term: Term) -> bool:
     """For every caller in view, and not by grace of an exponent's default or of a layer in an attribute."""
     inference = editor.inference
-    if any(inference.range(frame.node(term), frame.node(editor.term)).low < 0 for frame in editor.frames):
+    if any(inference.range(graph.node(term), graph.node(editor.term)).low < 0 for graph in editor.graphs):
         return False
-    nodes = [editor.frame.node(term)]
+    nodes = [editor.graph.node(term)]
     for node in nodes:
         if node.op not in OPERATIONS and node.op not in ("given", "join"):
             continue
         if all(inference(operand).range.low >= 0 for operand in node.operands):
             nodes += [one for one in node.operands if one not in nodes and len(nodes) < _MOST_VISITS]
         elif (node.op == "pow" and inference(node.operands[1]).presumed) or (
-            node.site.frame is editor.frame and node.spelled[0].isupper() and not reading.call_at(node.site)
+            node.site.unit is editor.graph and node.spelled[0].isupper() and not reading.call_at(node.site)
         ):
             return False
     return True
@@ -88,7 +88,7 @@ def is_never_negative(editor: Editor, term: Term) -> bool:
 
 def _onward(editor: Editor) -> Iterator[tuple[Node, int]]:
     """What takes the result, or takes it a few elementwise steps later."""
-    reached = [(editor.frame.node(editor.term), 0)]
+    reached = [(editor.graph.node(editor.term), 0)]
     for node, steps in reached:
         for user in filter(None, consumers(node)):
             yield user, steps

@@ -148,7 +148,7 @@ def _may_be_tensor_method(callee: Site) -> bool:
 
 def is_defined_here(site: Site, name: str) -> bool:
     """Whether a class of this file has a method or a property of that name, which a tensor's could be."""
-    code = site.frame.module.source.code
+    code = site.unit.module.source.code
     return name in code and bool(re.search(rf"[ \t]def\s+{re.escape(name)}\s*\(", code))
 
 
@@ -159,7 +159,7 @@ def bindings(site: Site) -> Iterator[ir.Bind]:
         binding = term.operands[0]
         while isinstance(binding, ir.Loop) and binding.carried is None:
             binding = binding.operands[0]
-        if not isinstance(binding, ir.Bind) or site.frame.module.declares_shared(binding.path):
+        if not isinstance(binding, ir.Bind) or site.unit.module.declares_shared(binding.path):
             return
         yield binding
         term = binding.operands[0]
@@ -172,7 +172,7 @@ def definition_of(site: Site) -> Term:
 
 def literal(site: Site) -> object:
     """What is written out, there or in a local name's only assignment. Otherwise Ellipsis."""
-    is_fixed = all(len(site.frame.body.bindings[binding.path]) == 1 for binding in bindings(site))
+    is_fixed = all(len(site.unit.body.bindings[binding.path]) == 1 for binding in bindings(site))
     term = definition_of(site)
     if isinstance(term, ir.Tuple) and is_fixed and (term is site.term or (term.span and not term.is_list)):
         return tuple(literal(site.at(item)) for item in term.operands)

@@ -262,7 +262,7 @@ class Rewrite:
         if editor.body.definition is None or not all(map(sharing.is_fresh, made)):
             return False
         for fate, site in sharing.uses(made):
-            is_here = site.frame.body is editor.body
+            is_here = site.unit.body is editor.body
             is_later = is_here and site.term.order > target.order and not target.statement.loop
             is_past = is_here and fate is Fate.WRITTEN and site.term.order < term.order
             if not (is_later or is_past or fate is Fate.RETURNED):
@@ -284,4 +284,4 @@ class Rewrite:
         require(Fate.HANDED_ON not in fates or not names.isdisjoint(_SAVE_THEIR_INPUT))
         for fate, site in sharing.uses([here]) if result else ():
             require(fate is not Fate.WRITTEN)
-            require(fate is not Fate.HANDED_ON or site.frame is not editor.frame or "sqrt" in names)
+            require(fate is not Fate.HANDED_ON or site.unit is not editor.graph or "sqrt" in names)

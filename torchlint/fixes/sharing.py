@@ -98,7 +98,7 @@ def _written(site: Site) -> Iterator[Site | Use]:
 def _holders(container: Site) -> Iterator[Site]:
     """The later reads of a container that has been given a member."""
     path, after = path_of(container.term), container.term.order
-    terms = container.frame.body.terms[after + 1 :]
+    terms = container.unit.body.terms[after + 1 :]
     return (container.at(term) for term in terms if path and path_of(term) == path and _is_read(term))
 
 
@@ -108,7 +108,7 @@ def _is_read(term: Term) -> bool:
 
 def _readers(binding: Site, name: str) -> Iterator[Site | Use]:
     """Those that no edge leads to: in handlers, in a loop's next turn, and in other functions."""
-    body = binding.frame.body
+    body = binding.unit.body
     is_global = body.definition is None or body.definition.is_class or name in body.shared
     if "." in name or is_global:
         last = name.rpartition(".")[2]
@@ -257,7 +257,7 @@ def holders(origin: Site) -> Iterator[Site]:
 
 def may_follow(later: Site, earlier: Site, origin: Site) -> bool:
     """Whether `later` may run after `earlier`, on the tensor that `origin` gave."""
-    if later.frame.body is earlier.frame.body:
+    if later.unit.body is earlier.unit.body:
         pairs = [(later.term, earlier.term)]
     else:
         before = list(callers.ancestry(earlier))
@@ -265,7 +265,7 @@ def may_follow(later: Site, earlier: Site, origin: Site) -> bool:
             (one.term, other.term)
             for one in callers.ancestry(later)
             for other in before
-            if one.frame.body is other.frame.body
+            if one.unit.body is other.unit.body
         ]
     return any(one.order > other.order or _share_a_loop(one, other, origin.term) for one, other in pairs)
 
@@ -283,8 +283,7 @@ def is_written_after(value: Site, moment: Site) -> Fate | None:
         use.fate
         for origin in origins(value)
         for use in uses(holders(origin))
-        if use.fate is Fate.WRITTEN
-        or (use.fate is Fate.HANDED_ON and use.site.frame.body is moment.frame.body)
+        if use.fate is Fate.WRITTEN or (use.fate is Fate.HANDED_ON and use.site.unit.body is moment.unit.body)
         if may_follow(use.site, moment, origin)
     }
     return next((fate for fate in (Fate.WRITTEN, Fate.HANDED_ON) if fate in fates), None)

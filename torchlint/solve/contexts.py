@@ -225,7 +225,7 @@ def _use_of(call: Site, inference: Inference) -> str | None:
     """An operation that does to a NaN and to a gradient what the caller does with the result."""
     result = call()
     facts = inference(result)
-    if result.site.frame.caller != call or result.op not in OPERATIONS or not facts.is_tensor:
+    if result.site.unit.caller != call or result.op not in OPERATIONS or not facts.is_tensor:
         return None
     if facts.gradient and flow.gradient_is_used(result, inference):
         return None

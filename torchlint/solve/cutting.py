@@ -37,7 +37,7 @@ def cut(
 
 
 def _term_in(unit: Unit, node: Node, entry: Entry) -> Term | None:
-    return node.site.term if node.site.frame is unit and entry.op not in _FREE else None
+    return node.site.term if node.site.unit is unit and entry.op not in _FREE else None
 
 
 class _Cutter:
@@ -62,7 +62,7 @@ class _Cutter:
         return self._places[node]
 
     def entry(self, node: Node) -> Entry:
-        code, term = self.units.setdefault(node.site.frame, len(self.units)), node.site.term
+        code, term = self.units.setdefault(node.site.unit, len(self.units)), node.site.term
         if node in self._parameters:
             return Entry(code, term, "parameter", self._parameters[node])
         is_mask = node.op == "given" and node.detail.elementwise  # It is part of an index or a `where`.
@@ -72,7 +72,7 @@ class _Cutter:
                 return Entry(code, term, "unknown", Unknown(_BEYOND, self._inference(node)))
 
         def link(operand: Operand) -> Link:
-            is_written = isinstance(operand, Site) and operand.frame is node.site.frame
+            is_written = isinstance(operand, Site) and operand.unit is node.site.unit
             return Link(self.place(force(operand)), operand.term if is_written else None)  # type: ignore[union-attr]
 
         sources, options = node.sources, node.options

@@ -10,7 +10,7 @@ def identity(definition: Definition) -> FunctionId:
 
 
 def call_site(call: Site) -> CallSite | None:
-    body, module = call.frame.body, call.frame.module
+    body, module = call.unit.body, call.unit.module
     caller = identity(body.definition) if body.definition else FunctionId(module.path, 0, 0)
     extent = body.extent(call.term)
     return extent and CallSite(caller, module.lines.position(extent.end))

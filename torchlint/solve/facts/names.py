@@ -66,7 +66,7 @@ def is_loaded(call: Node) -> bool:
 
 def is_predicted_spread(node: Node) -> bool:
     """In `f(mu, sigma)` the sigma is predicted, and no setting."""
-    definition = node.site.frame.body.definition
+    definition = node.site.unit.body.definition
     siblings = [other.name for other in definition.parameters] if definition and node.op == "input" else []
     return is_named(node, _SPREAD) and any(_matches(_CENTRE, name) for name in siblings)
 

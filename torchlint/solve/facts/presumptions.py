@@ -36,7 +36,7 @@ _ARRAY_LIBRARIES = frozenset({"np", "numpy", "math", "cv2", "scipy", "jnp", "tf"
 def of_parameter(node: Node, inference: Inference) -> Facts:
     parameter: Parameter = node.detail
     default = node.operand if node.sources else None
-    definition = node.site.frame.body.definition
+    definition = node.site.unit.body.definition
     configures = not definition or definition.is_class or definition.name in ("__init__", "__post_init__")
     setting = Source.STATE if configures else Source.SETTING
     if default and not default.is_none and (facts := inference(default)).range.point is not None:
@@ -187,6 +187,4 @@ def _used_as(parameter: Site, name: str) -> Kind:
                     kind = Kind.NUMBER
                 elif library in ("torch", "F") and (operation := OPERATIONS.get(function)):
                     is_array |= operation.role not in (Role.CREATES, Role.DRAWS) and first.name == name
-    return (
-        Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not parameter.frame.module.is_foreign else kind
-    )
+    return Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not parameter.unit.module.is_foreign else kind

@@ -123,7 +123,7 @@ def _kind(node: Node, given: list[Facts]) -> Kind:
         kind = max(kind, Kind.UNKNOWN)  # In `x.fill_(1)` the receiver is no operand.
     if node.library != "method" or has(node.op, Trait.ALSO_OF_COLLECTIONS) or kind is not Kind.UNKNOWN:
         return kind
-    return Kind.NUMBER if node.site.frame.module.is_foreign else Kind.TENSOR
+    return Kind.NUMBER if node.site.unit.module.is_foreign else Kind.TENSOR
 
 
 def _dtype(

@@ -138,7 +138,7 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
     solver = site.graph.workspace.solver
     while origin.op in ("attribute", "index", "given"):
         origin = origin.operand
-    holder = origin.site.frame.body.definition if origin.op == "input" else None
+    holder = origin.site.unit.body.definition if origin.op == "input" else None
     if holder:
         site.graph.workspace.reads.add(holder.module.path)
         if holder.is_class or solver.project.has_unknown_caller(identity(holder)):
@@ -203,7 +203,7 @@ def _function(site: Site, function: Node, arguments: Arguments) -> Node | None:
     if site.graph.only_records is site.term:
         record(site, function, arguments)
         return site.node("unknown")
-    if definition.module is not site.frame.module and _is_plain(definition.signature.returns):
+    if definition.module is not site.unit.module and _is_plain(definition.signature.returns):
         return site.node("call", detail=definition.name, library="python")  # Not worth parsing.
     return site.graph.workspace.solver.summaries.apply(site, function, arguments)
 
@@ -256,7 +256,7 @@ def _external(site: Site, name: str, arguments: Arguments) -> Node | None:
 
 
 def _super(site: Site) -> Node | None:
-    definition = site.frame.body.definition
+    definition = site.unit.body.definition
     if not (definition and definition.owner and definition.takes_instance):
         return None
     receiver = site.graph.parameter(definition.parameters[0].name)

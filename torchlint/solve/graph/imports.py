@@ -17,7 +17,7 @@ _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "scipy", "einops", "ja
 def resolve(site: Site, level: int, dotted: str) -> Node:
     parts = dotted.split(".") if dotted else []
     if level or parts[0] not in _LIBRARIES:
-        project, here = site.graph.workspace.solver.project, site.frame.module.path
+        project, here = site.graph.workspace.solver.project, site.unit.module.path
         owner = project.find_module(here, level, parts[:-1]) if parts and (level or len(parts) > 1) else None
         # A package that imports from itself names a submodule.
         if owner and owner != here and (found := member(site, owner, parts[-1])):

@@ -68,7 +68,7 @@ class Node:
     def written(self, position: int = 0) -> Term | None:
         """The expression that supplies an operand, if it stands in this node's own expression."""
         source = self.sources[position]
-        return source.term if isinstance(source, Site) and source.frame is self.site.frame else None
+        return source.term if isinstance(source, Site) and source.unit is self.site.unit else None
 
     @property
     def is_none(self) -> bool:
@@ -76,7 +76,7 @@ class Node:
 
     @property
     def given(self) -> Given | None:
-        return self.site.frame.given(self.site.term.guard)
+        return self.site.unit.given(self.site.term.guard)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.detail if self.op in ('constant', 'external', 'attribute') else ''}>"
@@ -127,27 +127,27 @@ class Unit(ABC):
 class Site(NamedTuple):
     """A term in a unit. Calling it gives its node."""
 
-    frame: Unit
+    unit: Unit
     term: Term
 
     @property
     def graph(self) -> Graph:
         """Only for a term of the function that is being solved."""
-        return cast("Graph", self.frame)
+        return cast("Graph", self.unit)
 
     @property
     def no_grad(self) -> bool:
-        return self.term.no_grad or self.frame.no_grad
+        return self.term.no_grad or self.unit.no_grad
 
     def __call__(self) -> Node:
-        return self.frame.node(self.term)
+        return self.unit.node(self.term)
 
     def at(self, term: Term) -> Site:
-        return Site(self.frame, term)
+        return Site(self.unit, term)
 
     @property
     def operands(self) -> list[Site]:
-        return [Site(self.frame, term) for term in self.term.operands]
+        return [Site(self.unit, term) for term in self.term.operands]
 
     def node(
         self,

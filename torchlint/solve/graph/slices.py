@@ -153,4 +153,4 @@ class CopiedUnit(Unit):
         return self.copy.node(self.written[term])
 
     def given(self, guard: Guard | None) -> Given | None:
-        return self.caller and self.caller.frame.given(self.caller.term.guard)
+        return self.caller and self.caller.unit.given(self.caller.term.guard)

@@ -17,7 +17,7 @@ _LOOKS = frozenset({"shape", "dtype", "device", "ndim"})
 
 def consumers(node: Node) -> Iterator[Node | None]:
     """None stands for a use that is not followed, such as a return to a caller."""
-    unit = node.site.frame
+    unit = node.site.unit
     if not isinstance(unit, CopiedUnit):
         return _from_site(node, node.site)
     return _from_entry(node, unit.copy, unit.copy.entries.get(node))
@@ -106,7 +106,7 @@ def _only_looks(term: Term) -> bool:
 
 
 def _onward(site: Site) -> Iterator[Site | None]:
-    if isinstance(site.term, ir.Bind) and _outlives(site.term, site.frame.body):
+    if isinstance(site.term, ir.Bind) and _outlives(site.term, site.unit.body):
         yield None
     for user in site.term.users:
         if isinstance(user, ir.Escape):
