@@ -74,15 +74,16 @@ def attribute(site: Site, owner: Node, name: str) -> Node:
 
 def operator(site: Site, term: ir.Operator) -> Node:
     name, operands = term.operation, site.operands
-    match name, term.inputs[0]:
-        case "neg", ir.Constant(int() | float() as value):
+    match term:
+        case ir.Operator("neg", (ir.Constant(int() | float() as value),)):
             return site.constant(-value)
-        case "matmul", ir.Operator("mul", (ir.Constant(), _)):
+        case ir.Operator("matmul", (ir.Operator("mul", (ir.Constant(), _)), _)):
             factor, matrix = operands[0].operands  # `2 * a @ b` is meant as a multiple of the product.
             return site.node("mul", factor, site.node("matmul", matrix, operands[1]))
-        case "returned", ir.Call(callee, arguments):  # Such as `check(x > 0)`, which may be an assertion.
-            return site.node(name, site.at(arguments[0]), detail=callee.name or "")
-        case (("add" | "mul"), ir.Tuple() | ir.Collection()):
+        case ir.Operator("returned", (ir.Call(callee, (first, *_)),)):
+            # A statement such as `check(x > 0)`, which may be an assertion.
+            return site.node(name, site.at(first), detail=callee.name or "")
+        case ir.Operator("add" | "mul", (ir.Tuple() | ir.Collection(), _)):
             members = operands if name == "add" else operands[:1]
             return site.node("collection", *[containers.element(site, member()) for member in members])
     return site.node(name, *operands)
