@@ -107,7 +107,6 @@ def test_a_definition_is_found_by_its_place():
 def test_it_says_how_a_name_was_bound():
     body = "x += 1\nx.relu_()\ny = (z := x + 1)"
     assert [term.is_augmented for term in terms(body, ir.Operator)] == [True, False]
-    assert [term.path for term in terms(body, ir.Bind) if term.is_mutation] == ["x"]
     assert [term.path for term in terms(body, ir.Read) if term.is_walrus] == ["z"]
 
 

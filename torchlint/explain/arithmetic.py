@@ -103,7 +103,7 @@ def _quotient(search: Search) -> Cause | None:
         if exponential := formulas.logistic(node, inference):
             return saturation(search, "sigmoid", exponential.operand)
     is_extreme = search.wants(1, -1) or search.goal.values in (above(1), below(-1))
-    if is_extreme and formulas.is_normalised(node, inference):
+    if is_extreme and formulas.is_normalised(node):
         return cosine(search)
     return search.through_operands()
 

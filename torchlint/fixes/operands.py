@@ -31,11 +31,11 @@ def is_tensor(editor: Editor, term: Term) -> bool:
     if isinstance(editor.term, ir.Call) and term in editor.term.callee.operands:
         require(not reading.is_defined_here(site, str(editor.term.callee.name)))
     require(all(facts.is_tensor for facts in every))
-    require(not takes_numbers or any(isinstance(one, ir.Call | ir.Index) for one in _sources(editor, term)))
+    require(not takes_numbers or any(isinstance(one, ir.Call | ir.Index) for one in _sources(term)))
     return bool(definition and definition.name == "forward")
 
 
-def _sources(editor: Editor, term: Term) -> list[Term]:
+def _sources(term: Term) -> list[Term]:
     """The terms of the arithmetic that gives a value."""
     terms = [term]
     for one in terms:
@@ -49,7 +49,7 @@ def _sources(editor: Editor, term: Term) -> list[Term]:
 
 def _may_stay_a_number(editor: Editor, term: Term) -> bool:
     """A total of no terms is still the 0 that it started from."""
-    for one in _sources(editor, term):
+    for one in _sources(term):
         if isinstance(one, ir.Loop) and one.carried:
             start = editor.inference(editor.graph.node(one.entry))
             if not start.is_tensor:

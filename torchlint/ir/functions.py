@@ -23,18 +23,14 @@ class FunctionIR:
     """
 
     parameters: tuple[Parameter, ...] = ()
-    return_annotation: tuple[str, ...] = ()
     terms: list[Term] = field(default_factory=list)
     returns: list[Return] = field(default_factory=list)
     final: dict[str, Term] = field(default_factory=dict)
     """What each name, and each attribute path such as `self.scale`, is bound to on leaving."""
     bindings: dict[str, list[Bind]] = field(default_factory=dict)
     """Everything that each name or path is ever bound to."""
-    mutations: list[Term] = field(default_factory=list)
     star_imports: list[Import] = field(default_factory=list)
     definitions: list[Define] = field(default_factory=list)
-    exit_guard: Guard | None = None
-    """What holds whenever the body finishes without raising."""
     shared: tuple[str, ...] = ()
     """Names declared `global` or `nonlocal`."""
     generator: bool = False

@@ -34,7 +34,7 @@ def lower_definition(definition: Definition, around: Syntax) -> tuple[FunctionIR
     lowering = StatementLowering(scope, module.imported_names, node)
     for decorator in node.decorators if isinstance(node, cst.FunctionDef) else ():
         scope.mode = mode_under(decorator.decorator, scope.mode)
-    scope.function.parameters, scope.function.return_annotation = definition.signature
+    scope.function.parameters = definition.parameters
     for parameter in definition.parameters:
         scope.bind(parameter.name, scope.emit(ir.Argument(parameter)))
     if isinstance(code, cst.BaseExpression):
@@ -48,7 +48,7 @@ def _finished(lowering: StatementLowering) -> tuple[FunctionIR, Syntax]:
     scope = lowering.scope
     scope.statement = scope.written = None
     scope.merge(lowering.exits + scope.leave(), None)
-    scope.function.final, scope.function.exit_guard = scope.names, scope.guard
+    scope.function.final = scope.names
     return scope.function, scope.syntax
 
 

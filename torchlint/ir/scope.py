@@ -77,9 +77,6 @@ class Scope:
 
     def mutate(self, target: Term, value: Term) -> None:
         """Record that the tensor which `target` refers to now holds `value`."""
-        mutations = self.function.mutations
-        if not mutations or mutations[-1] is not value:
-            mutations.append(value)
         match target:
             case ir.Attribute(owner, "data"):
                 self.mutate(owner, value)
@@ -91,8 +88,8 @@ class Scope:
                 shared = self.aliased(target)
                 for alias in self._aliases.get(shared, ()):
                     if alias != name and alias in self.names and self.aliased(self.names[alias]) is shared:
-                        self._set(ir.Bind(alias, value, is_mutation=True))
-                self._set(ir.Bind(name, value, is_mutation=True))
+                        self._set(ir.Bind(alias, value))
+                self._set(ir.Bind(name, value))
 
     def aliased(self, term: Term) -> Term:
         while isinstance(term, ir.Read | ir.Bind) or term in self.idle:

@@ -120,7 +120,6 @@ class StatementLowering(ExpressionLowering):
         if isinstance(target, ir.Index):
             self.store(target.container, target.key, value)
         else:
-            self.scope.function.mutations.append(value)
             self.assign(node.target, value)
 
     def Return(self, node: cst.Return) -> None:

@@ -158,8 +158,6 @@ class Define(Term):
 class Bind(Term):
     path: str
     value: Term
-    is_mutation: bool = False
-    """The name keeps its tensor, which was written to. For `x += y` see `Operator.is_augmented`."""
 
 
 @_instruction("binding")
@@ -298,7 +296,7 @@ class Body:
         self.origin = definition.start if definition else 0
         self.children: list[Definition] = []
         self.terms, self.returns, self.final, self.bindings = ir.terms, ir.returns, ir.final, ir.bindings
-        self.mutations, self.star_imports, self.exit_guard = ir.mutations, ir.star_imports, ir.exit_guard
+        self.star_imports = ir.star_imports
         self.shared, self.generator, self.docstring = ir.shared, ir.generator, ir.docstring
 
     def extent(self, part: Term | Statement) -> Extent | None:

@@ -161,7 +161,7 @@ def is_quadratic(product: Node, inference: Inference) -> bool:
     return len(operands) == 2 and inference.number(operands[0]) == inference.number(operands[1])
 
 
-def is_normalised(division: Node, inference: Inference) -> bool:
+def is_normalised(division: Node) -> bool:
     """Whether a quotient's denominator is a norm, or a product of them."""
     lengths = before(division.operands[1])
     factors = map(before, lengths.operands) if lengths.op == "mul" else [lengths]
