@@ -6,7 +6,7 @@ from torchlint.ir.terms import Attribute, Call, Operator, Term
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, Unknown, force
 from torchlint.solve.graph.numbering import Fused
-from torchlint.solve.graph.slices import Code, Entry, Link, Slice
+from torchlint.solve.graph.slices import Code, Entry, Link, Literal, Slice
 from torchlint.solve.graph.uses import reaches_only
 
 MOST_NODES = 48
@@ -100,7 +100,7 @@ def _plain(node: Node) -> tuple[Hashable, list[Operand]]:
         return tuple((test.holds, test.elementwise) for test in tests), [test.test for test in tests]
     if isinstance(node.detail, Fused):
         return Fused(node.detail.transfer, ()), list(node.detail.sources)
-    return node.detail, []
+    return Literal(type(node.detail), node.detail) if node.op == "constant" else node.detail, []
 
 
 def _telling(given: Given) -> list[Given]:

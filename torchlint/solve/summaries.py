@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from torchlint import ops
 from torchlint.ir import terms as ir
@@ -14,7 +13,7 @@ from torchlint.solve.cutting import cut
 from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
-from torchlint.solve.graph.slices import RESULT, Copy, Slice
+from torchlint.solve.graph.slices import RESULT, Copy, Literal, Slice
 from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
@@ -25,13 +24,7 @@ _MOST_NESTED_ALIKE = 2
 _RECURSION = Unknown("it comes from a function that calls itself")
 
 
-class _Constant(NamedTuple):
-    type: type
-    """It tells 1 from True and 1.0."""
-    value: Hashable
-
-
-Static = _Constant | Slice | None
+Static = Literal | Slice | None
 """What a summary is made for: a constant or an object, which choose branches and callees. None is any."""
 Statics = tuple[tuple[str, Static], ...]
 
@@ -83,7 +76,7 @@ class Summaries:
             return None
         node = force(argument)
         if node.op == "constant":
-            return _Constant(type(node.detail), node.detail)
+            return Literal(type(node.detail), node.detail)
         is_object = all(one.op in objects.CALLABLE or one.op == "module" for one in alternatives(node))
         return self.closed(workspace, node) if is_object else None
 

@@ -26,6 +26,14 @@ class Code(NamedTuple):
     no_grad: bool
 
 
+class Literal(NamedTuple):
+    """A constant within the key of a query."""
+
+    type: type
+    """It tells 1 from True and 1.0."""
+    value: Hashable
+
+
 class Link(NamedTuple):
     entry: int
     written: Term | None = None
@@ -84,7 +92,8 @@ class Copy:
         self.arguments = arguments or {}
         self.call = call
         self.entries: dict[Node, int] = {}
-        self._nodes: dict[int, Node | None] = {}
+        self._nodes: dict[int, Node] = {}
+        self._open: set[tuple[int, int]] = set()
         self._units = [CopiedUnit(self, code) for code in of.codes]
 
     def roots(self) -> dict[str, Operand]:
@@ -94,11 +103,15 @@ class Copy:
         return force(self.roots()[RESULT])
 
     def node(self, at: int) -> Node:
+        if at in self._nodes:
+            return self._nodes[at]
         entry = self.slice.entries[at]
         site = Site(self._units[entry.code], entry.term)
-        if at in self._nodes:
-            return self._nodes[at] or site.node("loop", partial(self.node, at))
-        self._nodes[at] = None
+        # Met again within another query, it is no loop of the slice's but a circle of queries.
+        visit = at, self.call.graph.workspace.solver.queries.depth if self.call else 0
+        if visit in self._open:
+            return site.node("loop", partial(self.node, at))
+        self._open.add(visit)
         try:
             node = (
                 force(self.arguments[str(entry.detail)])
@@ -106,8 +119,8 @@ class Copy:
                 else self._make(site, entry)
             )
         finally:
-            del self._nodes[at]
-        self._nodes[at] = node
+            self._open.remove(visit)
+        node = self._nodes.setdefault(at, node)
         if node.site == site:
             self.entries[node] = at
         return node
@@ -135,6 +148,8 @@ class Copy:
                 detail = Given(test, holds, detail, elementwise)
         elif isinstance(detail, Fused):
             detail = Fused(detail.transfer, tuple(inner))
+        elif isinstance(detail, Literal):
+            detail = detail.value
         return Node(site, entry.op, sources, detail, options, entry.library, entry.spelled)
 
 
