@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+import torch
 from linting import IMPORTS, ROOT, function, lint, module, verdicts
 
 RMSE = module("def rmse(pred, target):\n    return ((pred - target) ** 2).mean().sqrt()\n")
@@ -180,3 +181,9 @@ def test_a_method_of_the_project_s_is_not_the_tensor_s_of_that_name():
         KINDS = {"planar": Rotation}
     """)
     assert not lint(source, low=True)
+
+
+def test_what_torch_load_returns_may_need_a_gradient(tmp_path):
+    torch.save(torch.ones(1, requires_grad=True), tmp_path / "saved")
+    assert torch.load(tmp_path / "saved").requires_grad
+    assert used(RMSE, "def f():\n    saved = torch.load('saved')\n    return rmse(saved['a'], saved['b'])")

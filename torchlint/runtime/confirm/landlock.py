@@ -9,9 +9,10 @@ from collections.abc import Iterable
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_BENEATH = 1
 _NO_NEW_PRIVILEGES = 38
-WRITE_FILE = 1 << 1
-# Also removing (bits 4 and 5), making (6 to 12), moving (13) and truncating (14), which came with Linux 6.2.
-ANY_CHANGE = WRITE_FILE | sum(1 << bit for bit in range(4, 15))
+# Writing, and truncating as `fopen(..., "w")` does. The right to truncate came with Linux 6.2.
+WRITE_FILE = 1 << 1 | 1 << 14
+# Also removing (bits 4 and 5), making (6 to 12) and moving (13).
+ANY_CHANGE = WRITE_FILE | sum(1 << bit for bit in range(4, 14))
 
 
 def restrict(allowed: Iterable[tuple[str, int]]) -> bool:

@@ -131,6 +131,7 @@ def main() -> None:
         replies.flush()
 
     session = pickle.load(requests)
+    devices.present()  # A driver that starts under containment may find no device.
     contain(session.scratch).include_torch()
     server = Server(session)
     send(server.greet())

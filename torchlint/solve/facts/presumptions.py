@@ -88,7 +88,9 @@ def of_call(node: Node, inference: Inference) -> Facts:
     is_method_of_number = not takes_tensor and node.spelled == "call" and given[0].kind is Kind.NUMBER
     kind = Kind.TENSOR if takes_tensor else Kind.NUMBER if is_method_of_number else Kind.UNKNOWN
     facts = outside(node, inference, kind, source)
-    return facts if node.library != "torch" else replace(facts, gradient=any(f.gradient for f in given))
+    if node.library != "torch" or node.detail == "load":  # `torch.load` restores `requires_grad`.
+        return facts
+    return replace(facts, gradient=any(f.gradient for f in given))
 
 
 def outside(node: Node, inference: Inference, kind: Kind, source: Source) -> Facts:
