@@ -143,6 +143,23 @@ def test_a_dimension_must_be_shown_to_be_one_integer(dim, expected):
                 total += 1
         """,
         """
+        class Holder:
+            def __init__(self, value):
+                self.value = value
+        def f(x):
+            y = torch.log(1 + Holder(x).value.exp())
+            x.mul_(2)
+            return y
+        """,
+        """
+        def same(t):
+            return t
+        def f(x):
+            y = torch.log(1 + same(x).exp())
+            x.mul_(2)
+            return y
+        """,
+        """
         class Scores:
             def softmax(self, dim):
                 return self.values.softmax(dim) * 0.9

@@ -245,6 +245,7 @@ def holders(origin: Site) -> Iterator[Site]:
     """An origin, and what may hold the same tensor outside its function."""
     yield origin
     term = origin.term
+    yield from (one for argument in _given_back(origin) for one in origins(argument))
     if isinstance(term, ir.Free | ir.Attribute):
         yield from callers.named(origin.graph, str(term.name))
     elif isinstance(term, ir.Argument):
@@ -253,6 +254,23 @@ def holders(origin: Site) -> Iterator[Site]:
                 one.arguments.get(term.parameter.name) for one in calls.applications(call)
             ] or call.operands[1:]
             yield from (one for source in passed if isinstance(source, Site) for one in origins(source))
+
+
+def _given_back(origin: Site) -> Iterator[Site]:
+    """The arguments that a function of the project may return, or that an object made here may hold."""
+    term = origin.term
+    if isinstance(term, ir.Attribute):
+        for owner in origins(origin.at(term.operands[0])):
+            yield from _given_back(owner)
+    elif isinstance(term, ir.Call):
+        results = [(ops.OPERATIONS.get(one.op), one) for one in alternatives(origin())]
+        is_new = all(
+            spec and not _may_be_view(spec, one.spelled) and one.site.unit is not origin.unit
+            for spec, one in results
+        )
+        if not is_new and (calls.applications(origin) or any(one.op == "instance" for _, one in results)):
+            yield from map(origin.at, term.arguments)
+            yield from _given_back(origin.at(term.callee))
 
 
 def may_follow(later: Site, earlier: Site, origin: Site) -> bool:
