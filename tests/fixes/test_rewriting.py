@@ -160,6 +160,23 @@ def test_a_dimension_must_be_shown_to_be_one_integer(dim, expected):
             return y
         """,
         """
+        class Holder:
+            def __init__(self, value):
+                self.value = value
+        def g(x):
+            return torch.log(1 + Holder(x).value.exp())
+        def f(x):
+            y = g(x)
+            x.mul_(2)
+            return y
+        """,
+        """
+        def g(x):
+            return x.mul_(0.9).sigmoid().log()
+        def f(x):
+            return g(x), g(x)
+        """,
+        """
         class Scores:
             def softmax(self, dim):
                 return self.values.softmax(dim) * 0.9

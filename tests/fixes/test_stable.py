@@ -176,3 +176,8 @@ def test_a_softmax_with_a_safe_rewrite_is_shown_by_default(formula, logits):
     (finding,) = lint(source)
     assert finding.has_safe_fix
     assert lint(source, low=True) == (finding,)
+
+
+def test_a_rewrite_keeps_clear_of_the_keyword_before_it():
+    source = function("y if y else(torch.sqrt((x if y else x / 2).var(0)))", "x, y")
+    assert fixed(source).endswith("else (x if y else x / 2).std(0)\n")

@@ -9,7 +9,7 @@ _DEFINITIONS = {
     "noted": ["def noted(value, label):", "\tLOG.append(label)", "\treturn value"],
     "drifting": ["def drifting(value):", "\tLOG.append('drift')", "\treturn value * (1 - len(LOG) / 50)"],
     "halve": ["def halve(value):", "\tvalue.mul_(0.5)", "\treturn 1"],
-    "bump": ["def bump(value):", "\tvalue += 0.25"],
+    "bump": ["def bump(value):", "\tvalue += 0.0625"],
     "hide": ["def hide(value):", "\treturn value.masked_fill(~KEEP, -math.inf)"],
     "KEEP": ["KEEP = torch.ones(3, 3).tril(-1).bool()"],
     "advance": ["def advance():", "\tglobal CURRENT", "\tCURRENT = CURRENT * 0.5", "\treturn 1"],

@@ -28,18 +28,19 @@ _CHANGES_BY_NAME = {
     "axis": "axis = 0",
 }
 _BYSTANDERS = ("other = y * 2", "size = x.shape[0]", "noted(0, 'between')", "noise = torch.rand(2)", "pass")
+# The steps are small, so that an input between 0 and 1 stays there and is still an ordinary one.
 _WRITES = (
-    "{0} += 0.25",
+    "{0} += 0.0625",
     "{0} *= 0.5",
-    "{0}.add_(0.25)",
+    "{0}.add_(0.0625)",
     "{0}[...] = {0} * 0.5",
     "{0}[None].mul_(0.5)",
-    "part = {0}.unsqueeze(0)\npart[0] += 0.25",
-    "kept = {0}\nkept -= 0.25",
+    "part = {0}.unsqueeze(0)\npart[0] += 0.0625",
+    "kept = {0}\nkept -= 0.0625",
     "bump({0})",
     "count = halve({0})",
     "nn.ReLU(inplace=True)({0})",
-    "for piece in [{0}]:\n\tpiece.add_(0.25)",
+    "for piece in [{0}]:\n\tpiece.add_(0.0625)",
 )
 _CONTEXTS = (
     ("-{}", UNARY),

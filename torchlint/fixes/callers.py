@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from torchlint.ir.definitions import Definition
-from torchlint.ir.terms import Call
 from torchlint.solve.graph.evaluation import Graph
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import call_site, identity
+from torchlint.solve.identities import calls_in, identity
 
 
 def named(graph: Graph, name: str) -> Iterator[Site]:
@@ -29,8 +28,7 @@ def call_sites(graph: Graph) -> Iterator[Site]:
         caller = workspace.solver.definition(workspace.reads, call.caller)
         if module := workspace.solver.module(call.caller.path):
             there = workspace.graph(module, caller)
-            sites = (Site(there, term) for term in there.body.terms if isinstance(term, Call))
-            yield from (site for site in sites if call_site(site) == call)
+            yield from filter(None, [calls_in(there).get(call)])
 
 
 def ancestry(site: Site) -> Iterator[Site]:

@@ -123,7 +123,7 @@ class Editor:
         if sheds:
             code = syntax.fitted(code, syntax.room(parent, self.table.nodes[term.order]))
         text = self.render(code) if self._is_in_brackets(term, start) else self.standing_alone(code)
-        before = " " * bool(_WORD.match(self.source[start - 1 : start] + text))
+        before = " " * self.source[start - 1 : start].isalpha()  # libcst refuses `else(a).b`.
         after = " " * bool(_WORD.match(text[-1] + self.source[end : end + 1]))
         self.edit(Extent(start, end), before + text + after)
 

@@ -1,5 +1,6 @@
 """Where a term stands in the text of its body."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import libcst as cst
@@ -20,6 +21,8 @@ def ancestors(table: Syntax, term: Term) -> list[cst.CSTNode]:
     own = table.nodes[term.order]
     extent, path = table.extent(own), []
     level = table.top or [table.statement(term).node]
+    after = bisect_right(level, extent.start, key=lambda node: table.extent(node, parentheses=True).start)
+    level = level[max(after - 1, 0) : after]
     while holder := next((node for node in level if _holds(table, node, extent)), None):
         if holder is own:
             break

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from torchlint import ops
 from torchlint.fixes.namespaces import resolved
@@ -148,8 +149,12 @@ def _may_be_tensor_method(callee: Site) -> bool:
 
 def is_defined_here(site: Site, name: str) -> bool:
     """Whether a class of this file has a method or a property of that name, which a tensor's could be."""
-    code = site.unit.module.source.code
-    return name in code and bool(re.search(rf"[ \t]def\s+{re.escape(name)}\s*\(", code))
+    return name in _indented_definitions(site.unit.module.source.code)
+
+
+@lru_cache(maxsize=16)
+def _indented_definitions(code: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[ \t]def\s+(\w+)\s*\(", code))
 
 
 def bindings(site: Site) -> Iterator[ir.Bind]:

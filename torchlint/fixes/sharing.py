@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
 
 from torchlint import ops
 from torchlint.fixes import callers, reading
+from torchlint.fixes.editing import require
 from torchlint.fixes.namespaces import resolved
 from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
@@ -14,6 +16,7 @@ from torchlint.solve.graph import calls
 from torchlint.solve.graph.nodes import Arguments, Node, Site, alternatives, force
 from torchlint.solve.graph.uses import CARRIERS, calls_of
 
+_MOST_FOLLOWED = 1000
 _CARRIERS = (*CARRIERS, ir.Opaque, ir.Delete)
 _ALIASING_OPERATORS = frozenset({"and", "or", "clone"})
 _VIEWING_ATTRIBUTES = frozenset({"T", "mT", "H", "mH", "data", "real", "imag"})
@@ -40,7 +43,7 @@ class Use(NamedTuple):
 
 
 def uses(starts: Iterable[Site]) -> list[Use]:
-    """Of the tensors that `starts` give, and of every view of them."""
+    """Of the tensors that `starts` give, and of every view of them. Too many to follow withhold the fix."""
     found: list[Use] = []
     pending = list(dict.fromkeys(starts))
     seen = set(pending)
@@ -49,6 +52,7 @@ def uses(starts: Iterable[Site]) -> list[Use]:
             if isinstance(event, Use):
                 found.append(event)
             elif event not in seen:
+                require(len(seen) < _MOST_FOLLOWED)
                 seen.add(event)
                 pending.append(event)
     return found
@@ -245,7 +249,8 @@ def holders(origin: Site) -> Iterator[Site]:
     """An origin, and what may hold the same tensor outside its function."""
     yield origin
     term = origin.term
-    yield from (one for argument in _given_back(origin) for one in origins(argument))
+    for argument in _given_back(origin):
+        yield from (holder for one in origins(argument) for holder in holders(one))
     if isinstance(term, ir.Free | ir.Attribute):
         yield from callers.named(origin.graph, str(term.name))
     elif isinstance(term, ir.Argument):
@@ -295,6 +300,16 @@ def _share_a_loop(one: Term, other: Term, origin: Term) -> bool:
     return all(loops) and made_in != loops[1]
 
 
+def _is_written_by_the_next_call(use: Use, moment: Site, origin: Site) -> bool:
+    """A function that writes to what it did not make may get the same tensor again."""
+    if use.fate is not Fate.WRITTEN or use.site.unit.body is not moment.unit.body or is_fresh(origin):
+        return False
+    sites = [site.term for site in islice(callers.call_sites(moment.graph), 2)]
+    return not isinstance(origin.term, ir.Call) and (
+        len(sites) > 1 or any(site.statement and site.statement.loop for site in sites)
+    )
+
+
 def is_written_after(value: Site, moment: Site) -> Fate | None:
     """The worst that can befall a tensor once `moment` has saved it for the backward pass."""
     fates = {
@@ -302,6 +317,6 @@ def is_written_after(value: Site, moment: Site) -> Fate | None:
         for origin in origins(value)
         for use in uses(holders(origin))
         if use.fate is Fate.WRITTEN or (use.fate is Fate.HANDED_ON and use.site.unit.body is moment.unit.body)
-        if may_follow(use.site, moment, origin)
+        if may_follow(use.site, moment, origin) or _is_written_by_the_next_call(use, moment, origin)
     }
     return next((fate for fate in (Fate.WRITTEN, Fate.HANDED_ON) if fate in fates), None)

@@ -34,6 +34,7 @@ class Module:
         function, syntax = lower_module(self.source, self.cell_starts, self.imported_names)
         self.body = self._placed(function, None)
         self._syntax = {self.body: syntax}
+        self._children_at: dict[Body, dict[tuple[int, int], Definition]] = {}
         self._lowered: dict[str, FunctionIR] = {}
         is_alike = earlier is not None and earlier.imported_names == self.imported_names
         self._stored: dict[str, FunctionIR] = (
@@ -50,9 +51,11 @@ class Module:
         bodies = [self.body]
         while bodies:
             body = bodies.pop()
-            above = [child for child in body.children if child.place[0] <= row]
-            if found := next((child for child in above if child.place == (row, column)), None):
+            if body not in self._children_at:
+                self._children_at[body] = {child.place: child for child in reversed(body.children)}
+            if found := self._children_at[body].get((row, column)):
                 return found
+            above = [child for child in body.children if child.place[0] <= row]
             bodies += [child.body for child in [one for one in above if not one.is_lambda][-1:]]
             for child in above:
                 if (extent := body.extent(child.made)) and row <= self.lines.position(extent.end).row:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.domains.ranges import NAN
 from torchlint.ir.definitions import Definition
-from torchlint.ir.terms import Call
 from torchlint.ops import OPERATIONS
 from torchlint.program.links import CallSite
 from torchlint.solve.cutting import cut, innermost, is_switch
@@ -22,7 +21,7 @@ from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, force
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
-from torchlint.solve.identities import call_site, identity
+from torchlint.solve.identities import calls_in, identity
 from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
@@ -141,9 +140,7 @@ class Contexts:
 
         def build(own: Reads) -> dict[CallSite | None, Site]:
             workspace = Workspace(self._solver, own)
-            graph = self._merged(workspace, definition) if definition else workspace.graph(module)
-            sites = (Site(graph, term) for term in graph.body.terms if isinstance(term, Call))
-            return {call_site(site): site for site in sites}
+            return calls_in(self._merged(workspace, definition) if definition else workspace.graph(module))
 
         sites: dict[CallSite | None, Site] = self._ask(reads, ("calls", call.caller), build, {})
         return sites.get(call)

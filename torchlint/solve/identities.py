@@ -1,8 +1,14 @@
 """The names by which the project's call graph knows a function and a call."""
 
+from typing import TYPE_CHECKING
+
 from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Call
 from torchlint.program.links import CallSite, FunctionId
 from torchlint.solve.graph.nodes import Site
+
+if TYPE_CHECKING:
+    from torchlint.solve.graph.evaluation import Graph
 
 
 def identity(definition: Definition) -> FunctionId:
@@ -14,3 +20,10 @@ def call_site(call: Site) -> CallSite | None:
     caller = identity(body.definition) if body.definition else FunctionId(module.path, 0, 0)
     extent = body.extent(call.term)
     return extent and CallSite(caller, module.lines.position(extent.end))
+
+
+def calls_in(graph: "Graph") -> dict[CallSite | None, Site]:
+    if not graph.call_sites:
+        sites = (Site(graph, term) for term in graph.body.terms if isinstance(term, Call))
+        graph.call_sites = {call_site(site): site for site in sites}
+    return graph.call_sites

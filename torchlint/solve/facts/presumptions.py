@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
@@ -13,7 +14,7 @@ from torchlint.ir.terms import Parameter, path_of
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import names
 from torchlint.solve.facts.record import Facts, Kind, Source
-from torchlint.solve.graph.nodes import Node, Site, force
+from torchlint.solve.graph.nodes import Node, force
 
 if TYPE_CHECKING:
     from torchlint.solve.facts.inference import Inference
@@ -47,7 +48,7 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     elif _NUMBER_TYPES.intersection(types):
         kind = Kind.NUMBER
     else:
-        kind = _used_as(node.site, parameter.name)
+        kind = _used_as(node.site.term, parameter.name, node.site.unit.module.is_foreign)
         if kind is Kind.UNKNOWN and definition and definition.name == "forward" and not default:
             kind = Kind.TENSOR
     configures &= kind is not Kind.TENSOR or not types or not _NUMBER_TYPES.isdisjoint(types)
@@ -171,8 +172,9 @@ def _limit(dtype: Dtype, name: str) -> Range:
     return between(value, value)
 
 
-def _used_as(parameter: Site, name: str) -> Kind:
-    pending, kind = list(parameter.term.users), Kind.UNKNOWN
+@lru_cache(maxsize=256)
+def _used_as(parameter: ir.Term, name: str, is_foreign: bool) -> Kind:
+    pending, kind = list(parameter.users), Kind.UNKNOWN
     is_array = False
     while pending:
         match user := pending.pop():
@@ -189,4 +191,4 @@ def _used_as(parameter: Site, name: str) -> Kind:
                     kind = Kind.NUMBER
                 elif library in ("torch", "F") and (operation := OPERATIONS.get(function)):
                     is_array |= operation.role not in (Role.CREATES, Role.DRAWS) and first.name == name
-    return Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not parameter.unit.module.is_foreign else kind
+    return Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not is_foreign else kind

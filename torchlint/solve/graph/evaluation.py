@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Body, Guard, Parameter, Term
+from torchlint.program.links import CallSite
 from torchlint.solve.graph import calls, containers, imports, objects, spelling
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, force
 
@@ -59,6 +60,8 @@ class Graph(Unit):
         super().__init__(module, body, None)
         workspace.reads.add(module.path)
         self.workspace = workspace
+        self.call_sites: dict[CallSite | None, Site] = {}
+        """Filled by `identities.calls_in`."""
         self.arguments: Mapping[str, Operand] = {}
         """By parameter, and by each variable that it captures from an enclosing function."""
         self.is_complete = False
