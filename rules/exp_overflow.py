@@ -76,7 +76,7 @@ def _unbounded_source(node: Node, inference: Inference, depth: int = 0) -> Step 
     is_layer = node.op == "network" and str(node.detail).startswith(("Linear", "Conv"))
     if message := _UNBOUNDED.get("linear" if is_layer else node.op):
         return Step("network", node, message)
-    if depth < 4 and node.op in ("mul", "div", "add", "neg", "loop", "join"):
+    if depth < 4 and node.op in ("mul", "div", "add", "neg", "loop", "join", "leaky_relu"):
         varying = [operand for operand in node.operands if not formulas.is_bounded(operand, inference)]
         found = _unbounded_source(varying[0], inference, depth + 1) if len(varying) == 1 else None
         negates = node.op == "neg" or any(inference(operand).range.high < 0 for operand in node.operands)

@@ -79,12 +79,14 @@ def _observed(evidence: Evidence, cause: Cause) -> Evidence:
     if not evidence.only_gradient:
         return evidence
     # `x*x + y*y` takes two arguments that are 0 together, where a mean square takes one blank input.
-    takes_several = cause.steps[0].reason == "input" and not cause.last("sum", "norm", "note")
+    is_elementwise = not cause.last("sum", "norm", "note", "deviation")
+    if is_elementwise and not cause.is_ordinary and Sign.SEVERAL not in cause.signs:
+        return evidence
     is_unlikely = (
         cause.steps[0].reason == "mask"
         or _is_along_edges(cause.steps[0].node)
         or any(node.op == "network" for node in cause.path)
-        or (takes_several and any(node.op == "add" for node in cause.path))
+        or (is_elementwise and (Sign.SEVERAL in cause.signs or not cause.last("magnitude")))
     )
     return evidence.noting(Sign.LENGTH).noting(Sign.UNLIKELY_LENGTH, is_unlikely)
 

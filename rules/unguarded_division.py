@@ -35,6 +35,7 @@ from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 
 
@@ -55,8 +56,18 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     )
 
 
+def _has_a_zero_epsilon(division: Node, inference: Inference) -> bool:
+    """Whoever made it a setting expects the rest to be 0 at times."""
+    terms = list(map(inference, formulas.addends(division.operands[-1])))
+    return len(terms) > 1 and any(
+        one.source < Source.RANDOM and one.range.point == 0 and one.presumed for one in terms
+    )
+
+
 def _is_driven(division: Node, cause: Cause, inference: Inference) -> bool:
     if cause.last("clamp", "rectifier", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "magnitude"):
+        return True
+    if Sign.FORESEEN in cause.signs or _has_a_zero_epsilon(division, inference):
         return True
     if underflow := cause.last("underflow"):
         # Dividing by `exp(log_var)` is everywhere, and takes a log-variance of -104.

@@ -14,6 +14,8 @@ CALLERS = [
     f"{USES}with torch.no_grad():\n    spread(x, 0.0)\n",
     f"{USES}import other\nother.run(spread)\n",
     f"{USES}spread(x\n",
+    f"{USES}spread(x, config.eps).backward()\n",
+    f"{USES}print(spread(x, 0.0))\n",
 ]
 CONTENTS = {
     "lib.py": [SPREAD.format("1e-6"), SPREAD.format("0.0"), "from inner import spread\n"],
@@ -26,6 +28,8 @@ CONTENTS = {
     "test_lib.py": CALLERS,
     "pyproject.toml": ["[project]\n", "[tool.torchlint]\nextend-exclude = ['tools', 'head.py']\n", ""],
     "tools/torchlint.toml": ["", "epsilon = 1e-3\n"],
+    "config.yaml": ["eps: 0\n", "eps: 1e-6\n", "eps: [\n"],
+    "guarded.py": ["y = x / (x.abs().sum() + 1e-6)\n", ""],
     ".gitignore": ["train.py\n", "inner.py\n"],
 }
 FLAGS = ("--min-confidence", "low")
@@ -68,7 +72,7 @@ def test_a_new_caller_has_its_callee_analysed_again_and_no_other(tree):
     tree.write("lib.py", SPREAD.format("1e-6"))
     tree.write("other.py", LOG)
     tree.check()
-    tree.write("train.py", CALLERS[1])
+    tree.write("train.py", CALLERS[3])
     tree.check()
     assert (tree.analyser.analysed, tree.analyser.indexed) == (["lib.py", "train.py"], ["train.py"])
     tree.check()

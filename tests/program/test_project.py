@@ -145,7 +145,7 @@ METHOD = "class A({}):\n    def f(self): pass  # target\nA().f()  # calls\n"
         {"lib.py": F, "test_lib.py": "from lib import f\nf(1)"},
         {"lib.py": F, "main.py": f"{CALLED}import other\nother.run([f])"},
         {"lib.py": F, "main.py": CALLED, "broken.py": "from lib import f\nprint f(1)"},
-        {"lib.py": F, "main.py": CALLED, "other.py": "from elsewhere import f"},
+        {"lib.py": F, "main.py": CALLED, "other.py": "from a.gone import f", "a/b.py": ""},
         {"lib.py": f"import hydra\n@hydra.main()\n{F}", "main.py": CALLED},
         {"main.py": METHOD.format("") + "def g(a): a.f()"},
         {"main.py": "import other\n" + METHOD.format("other.Base")},

@@ -33,16 +33,15 @@ def test_what_the_author_knows_or_avoids_is_not_high(change, confidence):
 @pytest.mark.parametrize(
     ("body", "verdict"),
     [
-        ("(x / x.abs().sum()) < 0.5", "division-by-sum medium"),
         ("y / x.softmax(1)", "unguarded-division medium"),
         ("x.sum() / (labels != 0).sum()", "division-by-sum medium"),
         ("e = torch.exp(x / eps)\nreturn e / e.sum()", "manual-softmax medium"),
         ("p = x.softmax(1)\nif y:\n    p = p + eps\nreturn p.log()", "log-of-softmax medium"),
         ("x.sum() / (x >= x.gather(1, labels)).sum(1)", "division-by-sum medium"),
         ("x.sum() / (labels >= 0).sum()", "division-by-sum medium"),
-        ("T = y.item()\nreturn (x / T).softmax(1).log()", "log-of-softmax medium"),
-        ("(x @ (y / eps)).softmax(1).log()", "log-of-softmax medium"),
-        ("i, j = labels\nreturn (x[i] - x[j]).pow(2).sum(-1).sqrt()", "root-at-zero medium"),
+        ("T = y.item()\nreturn (x / T).softmax(1).mean(0).log()", "log-of-softmax medium"),
+        ("(1 - (x @ (y / eps)).softmax(1)).log()", "log-of-softmax medium"),
+        ("i, j = labels\nreturn (x[i] - x[j]).pow(2).mean(-1).sqrt()", "root-at-zero medium"),
         ("r = torch.cat([(x / (y > 0).sum()).flip(0), y])\nreturn r, r[0].isnan()", "division-by-sum medium"),
         ("y / (x.sigmoid() * mask).sum(1)", "division-by-sum medium"),
         ("y / torch.max(x.clamp(min=0), (y - x).clamp(min=0))", "unguarded-division medium"),
@@ -64,7 +63,7 @@ def test_where_a_function_stands_says_nothing_of_it(path, files, rest):
         function("torch.where(x != 0, 1 / x, 0)", "x: torch.Tensor"),
     )
     assert verdicts(root + rest, path=path, files=files) == ["root-at-zero high"]
-    assert verdicts(choice + rest, path=path, files=files) == ["where-gradient medium"]
+    assert verdicts(choice + rest, path=path, files=files) == ["where-gradient high"]
 
 
 def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
@@ -74,9 +73,24 @@ def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
                 self.rho = rho
 
             def sigma(self):
-                return torch.log1p(torch.exp(self.rho))
+                return self.rho.exp() / self.rho.exp().sum(1)
     """)
-    assert verdicts(source) == ["manual-softplus medium"]
+    assert verdicts(source) == ["manual-softmax medium"]
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict", "reason"),
+    [
+        ("(x / eps).softmax(1).log()", "log-of-softmax high", "it has an exact stable form"),
+        ("(x / x.abs().sum()) < 0.5", "division-by-sum low", "the result is only printed"),
+        ("torch.nan_to_num(1 / x.float())", "unguarded-division high", "the author's own guard says"),
+        ("x.log()", "unguarded-log medium", "data, or a network's output, must itself hold"),
+    ],
+)
+def test_a_finding_says_why_it_has_its_confidence(body, verdict, reason):
+    (finding,) = lint(function(body, ARGUMENTS), low=True)
+    assert f"{finding.name} {finding.confidence}" == verdict
+    assert finding.reason.startswith(reason)
 
 
 @pytest.mark.parametrize(

@@ -72,5 +72,5 @@ def test_a_file_is_read_only_when_a_finding_depends_on_it_and_is_named_each_time
     source = f"{IMPORTS}import other\nfrom safe import floor\n"
     source += "def f(x):\n    return floor(x).log(), other.floor(x)\n"
     first, again = (analyse(source, ROOT / "main.py", project, Options()).consulted for _ in range(2))
-    assert sorted(path.name for path in first) == ["main.py", "safe.py"]
+    assert sorted(path.name for path in first) == ["<configuration>", "main.py", "safe.py"]
     assert again == first

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.catalogue import all_rules
 from torchlint.engine.placing import fix_for, place
+from torchlint.engine.standing import in_program
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.explain.surroundings import surrounded
@@ -19,15 +20,17 @@ from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Finding, Fix
 from torchlint.model.rules import Rule
 from torchlint.program.links import FunctionId
+from torchlint.program.project import CONFIGURED
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Node
-from torchlint.solve.graph.slices import RESULT
 from torchlint.solve.identities import identity
 from torchlint.solve.obligations import arguments_behind, may_be_changed, rests_on_a_presumption
 from torchlint.solve.solver import Solver
+
+_OF_THE_PROGRAM = frozenset({Sign.IDLE, Sign.IN_TRAINING_PROGRAM})
 
 
 class Report(NamedTuple):
@@ -51,8 +54,9 @@ class Examination:
     def __init__(self, module: Module, solver: Solver, *, shortcuts: bool) -> None:
         self.module = module
         self.options = solver.options
-        self.workspace = Workspace(solver, set())
-        self.inference = Inference(solver.options)
+        self.workspace = Workspace(solver, {CONFIGURED})
+        self.inference = Inference(solver.options, solver.configuration)
+        self._unconfigured = Inference(solver.options)
         self._asked: dict[tuple[Definition, frozenset[str]], Callers] = {}
         self._candidates = Candidates(module, solver.project, everything=not shortcuts)
         self._rules: dict[str, list[Rule]] = defaultdict(list)
@@ -111,6 +115,7 @@ class Examination:
                 report = policy.among_callers(
                     report, called, has_unknown=not callers.are_all, is_unused=is_unused
                 )
+                report = report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
             if report and policy.would_change(report.evidence, Sign.SAFE_REWRITE):
                 fix = self._fix(report)
                 report = report.on(
@@ -123,8 +128,10 @@ class Examination:
         """Whether the callers can change what holds for an unknown one."""
         if alone:
             births = [step.node for step in alone.evidence.steps[:1]]
-            if alone.confidence > Confidence.LOW or any(
-                may_be_changed(alone.node, one, self.inference) for one in births
+            if (
+                alone.confidence > Confidence.LOW
+                or alone.evidence.signs & _OF_THE_PROGRAM
+                or any(may_be_changed(alone.node, one, self.inference) for one in births)
             ):
                 return True
         if own.is_dead(term.guard) or (node := own.node(term)).site != (own, term):
@@ -136,9 +143,7 @@ class Examination:
     def _callers(self, definition: Definition | None, term: Term) -> Callers:
         if definition is None or definition.is_class:
             return Callers([], False)
-        names = arguments_behind([term], definition)
-        is_closed = not self.workspace.solver.project.has_unknown_caller(identity(definition))
-        key = definition, names | {RESULT} if is_closed else names
+        key = definition, arguments_behind([term], definition)
         if key not in self._asked:
             self._asked[key] = self.workspace.solver.contexts.callers(self.workspace, *key)
         return self._asked[key]
@@ -154,11 +159,25 @@ class Examination:
         result = graph.node(term)
         if result.site != (graph, term):
             return None
+        report = self._worst(result, self.inference)
+        if not report and self.inference.configuration and not self.options.hides_unlikely:
+            report = self._worst(result, self._unconfigured)
+            report = report and report.on(report.evidence.noting(Sign.OTHERWISE_CONFIGURED))
+        if report is None:
+            return None
+        is_excluded = rests_on_an_excluded_default(report.node, self.inference)
+        evidence = replace(report.evidence, call=graph.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded)
+        if policy.confidence(evidence) < self.options.min_confidence:
+            return report.on(evidence)
+        placed = in_program(evidence, report.node, graph, self.inference)
+        return report.on(placed) if placed else None
+
+    def _worst(self, result: Node, inference: Inference) -> Report | None:
         reports = [
             Report(rule, hazard, hazard.at or node)
             for node in _spelt_at(result)
             for rule in self._rules.get(node.op, ())
-            if rule.check and (hazard := rule.check(node, self.inference))
+            if rule.check and (hazard := rule.check(node, inference))
         ]
         superseded = {
             other.rule
@@ -167,11 +186,7 @@ class Examination:
             if other.rule.name in report.rule.supersedes
             and (report.hazard.overrules or report.confidence >= other.confidence)
         }
-        worst = policy.worst([report for report in reports if report.rule not in superseded])
-        if worst is None:
-            return None
-        is_excluded = rests_on_an_excluded_default(worst.node, self.inference)
-        return worst.on(replace(worst.evidence, call=graph.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded))
+        return policy.worst([report for report in reports if report.rule not in superseded])
 
 
 def _spelt_at(node: Node) -> Iterator[Node]:

@@ -7,7 +7,7 @@ from torchlint.explain.chain import Step
 from torchlint.fixes.editing import Editor, Withheld
 from torchlint.fixes.hazard import Hazard
 from torchlint.ir.terms import Operator, Store, Term
-from torchlint.judge.policy import confidence
+from torchlint.judge.policy import verdict
 from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
@@ -25,11 +25,12 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
     lines, statement = unit.module.lines, term.statement and unit.body.extent(term.statement)
     covered = [other.site for other in hazard.covers if other.site.unit.module is unit.module]
     steps = list(dict.fromkeys(_evidence(hazard.evidence.steps)))
+    judged = verdict(hazard.evidence)
     return Finding(
         rule.code,
         rule.name,
         _filled(hazard.message, node),
-        confidence(hazard.evidence),
+        judged.confidence,
         unit.module.path,
         lines.span(_extent(node.site) or Extent(0, 0)),
         (*steps[-_MOST_EVIDENCE:], *dict.fromkeys(_evidence(hazard.evidence.remarks))),
@@ -38,6 +39,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         lines.span(statement) if statement else None,
         unit.body.definition.qualname if unit.body.definition else "",
         tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
+        judged.because.seen,
     )
 
 

@@ -8,7 +8,7 @@ from torchlint.engine import cache
 from torchlint.engine.cache import Kept
 from torchlint.engine.jobs import Analyser, Digests, Indexing, Job, Result
 from torchlint.model.options import Options
-from torchlint.program.snapshots import Snapshot, digest, is_code
+from torchlint.program.snapshots import Snapshot, digest, is_code, is_configuration
 
 
 class Store:
@@ -72,7 +72,9 @@ class Store:
                 cache.store(folder, job, kept)
 
     def _indexed(self, snapshot: Snapshot, folder: Path) -> dict[Path, bytes]:
-        texts = {path: text for path, text in snapshot.texts.items() if is_code(path)}
+        texts = {
+            path: text for path, text in snapshot.texts.items() if is_code(path) or is_configuration(path)
+        }
         missing = []
         for path, text in texts.items():
             if self._indexes.get(path, (None,))[0] != text:

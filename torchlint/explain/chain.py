@@ -13,6 +13,7 @@ Reason = Literal[
     "network",
     "result",
     "setting",
+    "learned",
     "constant",
     "random",
     "tested",

@@ -6,12 +6,15 @@ from torchlint.domains.ranges import NEGATIVE, POSITIVE, ZERO, above
 from torchlint.explain.chain import Cause, Step
 from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Sign
-from torchlint.explain.sources import any_operand, unexplained
-from torchlint.solve.facts import flow, formulas, relations
+from torchlint.explain.sources import any_operand, maker_of, unexplained
+from torchlint.ops import OPERATIONS
+from torchlint.solve.facts import flow, formulas, names, relations
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
+
+_COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 
 
 @origin("prod", "cumprod", "det")
@@ -23,11 +26,23 @@ def _product(search: Search) -> Cause | None:
 
 def _may_select_nothing(mask: Node, inference: Inference) -> bool:
     """A mask seldom does if it drops padding, comes from the caller, or compares two tensors."""
-    if mask.op not in ("lt", "le", "gt", "ge", "eq"):
+    if mask.op not in _COMPARISONS - {"ne"}:
         return mask.op == "one_hot"
     if mask.op == "ge" and inference(mask.operands[1]).range.point == 0:
         return False  # Padding is often -1.
     return any(inference(side).source <= Source.SETTING for side in mask.operands)
+
+
+def _over_everything(cause: Cause, search: Search) -> Cause:
+    """One file can be blank, and a comparison can pick nothing from a whole batch. Little else is."""
+    birth, reduction = cause.steps[0].node, search.node
+    sides = map(search.inference, birth.operands if birth.op in _COMPARISONS else ())
+    is_picked = birth.op == "one_hot" or any(
+        side.source <= Source.SETTING and not side.is_tensor for side in sides
+    )
+    is_one_file = any(one.op == "call" and names.reads_a_file(one) for one in map(maker_of, cause.path[:1]))
+    takes_all = "dim" in OPERATIONS[reduction.op].signature.defaults and reduction.literal("dim") is None
+    return cause.noting(Sign.WHOLE_TENSOR, takes_all and not (is_picked or is_one_file))
 
 
 def _total(search: Search, operand: Node) -> Cause | None:
@@ -41,7 +56,9 @@ def _total(search: Search, operand: Node) -> Cause | None:
         return search.follow(operand, whole=False) if picks else None
     if before(operand).op == "one_hot" and node.literal("dim") in (None, -1, 1):
         return None
-    cause = search.follow(operand, whole=True, along=node.literal("dim"))
+    is_within_everything = search.goal.whole and search.goal.along is None
+    cause = search.follow(operand, whole=True, along=None if is_within_everything else node.literal("dim"))
+    cause = cause and _over_everything(cause, search)
     if cause and flow.is_mask(operand, inference) and cause.last("mask"):
         is_made = _may_select_nothing(cause.steps[0].node, inference)
         cause = cause.invited() if is_made and inference(operand).integral else cause
@@ -91,7 +108,7 @@ def _norm(search: Search) -> Cause | None:
         cause = search.follow(search.node.operand, above(1)) if search.goal.values.point is None else None
         return cause and cause.noting(Sign.UNEXPLAINED)
     cause = search.follow(search.node.operand, whole=True)
-    return search.then(cause, "norm", "this norm is 0 for a zero vector")
+    return search.then(cause and _over_everything(cause, search), "norm", "this norm is 0 for a zero vector")
 
 
 @origin("cdist", "dist", "pdist", "pairwise_distance", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
@@ -120,19 +137,21 @@ def _deviation(search: Search) -> Cause | None:
     constant_input = search.follow(search.node.operand, ZERO, whole=True)
     is_live = search.node.op == "var"
     cause = search.born(Sign.PARTICULAR, "deviation", "0 when all the values are equal", live=is_live)
-    return replace(
-        cause, signs=cause.signs.union(constant_input.signs if constant_input else ()), elements="all"
-    )
+    signs = cause.signs.union(constant_input.signs if constant_input else ())
+    cause = replace(cause, signs=signs, elements="all")
+    return cause if constant_input else _over_everything(cause, search)
 
 
 def cosine(search: Search) -> Cause:
+    if search.goal.values.high < 0:
+        return search.born(Sign.EXACT_HIT, "cosine", "-1 for opposite vectors, or by rounding below it")
     if search.goal.values.point is not None:
         return search.born(
             search.made(), "cosine", f"exactly {described(search.goal.values)} for parallel vectors"
         )
     if search.goal.values == POSITIVE:
         return search.born(Sign.ARBITRARY, "note", "a cosine can be positive")
-    return search.born(Sign.MADE, "cosine", "rounding takes this just past ±1 for parallel vectors")
+    return search.born(Sign.MADE, "cosine", "rounding takes this just past 1 for parallel vectors")
 
 
 @origin("matmul", "linear", "conv1d", "conv2d", "conv3d", "cosine_similarity")

@@ -250,6 +250,8 @@ class Search:
         varying.sort(key=lambda at: -self.inference(self.node.operands[at]).source)
         for position in varying:
             for line, rest in _HALF_LINES:
+                if line is POSITIVE and ranges[position].low >= 0:
+                    continue  # It always is, so that explains nothing.
                 if reaches(position, line) and not reaches(position, rest):
                     yield only(position, line)
                     return

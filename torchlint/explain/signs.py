@@ -22,6 +22,7 @@ class Sign(Enum):
 
     # How the value is born, and what lies on its way.
     MADE = "the code itself makes the value"
+    UNCONSTRAINED = "nothing keeps a learned parameter on one side of the limit"
     ARBITRARY = "data, or a network's output, must itself hold the value", Need.INPUT
     PARTICULAR = "it takes a special but legal input, such as two equal points", Need.INPUT
     MASKED = "a mask must hold the value", Need.INPUT
@@ -32,7 +33,6 @@ class Sign(Enum):
     ALL_AT_ONCE = "every element of a reduction must have the value", Need.INPUT
     SEVERAL = "several values must be bad together", Need.INPUT
     ONE_BRANCH = "another branch is sound, and may be the one in use", Need.INPUT
-    UNSEEN = "the NaN reaches only a mask or an index", Need.INPUT
     EXACT_HIT = "a computed result must hit one exact value", Need.LUCK
     ALL_BY_CHANCE = "many computed results must hit the value together", Need.LUCK
     LEARNED = "a learned parameter must take the value", Need.LUCK
@@ -49,7 +49,9 @@ class Sign(Enum):
     LENGTH = "the operand is a length, which is 0 for a blank input or an exact prediction"
     BAND = "a whole band of values around 0 is bad"
     SIGNED_SUM = "the terms are a network's outputs, which readily cancel"
-    FORESEEN = "the author's own mask says that the value occurs"
+    FORESEEN = "the author's own guard says that the value occurs, and repairs only the forward pass"
+    UNTRACED_SCORE = "nothing in the program shows the exponent to grow large"
+    WHOLE_TENSOR = "a whole batch or data set must have the value"
     SOFTMAX = "the formula is a softmax"
     RARE_ZERO = "the root's input is 0 only by underflow or by a random draw"
     BARE_DIVISOR = "nothing in the code drives the denominator to 0"
@@ -74,6 +76,15 @@ class Sign(Enum):
     IN_CONSTRUCTOR = "it runs in a constructor"
     AVOIDED = "the callers in view avoid it"
     UNUSED = "it stands in a private function that nothing uses"
+    IDLE = "the training program never runs it"
+    PLAIN = "an argument goes straight into the operation"
+    UNTRACED = "the program runs it, on an argument that could not be traced"
+    IN_TRAINING_PROGRAM = "it runs in a training program"
+    ONLY_REPORTED = "the result is only printed, logged, compared or ranked"
+    SWITCHED_OFF = "the project's configuration, or a constant, closes its branch"
+    OTHERWISE_CONFIGURED = "the project's configuration avoids it, but another may not"
+    CONSTRAINED = "other code keeps the parameter in range"
+    GUARDED_ELSEWHERE = "the project guards the same formula elsewhere"
     SAFE_REWRITE = "it has an exact stable form"
 
 

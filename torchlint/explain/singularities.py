@@ -134,11 +134,14 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
     breaks_gradient = exposed and flow.gradient_is_used(node, inference)
     fate = flow.fate(node, value or NAN, inference) if value or breaks_gradient else flow.Fate()
     if Breaks.RAISES in breaks:
-        fate = flow.Fate(survives=True, is_seen=True)
+        fate = flow.Fate(survives=True)
     if not (breaks_gradient or (value and fate.survives)):
         return None
-    cause = cause.noting(Sign.UNSEEN, not (breaks_gradient or fate.is_seen))
     cause = cause.noting(Sign.HIDDEN_OPTION, _has_hidden_exponent(node, inference))
     cause = cause.noting(Sign.MAYBE_NO_TENSOR, inference(node).kind is Kind.UNKNOWN)
+    if breaks_gradient and (repair := next((one for one in fate.discards if one.op == "nan_to_num"), None)):
+        cause = cause.noting(Sign.FORESEEN).then(
+            "note", repair, "this repairs the value, but not its gradient"
+        )
     discards = () if fate.survives else tuple(fate.discards)
     return Singularity(position, at, cause, bool(value) and fate.survives, breaks_gradient, discards)

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from torchlint.domains.ranges import INF, UNIT, ZERO
-from torchlint.explain.chain import Cause, Reason
+from torchlint.explain.chain import Cause, Reason, Step
 from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Need, Sign
 from torchlint.ops import Role
+from torchlint.solve.cutting import BEYOND
 from torchlint.solve.facts import flow, names, relations
 from torchlint.solve.facts.conditions import conditions
-from torchlint.solve.facts.record import Kind, Source
+from torchlint.solve.facts.record import Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, Unknown
 from torchlint.solve.graph.numbering import before
 
@@ -21,30 +22,44 @@ def outside(search: Search) -> Cause | None:
     if goal.values.point is not None and abs(goal.values.point) == INF:
         return None
     can_be = f"can be {'all ' * goal.whole}{described(goal.values)}"
-    if (why := Unknown.of(node)) and facts.source is Source.DATA and facts.kind is not Kind.NUMBER:
-        return search.born(Sign.ARBITRARY, "result", f"this {can_be}, for all that is known: {why.reason}")
+    if node.op == "Parameter" and facts.source is Source.LEARNED and goal.values.point is None:
+        step = Step("learned", node, f"training can make this parameter {described(goal.values)}")
+        return Cause(frozenset({Sign.UNCONSTRAINED}), (step,), live=True)
     if facts.source < Source.DATA or facts.kind is Kind.NUMBER:
         sign = Sign.LEARNED if facts.source is Source.LEARNED else Sign.CONFIGURED
         return search.born(sign, "setting", f"nothing here says whether {{it}} {can_be}")
-    if names.is_mask(node):
+    if names.is_mask(node) or Structure.MASK in facts.structure:
         return search.born(Sign.MASKED, "mask", f"the mask {{it}} {can_be}")
+    if why := Unknown.of(node):
+        signed = Sign.ARBITRARY if Structure.LAYER_OUTPUT in facts.structure else Sign.UNEXPLAINED
+        computed = signed if goal.values.point is None else Sign.EXACT_HIT
+        sign = computed if why.reason is BEYOND else Sign.ARBITRARY
+        return search.born(sign, "result", f"this {can_be}, for all that is known: {why.reason}")
     if node.op == "network" and node.literal("bias") is False and search.wants(0) and node.sources:
         return search.then(search.follow(node.operand, whole=True), "note", "with no bias, this is 0 too")
-    maker = node
-    while maker.op in ("attribute", "index", "given") and len(maker.sources) == 1:
-        maker = maker.operand
+    maker = maker_of(node)
     if maker.op in ("network", "call") and names.is_loaded(maker):
-        return search.born(Sign.ARBITRARY, "input", f"what is loaded here {can_be}")
+        is_blank = search.wants(0, 1)
+        return search.born(
+            Sign.ARBITRARY if is_blank else Sign.UNEXPLAINED, "input", f"what is loaded here {can_be}"
+        )
     is_field = maker.op == "input" and (owner := maker.site.unit.body.definition) and owner.is_class
     if is_field or maker.op in ("network", "call"):
         # A network's output has both signs. Of other code that is not in view, nothing is presumed.
         is_signed = goal.values.point is None
-        is_network = maker.op == "network" or maker.spelled == "()" or names.is_model(maker)
+        is_network = maker.op == "network" or names.is_model(maker)
         reason: Reason = "network" if is_network else "result"
         sign = Sign.EXACT_HIT if not is_signed else Sign.ARBITRARY if is_network else Sign.UNEXPLAINED
         return search.born(sign, reason, f"this result {can_be}")
     sign = Sign.EXACT_HIT if search.wants(-1) else Sign.ARBITRARY
     return search.born(sign, "input", f"{{it}} comes from the caller and {can_be}")
+
+
+def maker_of(node: Node) -> Node:
+    """The call or the argument that a value is a part of."""
+    while node.op in ("attribute", "index", "given") and len(node.sources) == 1:
+        node = node.operand
+    return node
 
 
 @origin("constant")

@@ -1,11 +1,11 @@
-"""From evidence to a confidence. A finding is high unless a sign holds it down.
+"""From evidence to a confidence, and to the sign that decides it.
 
 `explain/signs.py` says what each sign means, and what a cause with that sign needs.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Need, Sign, need_of
@@ -17,21 +17,16 @@ BY_NEED = {Need.NOTHING: HIGH, Need.INPUT: MEDIUM, Need.LUCK: LOW, Need.SETTING:
 """Where a finding starts, by the most that any sign of its cause needs."""
 
 EASED = {
+    Sign.SAFE_REWRITE: {Need.INPUT: HIGH},
+    Sign.UNCONSTRAINED: {Need.INPUT: HIGH},
+    Sign.FORESEEN: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
+    Sign.GUARDED_ELSEWHERE: {Need.INPUT: HIGH},
     Sign.LENGTH: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
-    Sign.BAND: {Need.LUCK: MEDIUM},
     Sign.SIGNED_SUM: {Need.LUCK: MEDIUM},
-    Sign.FORESEEN: {Need.LUCK: MEDIUM},
 }
-"""Where it starts instead, if a sign shows that the need is readily met."""
+"""Where it starts instead, if a sign shows that the need is readily met, or that mending costs nothing."""
 
-CEILINGS = {
-    Sign.RARE_ZERO: LOW,
-    Sign.BARE_DIVISOR: LOW,
-    Sign.ADDITIVE_MASK: LOW,
-    Sign.USUAL_IGNORE_INDEX: LOW,
-    Sign.ONLY_IMPRECISE: LOW,
-    Sign.NOT_TRAINED: LOW,
-    Sign.EXCLUDED_DEFAULT: LOW,
+UNLIKELY = {
     Sign.BAND: MEDIUM,
     Sign.UNLIKELY_LENGTH: MEDIUM,
     Sign.SIGMOID_ZERO: MEDIUM,
@@ -41,6 +36,23 @@ CEILINGS = {
     Sign.BOUNDED_IN_HALF: MEDIUM,
     Sign.RATE: MEDIUM,
     Sign.RIGHT_VALUE: MEDIUM,
+}
+"""Ceilings for a failure that is less likely than it looks. A safe rewrite lifts them."""
+
+CEILINGS = {
+    Sign.ONLY_REPORTED: LOW,
+    Sign.SWITCHED_OFF: LOW,
+    Sign.OTHERWISE_CONFIGURED: LOW,
+    Sign.CONSTRAINED: LOW,
+    Sign.RARE_ZERO: LOW,
+    Sign.BARE_DIVISOR: LOW,
+    Sign.ADDITIVE_MASK: LOW,
+    Sign.USUAL_IGNORE_INDEX: LOW,
+    Sign.ONLY_IMPRECISE: LOW,
+    Sign.NOT_TRAINED: LOW,
+    Sign.EXCLUDED_DEFAULT: LOW,
+    Sign.IDLE: LOW,
+    Sign.UNTRACED: LOW,
     Sign.MAYBE_LOADED: MEDIUM,
     Sign.ACKNOWLEDGED: MEDIUM,
     Sign.AVOIDED: MEDIUM,
@@ -50,16 +62,49 @@ CEILINGS = {
 GRADIENT_CEILINGS = {Sign.OF_TARGET: MEDIUM, Sign.IN_CONSTRUCTOR: MEDIUM}
 """These count too where only a gradient suffers, since nobody may ever take it."""
 
+PROGRAM_CEILINGS = {Sign.WHOLE_TENSOR: LOW, Sign.UNTRACED_SCORE: LOW}
+"""These count for a value whose use is in view: a program's batches are not a library user's odd inputs."""
+
+SHOWN_ANYWAY = {
+    Sign.IDLE: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE},
+    Sign.UNTRACED: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE, Sign.LENGTH, Sign.FORESEEN},
+    Sign.UNTRACED_SCORE: {Sign.SAFE_REWRITE},
+    Sign.SWITCHED_OFF: {Sign.SAFE_REWRITE},
+}
+"""With one of these, that ceiling is medium: what is new, or is switched on later, is worth a look."""
+
 ALWAYS_SHOWN = frozenset({Sign.SOFTMAX, Sign.SAFE_REWRITE})
-"""With all of these it is at least medium, however unlikely: mending it costs nothing."""
+"""With all of these it is at least medium, however unlikely."""
+
+
+class Verdict(NamedTuple):
+    confidence: Confidence
+    because: Sign
+
+
+def verdict(evidence: Evidence) -> Verdict:
+    signs, need = evidence.signs, need_of(evidence.signs)
+    needed = next((sign for sign in Sign if sign in signs and sign.need is need), Sign.MADE)
+    starts = [Verdict(EASED[sign][need], sign) for sign in EASED if sign in signs and need in EASED[sign]]
+    start = max([Verdict(BY_NEED[need], needed), *starts], key=_level)
+    ceilings = CEILINGS | ({} if Sign.SAFE_REWRITE in signs else UNLIKELY)
+    if evidence.only_gradient:
+        ceilings |= GRADIENT_CEILINGS
+    elif Sign.IN_TRAINING_PROGRAM in signs or Sign.AVOIDED in signs:
+        ceilings |= PROGRAM_CEILINGS
+    ceilings |= {
+        sign: MEDIUM for sign, reasons in SHOWN_ANYWAY.items() if reasons & signs and sign in ceilings
+    }
+    found = min([start, *(Verdict(ceilings[sign], sign) for sign in ceilings if sign in signs)], key=_level)
+    return max(found, Verdict(MEDIUM, Sign.SAFE_REWRITE), key=_level) if signs >= ALWAYS_SHOWN else found
+
+
+def _level(one: Verdict) -> Confidence:
+    return one.confidence
 
 
 def confidence(evidence: Evidence) -> Confidence:
-    signs, need = evidence.signs, need_of(evidence.signs)
-    start = max([BY_NEED[need], *(EASED.get(sign, {}).get(need, LOW) for sign in signs)])
-    ceilings = CEILINGS | GRADIENT_CEILINGS if evidence.only_gradient else CEILINGS
-    level = min([start, *(ceilings.get(sign, HIGH) for sign in signs)])
-    return max(level, MEDIUM) if signs >= ALWAYS_SHOWN else level
+    return verdict(evidence).confidence
 
 
 def would_change(evidence: Evidence, sign: Sign) -> bool:

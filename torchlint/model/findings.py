@@ -71,6 +71,8 @@ class Finding:
     """The `__qualname__` of the enclosing function or class; empty at module level."""
     formula: tuple[Span, ...] = ()
     """Other operations in this file that the finding speaks for, such as a softmax's exponentials."""
+    reason: str | None = None
+    """Why it has its confidence."""
 
     @property
     def has_safe_fix(self) -> bool:

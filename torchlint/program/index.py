@@ -53,6 +53,8 @@ class Flows(NamedTuple):
     """The level and dotted name of each star import."""
     is_script: bool
     extends_path: bool
+    trainers: list[int]
+    """The scopes that start a backward pass, or that a framework's trainer calls."""
     words: tuple[str, ...] | None
     """Those of the text, or of a notebook's cells, where it does not parse."""
 
@@ -85,6 +87,10 @@ class Index(NamedTuple):
     """The fields of each scope's outline, less the definitions inside it."""
     aliases: list[tuple[str, str]]
     """A name, and another that stands for it, for a `partial` of it or for an instance of it."""
+    settings: list[tuple[str, Any]]
+    """A name and a value that the file gives it. With a `+` first, it only adds to one declared elsewhere."""
+    guarded: list[str]
+    """The forms of its guarded roots, logs and quotients."""
 
     def encoded(self) -> bytes:
         flows = (self.flows.size, [tuple(scope) for scope in self.flows.scopes], *self.flows[2:])

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
-from torchlint.program import library
+from torchlint.program import configuration, library, twins
 from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Index
 from torchlint.program.mentions import aliased, attributes_along, item, last_name, mark, pattern, written_by
 from torchlint.program.scoping import Draft, Writer
-from torchlint.program.snapshots import digest
+from torchlint.program.snapshots import digest, is_configuration
 from torchlint.source.blanking import blanked
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.deferring import native_tree
@@ -30,6 +30,8 @@ _LONGEST_STRING = 30
 
 def build_index(path: Path, text: str) -> Index:
     """Of the path, only the suffix counts."""
+    if is_configuration(path):
+        return _Indexer("").index(ast.Module([], []))._replace(settings=configuration.of_text(path, text))
     parsable = without_broken_cells(text, parse_as_python_does)[0] if cell_starts(path, text) else text
     try:
         check_limits(parsable, blanked(parsable))
@@ -60,6 +62,8 @@ class _Indexer(Writer):
         self._sites: list[tuple[int, int, int]] = []
         self._stars: list[tuple[int, str]] = []
         self._aliases: set[tuple[str, str]] = set()
+        self._settings: list[configuration.Setting] = []
+        self._guarded: set[str | None] = set()
 
     def index(self, tree: ast.Module) -> Index:
         self.visit(tree)
@@ -72,9 +76,18 @@ class _Indexer(Writer):
         self.close()
         scopes = [draft.scope() for draft in self.scopes]
         is_script, extends_path = "__main__" in self.module.strings, {"sys", "path"} <= self.module.names
-        flows = Flows(self.size, scopes, list(self.constraints), self._stars, is_script, extends_path, None)
+        trainers = [
+            one.number
+            for one in self.scopes
+            if one.name in library.TRAINING_HOOKS or "backward" in one.called
+        ]
+        constraints = list(self.constraints)
+        flows = Flows(self.size, scopes, constraints, self._stars, is_script, extends_path, trainers, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
-        return Index(flows, digest(ascii(flows)), places, self._sites, mentions, sorted(self._aliases))
+        aliases, guarded = sorted(self._aliases), sorted(filter(None, self._guarded))
+        return Index(
+            flows, digest(ascii(flows)), places, self._sites, mentions, aliases, self._settings, guarded
+        )
 
     def visit(self, node: ast.AST | None) -> int:
         if node is None:
@@ -125,6 +138,7 @@ class _Indexer(Writer):
         return None
 
     def _BinOp(self, node: ast.BinOp) -> int:
+        self._guarded.add(twins.guarded_form(node))
         return self._operate(node.left, node.op, node.right)
 
     def _operate(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> int:
@@ -185,6 +199,8 @@ class _Indexer(Writer):
     def _Call(self, node: ast.Call) -> int:
         name = last_name(node.func)
         self.scope.called.add(name)
+        self._guarded.update([twins.guarded_form(node)], twins.constraints(node))
+        self._settings += configuration.of_call(name, node)
         self.scope.assigned.update(written_by(node, name))
         callee, given = self.visit(node.func), self._all(node.args)
         keywords = tuple((keyword.arg, self.visit(keyword.value)) for keyword in node.keywords)
@@ -255,6 +271,9 @@ class _Indexer(Writer):
         value = self.visit(node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             self._assign(target, value)
+            if node.value and isinstance(target, ast.Attribute):
+                self._settings += configuration.of_assignment(target, node.value)
+                self._guarded.update(twins.constraints(node))
             if node.value and (name := aliased(node.value)) and last_name(target):
                 self._aliases.add((name, last_name(target)))
 

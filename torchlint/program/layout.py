@@ -86,8 +86,9 @@ class Layout:
         }
         return named.difference(*(self.imports(path) for path in self.files if named and path not in named))
 
-    def exporting(self) -> list[Path]:
-        """The public modules of packages that others may install."""
+    @cached_property
+    def exporting(self) -> dict[Path, bool]:
+        """The modules of packages that others may install, and whether each is public."""
         program = [path for path in self.files if path not in self.tests]
         packages = {path: self._package(path) for path in program}
         pending = [at for at in program if not packages[at] or self._runs(at, packages[at])]
@@ -97,7 +98,7 @@ class Layout:
             seen |= fresh
             pending += fresh
         run = {packages[at] for at in seen}
-        exporting = []
+        exporting = {}
         for path, package in packages.items():
             home = next((folder for folder in path.parents if folder in self._distributions), None)
             inside = path.parts[len((home or package or path).parts) :]
@@ -108,8 +109,8 @@ class Layout:
                 is_library = bool(is_listed) or inside[0] == "src"
             else:
                 is_library = bool(home) or (package is not None and package not in run)
-            if is_library and path.suffix == ".py" and not any(p[0] == "_" and p != INIT for p in inside):
-                exporting.append(path)
+            if is_library and path.suffix == ".py":
+                exporting[path] = not any(part[0] == "_" and part != INIT for part in inside)
         return exporting
 
     def _runs(self, path: Path, package: Path | None) -> bool:

@@ -66,6 +66,18 @@ PLAIN_BASES = CONTAINERS | _words(
 """Of the methods of a subclass, they call only dunders and `HOOKS`."""
 HOOKS = _words("backward jvp vmap setup_context extra_repr reset_parameters _apply _load_from_state_dict")
 
+BACKWARD = _words("backward manual_backward grad")
+TRAINING_HOOKS = _words("training_step compute_loss")
+"""Lightning and Hugging Face's Trainer take the gradient of what these return."""
+EVALUATION_HOOKS = _words("validation_step test_step predict_step prediction_step")
+"""They call these with autograd off."""
+
+REPORTS = _words(
+    "print pprint format str repr info debug warning warn error log_dict log_metric log_metrics log_value"
+    " add_scalar add_scalars add_histogram set_description set_postfix plot imshow isinstance"
+)
+"""They show what they are given, or only look at it."""
+
 
 def is_followed(dotted: str) -> bool:
     """Whether a call of a library's function may give back an object of the project."""

@@ -25,7 +25,7 @@ from torchlint.program.objects import (
 )
 
 _T = TypeVar("_T")
-_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], False, False, None)
+_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], False, False, [], None)
 _EVERYWHERE = ("__init__", "__call__", "forward")
 """These are reached on something unknown only if their instance has escaped, as by `model(x)`."""
 _LONGEST_NAME = 6
@@ -45,6 +45,8 @@ class Members(Worklist):
         for one in self.definitions:
             if one.scope.name not in _EVERYWHERE and one.parent.scope.kind in ("module", "class"):
                 self._named[one.scope.name].append(one)
+        self._own_names = {part.removesuffix(".py") for path in files for part in path.parts} | {""}
+        """An import that starts with none of them is another project's."""
         self._made: dict[Hashable, Any] = {}
         self._waiting: list[Callable[[], None]] | None = []
 
@@ -120,7 +122,7 @@ class Members(Worklist):
         elif isinstance(owner, Outside):
             is_plain = name.isidentifier() and owner.dotted.count(".") < _LONGEST_NAME
             self.send(to, self.one(Outside, f"{owner.dotted}.{name}") if is_plain else UNKNOWN)
-            if not owner.is_library:
+            if owner.dotted.partition(".")[0] in self._own_names and not owner.is_library:
                 self.lose(name, file)
         elif isinstance(owner, Module):
             self._load_global(file, name, to, owner)

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from torchlint.model.findings import Position
+from torchlint.program.configuration import Configuration, merged
 from torchlint.program.index import Index, Outline, decoded
 from torchlint.program.indexing import build_index, unparsed
 from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
-from torchlint.program.snapshots import METADATA, Snapshot, digest, is_code
+from torchlint.program.snapshots import METADATA, Snapshot, digest, is_code, is_configuration
 from torchlint.program.solving import Key, Solution, solve
+
+CONFIGURED = Path("<configuration>")
+_GUARDED = Path("<guarded>")
+"""They stand among the paths that an answer has read, for what is gathered from all the files."""
 
 
 class _File:
@@ -25,6 +30,7 @@ class _File:
         self.path = path
         self.text = text
         self.is_code = is_code(path)
+        self.is_indexed = self.is_code or is_configuration(path)
         self._encoded = encoded
         self._outlines: dict[int, Outline] = {}
 
@@ -75,18 +81,19 @@ class Project:
         self._named: dict[str, _File] = {}
         self._is_current = False
         self._digests: dict[Path, str | None] = {}
+        self._gathered: dict[Path, Any] = {}
         self.focus(None)
 
     def load(self, snapshot: Snapshot) -> None:
         self.buffers, self._snapshot = snapshot.texts, snapshot
-        self._is_current, self._digests = False, {}
+        self._is_current, self._digests, self._gathered = False, {}, {}
 
     def focus(self, path: Path | None, text: str = "") -> None:
         """Until the next call, this file has this text, and the others that of `buffers`."""
         texts = {**self.buffers, path: text} if path else dict(self.buffers)
         if texts != self._texts:
             self._files = {path: self._file(path, text) for path, text in texts.items()}
-            self._texts, self._is_current, self._digests = texts, False, {}
+            self._texts, self._is_current, self._digests, self._gathered = texts, False, {}, {}
 
     def _file(self, path: Path, text: str) -> _File:
         if path in self._files and self._files[path].text == text:
@@ -117,6 +124,43 @@ class Project:
         """Of a class, whether it may be instantiated out of view."""
         return self._key(function) not in self._solved().closed
 
+    def is_idle(self, function: FunctionId) -> bool:
+        """Whether the project is a training program that never runs it."""
+        return self._key(function) in self._solved().idle
+
+    def is_in_program(self, path: Path) -> bool:
+        """Whether it belongs to scripts that train a model, and to no installable package."""
+        return str(path) in self._solved().program
+
+    @property
+    def configuration(self) -> Configuration:
+        """An answer that rests on it has read `CONFIGURED`."""
+        if CONFIGURED not in self._gathered:
+            files = sorted(self._files.items(), key=lambda item: (not item[1].is_code, item[0].parts))
+            settings = ((path, file.index.settings) for path, file in files if file.is_indexed)
+            self._gathered[CONFIGURED] = merged(
+                one for one in settings if one[0] not in self._laid_out().tests
+            )
+        configuration: Configuration = self._gathered[CONFIGURED]
+        return configuration
+
+    def guards_elsewhere(self, reads: set[Path], form: str) -> str | None:
+        """The name of a file that guards an operation of this form."""
+        reads.add(key := _GUARDED / digest(form))
+        return self._guarded().get(key)
+
+    def _guarded(self) -> dict[Path, str]:
+        if _GUARDED not in self._gathered:
+            files = sorted(self._files.items(), key=lambda item: item[0].parts, reverse=True)
+            self._gathered[_GUARDED] = {
+                _GUARDED / digest(form): path.name
+                for path, file in files
+                if file.is_code
+                for form in file.index.guarded
+            }
+        guarded: dict[Path, str] = self._gathered[_GUARDED]
+        return guarded
+
     def constructions(self, cls: FunctionId) -> Sequence[CallSite]:
         """The calls that make an instance of it or of a subclass."""
         return sorted(map(self._site, self._solved().constructions.get(self._key(cls), ())))
@@ -144,12 +188,17 @@ class Project:
         return self._inputs + b"\n" + marshal.dumps(tuple(self._solved()))
 
     def _facts(self, path: Path) -> list[object]:
+        if path == CONFIGURED:
+            return [self.configuration]
+        if path.parent == _GUARDED:
+            return [self._guarded().get(path)]
         layout = self._laid_out()
         facts: list[object] = [*sorted(layout.submodules(path).items())]
         if not (file := self._files.get(path)):
             return facts
         facts.append([file.text])
         if file.is_code:
+            facts.append(self.is_in_program(path))
             # The analysis reads some syntax that is too new for the index, and may ask for any module.
             facts.append(layout.imports(path) if file.index.flows.words is None else list(layout.files))
             for function in (FunctionId(path, *place) for place in file.index.places):
@@ -157,6 +206,7 @@ class Project:
                     self.callers(function),
                     self.constructions(function),
                     self.has_unknown_caller(function),
+                    self.is_idle(function),
                 )
             for number in range(len(file.index.sites)):
                 if found := self._solved().callees.get((str(path), number)):

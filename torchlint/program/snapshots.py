@@ -9,6 +9,9 @@ from pathlib import Path
 
 METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "PKG-INFO")
 """The files that may say that a folder is an installable package."""
+CONFIGURATION = (".yaml", ".yml", ".sh", "README.md")
+LARGEST_CONFIGURATION = 100_000
+"""In bytes. A larger file holds data."""
 
 
 def digest(text: str) -> str:
@@ -16,7 +19,12 @@ def digest(text: str) -> str:
 
 
 def is_code(path: Path) -> bool:
-    return path.name == "setup.py" or path.name not in METADATA
+    return path.name == "setup.py" or not (path.name in METADATA or is_configuration(path))
+
+
+def is_configuration(path: Path) -> bool:
+    """Whether it may give values to settings: as YAML, or as the flags of a command."""
+    return path.name.endswith(CONFIGURATION)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,11 @@ class Solution(NamedTuple):
     callers: dict[Key, list[Key]]
     constructions: dict[Key, list[Key]]
     closed: set[Key]
-    """The scopes all of whose callers are known."""
+    """The scopes that are judged by their known callers alone."""
+    idle: set[Key]
+    """The functions that a training program holds and never runs."""
+    program: set[str]
+    """The files of a training program, less those that others may install."""
 
 
 def solve(files: Mapping[Path, Flows], layout: Layout) -> Solution:
@@ -71,6 +75,7 @@ class _Solver(Calls):
         self._expose_to_libraries()
         self.drain()
         functions = [one for one in self.definitions if isinstance(one, Function)]
+        running = self._program()
         # Each step assumes more than the one before, and only of what that left open.
         called = self._called()
         for function in functions:
@@ -92,7 +97,7 @@ class _Solver(Calls):
             if not cell.objects:
                 self.send(cell, UNKNOWN)
         self.drain()
-        return self._solution()
+        return self._solution(running)
 
     def _apply(self, file: File, constraint: Constraint) -> None:
         cells = file.cells
@@ -162,8 +167,8 @@ class _Solver(Calls):
         self.watch(receivers, skip)
 
     def _expose_to_libraries(self) -> None:
-        for path in self.layout.exporting():
-            for found in self._public(self.module(path)):
+        for path, is_public in self.layout.exporting.items():
+            for found in self._public(self.module(path)) if is_public else ():
                 self.watch(found, self.escape)
         for one in self.definitions:
             if isinstance(one, Function) and isinstance(cls := one.parent, Class):
@@ -203,12 +208,36 @@ class _Solver(Calls):
             pending += fresh
         return reached
 
-    def _solution(self) -> Solution:
+    def _program(self) -> set[Definition]:
+        """All that the project's scripts may run, if they train a model that another file defines."""
+        sites: dict[Definition, list[Site]] = defaultdict(list)
+        for site in self._sites:
+            in_class_body = isinstance(site.caller, Class)
+            sites[site.caller.parent if in_class_body else site.caller].append(site)
+        unseen: dict[Definition, list[Definition]] = defaultdict(list)
+        for one in self.exposed | self.implicit:
+            # A library calls a method only on an instance that something makes.
+            is_method = isinstance(one, Function) and isinstance(one.parent, Class)
+            unseen[one.parent if is_method else one.file.definitions[0]].append(one)
+        pending = [file.definitions[0] for file in self.files.values() if not file.is_test]
+        running, spans_files = set(pending), False
+        for one in pending:
+            onward = [*unseen[one], *(one.lineage if isinstance(one, Class) else ())]
+            onward += [one.parent] if isinstance(one.parent, Class) else []
+            for site in sites[one]:
+                onward += [*site.made, *(function for function, _, _ in site.targets)]
+                spans_files |= any(function.file is not one.file for function, _, _ in site.targets)
+            pending += (fresh := set(onward) - running)
+            running |= fresh
+        trainers = (file.definitions[scope] for file in self.files.values() for scope in file.flows.trainers)
+        return running if spans_files and not running.isdisjoint(trainers) else set()
+
+    def _solution(self, running: set[Definition]) -> Solution:
         is_finished = self.budget > 0
         wrapped = {
             one for one, call in self._decorated if call.site.targets and one not in call.result.objects
         }
-        solution = Solution({}, {}, {}, set())
+        solution = Solution({}, {}, {}, set(), set(), set())
         known: set[Definition] = set()
         for site in self._sites:
             functions = dict.fromkeys(function for function, _, _ in site.targets if _counts(site, function))
@@ -231,7 +260,26 @@ class _Solver(Calls):
         if is_finished:
             unknown = self.exposed | self.implicit
             unknown |= {base for cls in unknown if isinstance(cls, Class) for base in cls.lineage}
+            own = {
+                one
+                for one in self.definitions
+                if running and isinstance(one, Function) and one.file.path not in self.layout.exporting
+            }
+            # What a program hands to a library, it is presumed to use as its own calls show.
+            called = {
+                one
+                for caller, callees in self._graph().items()
+                if caller in running
+                for one in callees
+                if one is not caller
+            }
+            unknown -= {
+                one for one in own & called if one.scope.name not in library.TRAINING_HOOKS
+            } - self.implicit
             solution.closed.update(map(_key, known - unknown))
+            own_files = self.files.keys() - self.layout.exporting.keys() if running else ()
+            solution.program.update(map(str, own_files))
+            solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
         return solution
 
 

@@ -5,17 +5,14 @@ A caller's own parameters hold all that any of its callers pass, so the work is 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchlint.domains.ranges import NAN
 from torchlint.ir.definitions import Definition
-from torchlint.ops import OPERATIONS
 from torchlint.program.links import CallSite
 from torchlint.solve.cutting import cut, innermost, is_switch
-from torchlint.solve.facts import flow, narrowing
-from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts import narrowing, settings
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
@@ -38,13 +35,15 @@ class Context(NamedTuple):
     passed: frozenset[str]
     is_complete: bool
     no_grad: bool
-    after_return: str | None
+    call: CallSite
 
 
 class Callers(NamedTuple):
     graphs: list[Graph]
     are_all: bool
     """Whether no other caller can reach the function."""
+    are_dead: bool = False
+    """Whether it has calls, and constants rule out every one."""
 
 
 class Contexts:
@@ -54,18 +53,27 @@ class Contexts:
         self._ask = solver.queries.ask
 
     def callers(self, workspace: Workspace, definition: Definition, names: frozenset[str]) -> Callers:
-        """A graph for each call, in which the parameters and captured variables in `names` are known.
-
-        With `RESULT` among them, so is what the caller does with the result.
-        """
+        """A graph for each call, in which the parameters and captured variables in `names` are known."""
         contexts, are_all = self._contexts(workspace.reads, definition, names)
         graphs = [self._graph(workspace, definition, context) for context in contexts]
-        if not are_all and definition.takes_instance and (receiver := definition.parameters[0].name) in names:
+        if (
+            not (are_all and contexts)
+            and definition.takes_instance
+            and (receiver := definition.parameters[0].name) in names
+        ):
             # Whoever calls a method, it may be on an instance that the project makes.
             for instance in self._instances(workspace.reads, definition):
                 graphs.append(graph := workspace.fresh(definition))
                 graph.arguments = {receiver: Copy(instance).result()}
-        return Callers(graphs, are_all)
+        return Callers(graphs, are_all and bool(contexts), are_all and not contexts)
+
+    def calls_of(self, reads: Reads, definition: Definition) -> Sequence[CallSite]:
+        """Less those that never run, if the function itself does."""
+        every = self._project.callers(function := identity(definition))
+        if self._project.is_idle(function):
+            return every
+        reads.update(call.caller.path for call in every)
+        return [call for call in every if not self._project.is_idle(call.caller)]
 
     def _contexts(
         self, reads: Reads, definition: Definition, names: frozenset[str]
@@ -78,11 +86,11 @@ class Contexts:
                 partial(self._passed, call, definition, names),
                 None,
             )
-            for call in self._project.callers(identity(definition))
+            for call in self.calls_of(reads, definition)
         ]
         contexts = [context for answer in answers for context in answer or ()]
         are_all = (
-            bool(contexts)
+            bool(answers)
             and None not in answers
             and not self._project.has_unknown_caller(identity(definition))
         )
@@ -97,24 +105,26 @@ class Contexts:
         }
         graph.arguments, graph.is_complete = arguments | roots, context.is_complete
         graph.is_called_untracked, graph.entry, graph.caller = lambda: context.no_grad, call.detail, call.site
-        graph.after_return = context.after_return
+        graph.is_switched_off = partial(self._holds_at, workspace.reads, context.call, _is_switched_off)
         return graph
 
     def _passed(
         self, call: CallSite, definition: Definition, names: frozenset[str], reads: Reads
     ) -> tuple[Context, ...] | None:
         """Nothing for a call that cannot run, and None for one whose arguments cannot be told."""
-        if (site := self._site(reads, call)) is None:
+        if (site := self.site(reads, call)) is None:
             return None
         try:
             if site.graph.is_dead(site.term.guard):
                 return ()
             applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
-            return tuple(self._context(site, one, names) for one in applied) or None
+            return tuple(self._context(call, site, one, names) for one in applied) or None
         finally:
             reads |= site.graph.workspace.reads
 
-    def _context(self, site: Site, application: calls.Application, names: frozenset[str]) -> Context:
+    def _context(
+        self, place: CallSite, site: Site, application: calls.Application, names: frozenset[str]
+    ) -> Context:
         inference = self._solver.inference()
         values = {name: force(one) for name, one in application.arguments.items() if name in names}
         tested = [value for value in values.values() if value.op not in objects.NOT_NUMERIC]
@@ -126,10 +136,9 @@ class Contexts:
         call = site.node("given", site.constant(None), detail=tests) if tests else site.constant(None)
         passed = frozenset(application.arguments)
         values_cut = cut({_CALL: call, **values}, inference)
-        use = _use_of(site, inference) if RESULT in names else None
-        return Context(values_cut, passed, application.is_complete, site.no_grad, use)
+        return Context(values_cut, passed, application.is_complete, site.no_grad, place)
 
-    def _site(self, reads: Reads, call: CallSite) -> Site | None:
+    def site(self, reads: Reads, call: CallSite) -> Site | None:
         """In the graph that all of a caller's calls share."""
         reads.add(call.caller.path)
         if (module := self._solver.module(call.caller.path)) is None:
@@ -150,7 +159,9 @@ class Contexts:
         if not definition.is_class:
             names = [*(one.name for one in definition.parameters), *objects.captured_names(definition)]
             graph.arguments = {name: partial(self._received, graph, definition, name) for name in names}
-            graph.is_called_untracked = partial(self._is_untracked, workspace.reads, definition)
+            everywhere = partial(self._holds_at_every_call, workspace.reads, definition)
+            graph.is_called_untracked = partial(everywhere, _is_untracked)
+            graph.is_switched_off = partial(everywhere, _is_switched_off)
         return graph
 
     def _received(self, graph: Graph, definition: Definition, name: str) -> Node:
@@ -182,22 +193,24 @@ class Contexts:
         # `either` leaves None out, which would make a constant of an optional setting.
         return Site(graph, graph.body.terms[0]).node("join", *values)
 
-    def _is_untracked(self, reads: Reads, definition: Definition) -> bool:
+    def _holds_at_every_call(
+        self, reads: Reads, definition: Definition, test: Callable[[Site], bool]
+    ) -> bool:
         def compute(own: Reads) -> bool:
             own.add(definition.module.path)
             function = identity(definition)
             if self._project.has_unknown_caller(function):
                 return False
-            others = [call for call in self._project.callers(function) if call.caller != function]
-            return bool(others) and all(self._is_untracked_at(own, call) for call in others)
+            others = [call for call in self.calls_of(own, definition) if call.caller != function]
+            return bool(others) and all(self._holds_at(own, call, test) for call in others)
 
-        return self._ask(reads, ("untracked", definition), compute, False)
+        return self._ask(reads, ("everywhere", definition, test), compute, False)
 
-    def _is_untracked_at(self, reads: Reads, call: CallSite) -> bool:
-        if (site := self._site(reads, call)) is None:
+    def _holds_at(self, reads: Reads, call: CallSite, test: Callable[[Site], bool]) -> bool:
+        if (site := self.site(reads, call)) is None:
             return False
         try:
-            return site.no_grad
+            return site.graph.is_dead(site.term.guard) or test(site)
         finally:
             reads |= site.graph.workspace.reads
 
@@ -208,7 +221,7 @@ class Contexts:
                 yield found
 
     def _constructed(self, call: CallSite, reads: Reads) -> Slice | None:
-        if (site := self._site(reads, call)) is None:
+        if (site := self.site(reads, call)) is None:
             return None
         try:
             return (
@@ -218,13 +231,10 @@ class Contexts:
             reads |= site.graph.workspace.reads
 
 
-def _use_of(call: Site, inference: Inference) -> str | None:
-    """An operation that does to a NaN and to a gradient what the caller does with the result."""
-    result = call()
-    facts = inference(result)
-    if result.site.unit.caller != call or result.op not in OPERATIONS or not facts.is_tensor:
-        return None
-    if facts.gradient and flow.gradient_is_used(result, inference):
-        return None
-    fate = flow.fate(result, NAN, inference)
-    return "detach" if fate.is_seen else "bool" if fate.survives else "format"
+def _is_untracked(call: Site) -> bool:
+    return call.no_grad
+
+
+def _is_switched_off(call: Site) -> bool:
+    inference = call.graph.workspace.solver.inference()
+    return bool(settings.closing_test(call, inference)) or call.graph.is_switched_off()

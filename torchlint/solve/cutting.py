@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 
 from torchlint.ir.terms import Attribute, Call, Operator, Term
+from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, Unknown, force
 from torchlint.solve.graph.numbering import Fused
@@ -12,7 +13,9 @@ from torchlint.solve.graph.uses import reaches_only
 MOST_NODES = 48
 _MOST_TESTS = 4
 _FREE = frozenset({"constant", "external", "module", "class"})
-_BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
+_SHAPES = frozenset({"size", "repeats", "dims", "sizes", "other", "device", "axes"})
+"""Options of a reshaping or a move, which say nothing of values."""
+BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
 
 
 def cut(
@@ -69,7 +72,7 @@ class _Cutter:
         if node.op not in _FREE and not is_mask:
             self._left -= 1
             if self._left < 0 and (node.sources or node.options):
-                return Entry(code, term, "unknown", Unknown(_BEYOND, self._inference(node)))
+                return Entry(code, term, "unknown", Unknown(BEYOND, self._inference(node)))
 
         def link(operand: Operand) -> Link:
             is_written = isinstance(operand, Site) and operand.unit is node.site.unit
@@ -80,6 +83,10 @@ class _Cutter:
             # Nothing is known of a layer's output, whatever goes in, unless it has no bias.
             options = {name: option for name, option in options.items() if name == "bias"}
             sources = sources[:1] if node.literal("bias") is False else ()
+        elif node.op in OPERATIONS and OPERATIONS[node.op].role is Role.KEEPS:
+            options = {
+                name: option for name, option in options.items() if name.partition(".")[0] not in _SHAPES
+            }
         detail, inner = _plain(node)
         return Entry(
             code,

@@ -27,6 +27,7 @@ class Solver:
     def __init__(self, project: Project, options: Options, *, whole: bool = False) -> None:
         self.project = project
         self.options = options
+        self.configuration = project.configuration
         self.queries = Queries()
         self.summaries = Summaries(self)
         self.fields = Fields(self)
@@ -39,7 +40,8 @@ class Solver:
     def of(cls, project: Project, options: Options) -> Solver:
         """The project's own, less whatever rests on a file that has changed since its last use."""
         solver: Solver | None = project.memo.get(options)
-        if solver is None or solver.project is not project or solver._size() > _CHARACTERS_KEPT:
+        is_current = solver and solver.project is project and solver.configuration == project.configuration
+        if solver is None or not is_current or solver._size() > _CHARACTERS_KEPT:
             solver = project.memo[options] = cls(project, options)
         if changed := {path for path, then in solver._digests.items() if project.digest(path) != then}:
             solver.queries.forget(changed)
@@ -83,7 +85,7 @@ class Solver:
 
     def inference(self) -> Inference:
         """Each query has its own, as what one knows can depend on the order of its questions."""
-        return Inference(self.options, _LONGEST_CHAIN)
+        return Inference(self.options, self.configuration, _LONGEST_CHAIN)
 
     def _size(self) -> int:
         return sum(len(text or "") for text, _ in self._modules.values())

@@ -34,6 +34,6 @@ def test_each_kind_of_comment_silences(tree):
     assert tree.found() == ["src/silenced.py:59:12 TL103"]
     bare = re.sub(r"#.*", "", source)
     tree.write("src/silenced.py", bare)
-    assert len(tree.found()) == 13
+    assert len(tree.found("--min-confidence", "low")) == 13
     tree.write("src/silenced.py", f"{bare}# torchlint: file-ignore\n")
     assert tree.found() == []

@@ -81,6 +81,31 @@ def test_evidence_in_another_file_is_shown_from_that_file(tree):
     assert " 5 |     return torch.softmax(x, dim=-1)\n" in shown
 
 
+COPIES = """import torch
+def f(first, second, p1, p2, q):
+    a = first / first.abs().sum(dim=1)
+    b = second / ( second.abs() ).sum( dim = 1 )
+    c = first / first.abs().sum(dim=2)
+    d = first / second.abs().sum(dim=1)
+    return a, b, c, d, torch.log(p1), torch.log(p2), torch.log(q)
+"""
+
+
+def test_copies_of_a_formula_share_a_group_and_are_shown_once(tree):
+    tree.write("a.py", COPIES)
+    groups = [finding["group"] for finding in tree.findings()]
+    assert [groups.index(group) for group in groups] == [0, 0, 2, 3, 4, 4, 6]
+    shown = tree.check()
+    assert shown.stdout.count("TL10") == 5
+    assert [line for line in shown.stdout.splitlines() if "also" in line] == [
+        "also: a.py:4:9",
+        "also: a.py:7:39",
+    ]
+    assert "note: medium, because data, or a network's output, must itself hold the value\n" in shown.stdout
+    assert "7 findings in 1 file. 2 repeat a formula." in shown.stderr
+    assert len(tree.found()) == 7
+
+
 def test_concise(entry):
     assert render("concise", entry) == "src/loss.py:6:12: TL101 infinite at 0 (high)\n"
 
@@ -100,7 +125,7 @@ def test_json(entry):
         | place(6, 12, 36)
         | {"evidence": [{"message": "can be 0", **where, **place(5, 13, 25)}]}
         | {"fix": {"applicability": "unsafe", "message": "floor the input", "edits": [edit]}}
-        | {"advice": None, "confirmation": None}
+        | {"advice": None, "confirmation": None, "reason": None, "group": entry.group}
     ]
 
 
@@ -117,6 +142,7 @@ def test_gitlab(entry):
     assert first == {
         "description": "TL101 root-at-zero: infinite at 0",
         "check_name": "TL101",
+        "group": entry.group,
         "severity": "major",
         "location": {"path": "src/loss.py", "lines": {"begin": 6, "end": 6}},
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
 from torchlint.model.errors import UserError
-from torchlint.program.snapshots import METADATA
+from torchlint.program.snapshots import CONFIGURATION, LARGEST_CONFIGURATION, METADATA
 from torchlint.source.gitignore import GitIgnore
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
@@ -30,7 +30,7 @@ def find_files(paths: Iterable[Path], resolver: Resolver) -> list[Path]:
 
 
 def project_files(top: Path, resolver: Resolver, *, only_packages: bool) -> Iterator[Path]:
-    """Those that a check of `top` finds, and packaging metadata. No fault in a folder is an error here."""
+    """Those that a check of `top` finds, metadata and configuration. No fault in a folder is an error."""
 
     def settings_for(folder: Path) -> Settings:
         try:
@@ -41,6 +41,8 @@ def project_files(top: Path, resolver: Resolver, *, only_packages: bool) -> Iter
             return settings_for(folder.parent)
 
     def is_wanted(entry: os.DirEntry[str]) -> bool:
+        if entry.name.endswith(CONFIGURATION):
+            return os.path.isfile(entry) and entry.stat().st_size <= LARGEST_CONFIGURATION  # noqa: PTH113
         return _is_source(entry) or (entry.name in METADATA and os.path.isfile(entry))  # noqa: PTH113
 
     def enters(folder: Path) -> bool:

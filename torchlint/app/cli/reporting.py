@@ -33,7 +33,9 @@ def report(outcome: Outcome, flags: Flags, confirmations: Sequence[Sequence[Conf
         save_report(flags["output_file"], text.encode())
     else:
         write(text, err=outcome.has_echoed)
-    conclude(outcome, flags, [*summarise(outcome.checked, outcome.cured), *_tally(confirmations)])
+    is_grouped = outcome.settings.output_format == "full" and not (confirmations or flags.get("statistics"))
+    copies = len(entries) - len({entry.group for entry in entries}) if is_grouped else 0
+    conclude(outcome, flags, [*summarise(outcome.checked, outcome.cured, copies), *_tally(confirmations)])
 
 
 def conclude(outcome: Outcome, flags: Flags, summary: Sequence[str]) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchlint.app.checking.checker import Checked
+from torchlint.app.report.copies import group
 from torchlint.engine.identity import expression, identity
 from torchlint.model.findings import Finding, Span
 from torchlint.program.snapshots import digest
@@ -51,12 +53,24 @@ class Entry:
     """Whether `--fix` alone would fix it, under its own file's settings."""
     confirmations: Sequence[Confirmation] = ()
 
+    @cached_property
+    def group(self) -> str:
+        """What the copies of one formula share. What is wrong with a file is its own."""
+        finding = self.finding
+        source = expression(finding, self.place.document)
+        return group(finding.code, finding.message if finding.reason else str(self.place), source)
+
+    @property
+    def reason(self) -> str | None:
+        return self.finding.reason and f"{self.finding.confidence}, because {self.finding.reason}"
+
     def description(self) -> list[str]:
         """The whole finding in words, for a format that shows no source."""
         cell = f"cell {self.place.cell}, line {self.place.local.start.row}: " if self.place.cell else ""
         return [
             cell + self.finding.message,
             *(f"{place}: {message}" for message, place in self.evidence),
+            *([f"note: {self.reason}"] if self.reason else []),
             *(
                 f"help: {text}"
                 for text in (self.finding.fix and self.finding.fix.message, self.finding.advice)

@@ -1,4 +1,4 @@
-"""Each finding with its source, its evidence and what to do."""
+"""Each formula with its source, its evidence, what to do, and the places of its copies."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +10,21 @@ from torchlint.model.escaping import printable
 
 
 def render(entries: Sequence[Entry], style: Style) -> str:
-    return "".join("\n".join(_lines(entry, style)) + "\n\n" for entry in entries)
+    groups: dict[str | int, list[Entry]] = {}
+    for entry in entries:
+        # Each copy is run by itself, and has its own verdict.
+        groups.setdefault(id(entry) if entry.confirmations else entry.group, []).append(entry)
+    return "".join("\n".join(_with_copies(copies, style)) + "\n\n" for copies in groups.values())
+
+
+def _with_copies(copies: Sequence[Entry], style: Style) -> Iterator[str]:
+    surest = max(copies, key=lambda entry: entry.finding.confidence)
+    yield from _lines(surest, style)
+    for copy in copies:
+        if copy is not surest:
+            level = copy.finding.confidence
+            differs = f" ({level})" * (level != surest.finding.confidence)
+            yield f"{style.paint('also', 'note')}: {printable(str(copy.place))}{differs}"
 
 
 def _lines(entry: Entry, style: Style) -> Iterator[str]:
@@ -23,6 +37,8 @@ def _lines(entry: Entry, style: Style) -> Iterator[str]:
         by_source.setdefault((mark.place.document.path, mark.place.cell), []).append(mark)
     for together in by_source.values():
         yield from excerpt(together, gutter_width(marks), style)
+    if entry.reason:
+        yield f"{style.paint('note', 'note')}: {entry.reason}"
     help_label = style.paint("help", "note")
     if finding.fix:
         flags = "--fix" if entry.is_fixable else "--fix --unsafe-fixes"

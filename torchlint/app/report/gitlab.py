@@ -22,6 +22,7 @@ def _issue(entry: Entry, fingerprint: str) -> dict[str, Any]:
         "description": printable(f"{finding.code} {finding.name}: {entry.description()[0]}"),
         "check_name": finding.code,
         "fingerprint": fingerprint,
+        "group": entry.group,
         "severity": _SEVERITIES[finding.confidence],
         "location": {"path": place.filename, "lines": {"begin": begin, "end": end}},
     }

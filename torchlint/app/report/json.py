@@ -20,6 +20,8 @@ def _finding(entry: Entry) -> dict[str, Any]:
         "name": finding.name,
         "message": finding.message,
         "confidence": str(finding.confidence),
+        "reason": finding.reason,
+        "group": entry.group,
         **_place(entry.place),
         "evidence": [{"message": message, **_place(place)} for message, place in entry.evidence],
         "fix": finding.fix

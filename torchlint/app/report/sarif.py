@@ -53,7 +53,7 @@ def _result(entry: Entry, fingerprint: str) -> dict[str, Any]:
             for number, (message, place) in enumerate(entry.evidence, 1)
         ],
         "partialFingerprints": {"torchlint/v1": fingerprint},
-        "properties": {"confidence": str(finding.confidence)},
+        "properties": {"confidence": str(finding.confidence), "group": entry.group},
     }
     # A notebook's edits are to its cells, and no region of the saved file stands for them.
     if finding.fix and entry.place.cell is None:

@@ -6,14 +6,15 @@ from torchlint.app.checking.checker import Checked
 from torchlint.app.report.style import counted
 
 
-def summarise(checked: Sequence[Checked], fixed: int) -> Iterator[str]:
+def summarise(checked: Sequence[Checked], fixed: int, copies: int = 0) -> Iterator[str]:
     left, known = sum(len(one.findings) for one in checked), sum(one.known for one in checked)
     files = counted(sum(not one.result.failure for one in checked), "file")
     baseline = f" The baseline holds {known:,} more." if known else ""
     if fixed:
         yield f"Fixed {counted(fixed, 'finding')}; {left:,} left in {files}.{baseline}"
     elif left:
-        yield f"{counted(left, 'finding')} in {files}.{baseline}"
+        repeats = f" {copies:,} {'repeats' if copies == 1 else 'repeat'} a formula." * bool(copies)
+        yield f"{counted(left, 'finding')} in {files}.{repeats}{baseline}"
     else:
         yield (
             f"No new findings in {files}. The baseline holds {known:,}."

@@ -8,8 +8,9 @@ from lsprotocol import types
 from torchlint.app.server.session import DEBOUNCE_SECONDS, Session
 from torchlint.app.server.views import FIX_ALL, Buffer
 from torchlint.app.settings.resolving import FILE_NAMES
+from torchlint.program.snapshots import CONFIGURATION
 
-_WATCHED = ("*.py", "*.ipynb", "setup.cfg", ".gitignore", *FILE_NAMES)
+_WATCHED = ("*.py", "*.ipynb", "setup.cfg", ".gitignore", *FILE_NAMES, *(f"*{end}" for end in CONFIGURATION))
 _KINDS = (types.CodeActionKind.QuickFix.value, FIX_ALL)
 
 session = Session()

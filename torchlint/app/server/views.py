@@ -125,9 +125,10 @@ class View:
         elif finding.confidence is Confidence.LOW:
             severity = types.DiagnosticSeverity.Information
         advice = f"\nhelp: {finding.advice}" if finding.advice else ""
+        reason = f"\nnote: {finding.confidence}, because {finding.reason}" if finding.reason else ""
         return types.Diagnostic(
             range=self._coordinates.range(finding.span),
-            message=f"{finding.message} ({finding.confidence}){advice}",
+            message=f"{finding.message} ({finding.confidence}){reason}{advice}",
             severity=severity,
             code=finding.code,
             source="torchlint",

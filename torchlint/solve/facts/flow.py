@@ -9,6 +9,7 @@ from torchlint.domains.dtypes import BOOL
 from torchlint.domains.ranges import FINITE, INF, NAN, NOT_FINITE, UNIT, Range, between, exactly
 from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.solve.facts import names
+from torchlint.solve.facts.record import Structure
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
@@ -30,10 +31,8 @@ _USUAL = between(1e-3, 1e3) | -between(1e-3, 1e3)
 class Fate:
     survives: bool = False
     """Whether a NaN or an infinity gets to where the analysis loses sight of it."""
-    is_seen: bool = False
-    """Whether it gets there as itself, rather than as a wrong mask or index."""
     discards: list[Node] = field(default_factory=list)
-    """The `where`s and masks that drop it on the way."""
+    """The `where`s, masks and `nan_to_num`s that drop it on the way."""
 
 
 def gradient_is_used(node: Node, inference: Inference) -> bool:
@@ -62,14 +61,13 @@ def fate(node: Node, values: Range, inference: Inference) -> Fate:
         carrier, values = pending.pop()
         users = list(consumers(carrier))
         if not users or None in users or len(seen) > _FARTHEST:
-            found.survives = found.is_seen = True
+            found.survives = True
             break
         for user in filter(None, users):
             if _discards(user, carrier, inference):
                 found.discards.append(user)
             elif (onward := _carried(user, carrier, values, inference)) is None:
                 found.survives = True
-                found.is_seen |= not ((dtype := inference(user).dtype) and dtype.is_integer)
             elif (onward := onward & NOT_FINITE) and (user, onward) not in seen:
                 seen.add((user, onward))
                 pending.append((user, onward))
@@ -79,7 +77,9 @@ def fate(node: Node, values: Range, inference: Inference) -> Fate:
 def is_mask(node: Node, inference: Inference) -> bool:
     facts = inference(node)
     return (
-        facts.range <= UNIT and facts.range.point is None and (facts.integral or names.is_mask(before(node)))
+        facts.range <= UNIT
+        and facts.range.point is None
+        and (facts.integral or Structure.MASK in facts.structure or names.is_mask(before(node)))
     )
 
 
@@ -101,6 +101,8 @@ def _only_looks(node: Node) -> bool:
 
 
 def _discards(user: Node, carrier: Node, inference: Inference) -> bool:
+    if user.op == "nan_to_num":
+        return user.library != "python"
     if user.op not in ("where", "index", "masked_select") or not selector(user, inference):
         return False
     # What `y[mask] = value` stores is kept.

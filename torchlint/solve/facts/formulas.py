@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DEEPEST = 8
 _MOST_VISITS = 64
+_KNOWN_REACH = 1e6
 _LARGE = between(40, MOST) | between(-MOST, -40)
 
 
@@ -120,12 +121,27 @@ def is_bounded(node: Node, inference: Inference, depth: int = 0) -> bool:
     if facts.source < Source.LEARNED or not facts.range & _LARGE:
         return True
     node = before(node, selections=True)
-    if _is_capped_out_of_view(node, inference):
+    if _is_capped_out_of_view(node, inference) or _projects_a_unit_vector(node, inference):
         return True
+    if inference.format(facts).overflows_exp < facts.range.high < _KNOWN_REACH:
+        return False  # The temperature is in view, and too small.
     if depth == _DEEPEST or node.op not in ("mul", "div", "add", "sub", "neg", "amax", "tuple", "join"):
         return False
     bounded = partial(is_bounded, inference=inference, depth=depth + 1)
     return inference.remember(("bounded", node), lambda: all(map(bounded, node.operands)), False)
+
+
+def _projects_a_unit_vector(node: Node, inference: Inference) -> bool:
+    """A stored factor is presumed to be kept at unit length too, as prototypes and memory banks are."""
+    is_product = node.op in ("matmul", "linear") or (node.op == "network" and node.literal("bias") is False)
+    others = [one for one in node.operands if not relations.is_unit(inference(one))] if is_product else []
+    return (
+        is_product
+        and len(others) < len(node.operands)
+        and all(
+            inference(one).source < Source.DATA or before(one, selections=True).op == "loop" for one in others
+        )
+    )
 
 
 def _is_capped_out_of_view(node: Node, inference: Inference) -> bool:

@@ -25,6 +25,7 @@ from torchlint.domains.ranges import (
 )
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
+from torchlint.program.configuration import Configuration
 from torchlint.solve.facts import narrowing, presumptions, propagation
 from torchlint.solve.facts.record import Facts, Kind, Source, either
 from torchlint.solve.graph.nodes import Node, Unknown, alternatives
@@ -42,7 +43,13 @@ _OBJECTS = frozenset({"format", "slice", "finfo"})
 class Inference:
     """Call it with a node for that node's facts."""
 
-    def __init__(self, options: Options, longest_chain: int = _LONGEST_CHAIN) -> None:
+    def __init__(
+        self,
+        options: Options,
+        configuration: Configuration | None = None,
+        longest_chain: int = _LONGEST_CHAIN,
+    ) -> None:
+        self.configuration = configuration or {}
         self._longest_chain = longest_chain
         self.options = options
         self.precision = dtypes.BY_NAME[options.precision]

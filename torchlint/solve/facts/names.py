@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from torchlint.ir.terms import Bind, Call, Parameter
+from torchlint.ir.terms import Bind, Call, Parameter, path_of
 from torchlint.solve.graph.nodes import Node
 
 
@@ -15,7 +15,8 @@ _EPSILONS = "eps epsilon tiny jitter smooth smoothing fudge floor tol tolerance 
 EPSILON = _words(_EPSILONS)
 SIZE = _words("num n dims? size lens? lengths? width height channels heads steps rank")
 SCHEDULE = _words("alphas betas sigmas timesteps")
-LOADER = re.compile(r"loader$|batches$|^(?:data|batch|train_data|dataset)$")
+LOADER = re.compile(r"loader$|^dataset$")
+BATCHES = re.compile(rf"{LOADER.pattern}|batches$|^(?:data|batch|train_data)$")
 AMBIGUOUS = _words(_EPSILONS, "n length width height ratio rate scale factor base freq")
 """A number by such a name is a setting, but a tensor is data: `eps` is also a diffusion model's noise."""
 _MASK = re.compile(r"(?:^|_)(?:masks?|valid|nonpadding|padding|indicator)\d*$|^is_")
@@ -30,7 +31,9 @@ _SPREAD = _words("sigmas? scales?")
 _CENTRE = _words("mus? means? loc")
 _MODELS = "model net network policy actor critic encoder decoder discriminator generator classifier head"
 _MODEL = re.compile(rf"(?:^|_)(?:{_MODELS.replace(' ', '|')}|backbone|forward|[dg])$")
-_LOADS = re.compile(r"^(?:load|read|imread|read_(?:audio|image)|get_batch)$|loader$|dataset$")
+_MANY_FILES = re.compile(r"^get_batch$|loader$|dataset$")
+_LOADS = re.compile(rf"^(?:load|read|imread|read_(?:audio|image))$|{_MANY_FILES.pattern}")
+_READ_SETTINGS = frozenset({"yaml", "json", "toml", "tomllib", "OmegaConf"})
 _TEMPERATURE = _words("t tau temp temperature")
 _MAXIMUM = _words("a?max maxes maxima maximum")
 _TARGET = _words("targets? labels? gt true truth refs? reference")
@@ -61,7 +64,13 @@ def is_model(call: Node) -> bool:
 
 def is_loaded(call: Node) -> bool:
     """Whether it reads data, which is then as arbitrary as a caller's."""
-    return isinstance(call.detail, str) and _matches(_LOADS, call.detail)
+    term = call.site.term
+    library = (path_of(term.callee) or "").partition(".")[0] if isinstance(term, Call) else ""
+    return isinstance(call.detail, str) and _matches(_LOADS, call.detail) and library not in _READ_SETTINGS
+
+
+def reads_a_file(call: Node) -> bool:
+    return is_loaded(call) and not _matches(_MANY_FILES, call.detail)
 
 
 def is_predicted_spread(node: Node) -> bool:

@@ -12,8 +12,8 @@ from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between,
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
 from torchlint.ops import OPERATIONS, Role
-from torchlint.solve.facts import names
-from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.facts import names, settings
+from torchlint.solve.facts.record import Facts, Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, force
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _TENSOR_ONLY |= {"clamp", "pow", "sqrt", "log", "exp", "abs", "norm", "softmax",
 _OF_ARRAYS = frozenset({"shape", "size", "sum", "mean", "reshape", "dtype", "ndim", "T"})
 _OTHER_ONLY = frozenset({"astype", "iloc", "startswith", "exists"})
 _ARRAY_LIBRARIES = frozenset({"np", "numpy", "math", "cv2", "scipy", "jnp", "tf"})
+_MOST_VALUES = 3
 
 
 def of_parameter(node: Node, inference: Inference) -> Facts:
@@ -70,13 +71,21 @@ def of_attribute(node: Node, inference: Inference) -> Facts:
         return outside(node, inference, Kind.TENSOR, Source.LEARNED)
     held = inference(owner)
     kind = Kind.NUMBER if held.kind is Kind.NUMBER else Kind.UNKNOWN
-    return outside(node, inference, kind, max(held.source, Source.STATE))
+    facts = outside(node, inference, kind, max(held.source, Source.STATE))
+    return replace(facts, gradient=facts.gradient and held.gradient)
 
 
 def of_call(node: Node, inference: Inference) -> Facts:
     """Of code that the analysis does not know."""
+    if names.is_loaded(node) and not (node.library == "torch" and node.detail == "load"):
+        # Only `torch.load` restores `requires_grad`.
+        kind = {"python": Kind.NUMBER, "torch": Kind.TENSOR}.get(node.library, Kind.UNKNOWN)
+        return replace(outside(node, inference, kind, Source.DATA), gradient=False)
     if node.op == "network" or (node.library == "operator" and names.is_model(node)):
-        return outside(node, inference, Kind.TENSOR, Source.DATA)
+        facts = outside(node, inference, Kind.TENSOR, Source.DATA)
+        return replace(
+            facts, gradient=not node.site.no_grad, structure=facts.structure or Structure.LAYER_OUTPUT
+        )
     given = []
     for argument in node.sources:
         given.append(facts := inference(force(argument)))
@@ -89,17 +98,18 @@ def of_call(node: Node, inference: Inference) -> Facts:
     is_method_of_number = not takes_tensor and node.spelled == "call" and given[0].kind is Kind.NUMBER
     kind = Kind.TENSOR if takes_tensor else Kind.NUMBER if is_method_of_number else Kind.UNKNOWN
     facts = outside(node, inference, kind, source)
-    if node.library != "torch" or node.detail == "load":  # `torch.load` restores `requires_grad`.
-        return facts
-    return replace(facts, gradient=any(f.gradient for f in given))
+    is_method_of_data = node.spelled == "call" and bool(given) and given[0].source is Source.DATA
+    if node.detail == "load" or not (node.library == "torch" or is_method_of_data):
+        return replace(facts, gradient=facts.gradient and not node.site.no_grad)
+    return replace(facts, gradient=any(f.gradient for f in given) and not node.site.no_grad)
 
 
 def outside(node: Node, inference: Inference, kind: Kind, source: Source) -> Facts:
     """A value of which only the name says more. It is presumed finite."""
-    if source is Source.STATE and kind is not Kind.NUMBER and names.is_named(node, names.LOADER):
+    if source is Source.STATE and kind is not Kind.NUMBER and names.is_named(node, names.BATCHES):
         source = Source.DATA
     dtype = FLOAT64 if kind is Kind.NUMBER else None
-    gradient = kind is not Kind.NUMBER and source >= Source.LEARNED
+    gradient = kind is not Kind.NUMBER and source >= Source.LEARNED and not names.is_named(node, names.LOADER)
     return by_name(
         node, Facts(kind, stored(FINITE, dtype or inference.precision), source, dtype, gradient), inference
     )
@@ -114,21 +124,23 @@ def of_state(node: Node, facts: Facts) -> Facts:
 
 
 def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
+    if (setting := settings.configured(node, inference)) and (values := settings.numbers(setting)):
+        return Facts(Kind.NUMBER, values, Source.SETTING, FLOAT64, presumed=True)
     if not names.is_named(node, names.TELLING):
         return facts
     if names.is_mask(node):
-        return replace(facts, range=UNIT, presumed=True)
+        return replace(facts, range=UNIT, presumed=True, structure=Structure.MASK)
     if node.op == "network" or (node.op in ("index", "element") and not _is_entry(node)):
         return facts
     is_data = facts.is_tensor and facts.source is Source.DATA and not _is_looked_up(node)
     if is_data and names.is_named(node, names.AMBIGUOUS):
         return facts
-    setting = replace(facts, source=min(facts.source, Source.SETTING), gradient=False)
+    demoted = replace(facts, source=min(facts.source, Source.SETTING), gradient=False)
     if names.is_named(node, names.EPSILON):
-        return replace(setting, range=between(inference.precision.eps, 0.1), presumed=True)
+        return replace(demoted, range=between(inference.precision.eps, 0.1), presumed=True)
     if names.is_named(node, names.SIZE):
-        return replace(setting, range=between(1, MOST), presumed=True)
-    return facts if node.op == "call" or names.is_predicted_spread(node) else setting
+        return replace(demoted, range=between(1, MOST), presumed=True)
+    return facts if node.op == "call" or names.is_predicted_spread(node) else demoted
 
 
 def assumption(node: Node, inference: Inference) -> str | None:
@@ -136,6 +148,12 @@ def assumption(node: Node, inference: Inference) -> str | None:
     if node.op not in ("input", "attribute", "call", "network", "unknown", "index", "element"):
         return None
     facts = inference(node)
+    if (setting := settings.configured(node, inference)) and settings.numbers(setting):
+        given = [(value, name) for value, name in zip(*setting, strict=True) if value is not None][
+            :_MOST_VALUES
+        ]
+        listed = " or ".join(f"{value:g} ({name.replace('{', '(')})" for value, name in given)
+        return f"{{it}} is assumed to be as configured: {listed}"
     if node.op == "input" and facts.presumed and facts.range.point is not None:
         return f"{{it}} is assumed to keep its default of {facts.range.point:g}"
     if facts.presumed and names.is_mask(node):
@@ -146,6 +164,8 @@ def assumption(node: Node, inference: Inference) -> str | None:
         return "{it} is assumed by its name to run a network"
     if node.op == "call" and names.is_loaded(node):
         return "{it} is assumed by its name to load data"
+    if node.op in ("input", "attribute") and names.is_named(node, names.LOADER):
+        return "{it} is assumed by its name to give data, which needs no gradient"
     is_demoted = node.op == "input" and facts.source is Source.SETTING and facts.kind is not Kind.NUMBER
     if is_demoted and not node.sources:
         return "{it} is assumed by its name to be a setting"

@@ -59,6 +59,7 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         relations.peak(node, given, inference),
         node.library == "operator"
         and all(facts.may_be_number or facts.kind is Kind.NUMBER for facts in given),
+        relations.structure(node, given, inference),
     )
     if node.op in ("index", "element") and values == stored(FINITE, inference.format(facts)):
         return presumptions.by_name(node, facts, inference)

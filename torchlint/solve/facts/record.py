@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Flag, IntEnum, auto
 from functools import reduce
+from operator import and_
 
 from torchlint.domains.dtypes import Dtype, promote
 from torchlint.domains.ranges import FINITE, Range, union
@@ -31,6 +32,16 @@ class Source(IntEnum):
     RANDOM = 3
     LEARNED = 4
     DATA = 5
+
+
+class Structure(Flag):
+    """What reshaping, picking and joining keep of a tensor, beyond its range."""
+
+    NONE = 0
+    UNIT_VECTORS = auto()
+    MASK = auto()
+    """By its name."""
+    LAYER_OUTPUT = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +73,7 @@ class Facts:
     peak: Peak | None = None
     may_be_number: bool = False
     """Whether one way to it gives a Python number, although another gives a tensor."""
+    structure: Structure = Structure.NONE
 
     @property
     def is_tensor(self) -> bool:
@@ -83,4 +95,5 @@ def either(alternatives: Sequence[Facts]) -> Facts:
         any(facts.presumed for facts in alternatives),
         Peak(union(peak.range for peak in peaks), peaks[0].dim) if len(peaks) == len(alternatives) else None,
         len(typed) < len(alternatives) or any(facts.may_be_number for facts in alternatives),
+        reduce(and_, (facts.structure for facts in typed)),
     )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from functools import reduce
+from operator import and_
 from typing import TYPE_CHECKING
 
 from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
 from torchlint.ir.terms import Attribute, Call, Index
 from torchlint.ops import OPERATIONS, Role, Trait, has, transfers
-from torchlint.solve.facts.record import Facts, Peak
+from torchlint.solve.facts.record import Facts, Peak, Structure
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
@@ -63,21 +65,40 @@ def is_cosine(node: Node, inference: Inference) -> bool:
             return False
     elif node.op not in ("matmul", "linear"):
         return node.op == "cosine_similarity"
-    return len(node.sources) == 2 and all(_is_unit(operand, inference) for operand in node.operands)
+    return len(node.sources) == 2 and all(is_unit(inference(operand)) for operand in node.operands)
 
 
-def _is_unit(node: Node, inference: Inference) -> bool:
-    node = before(node, selections=True)
+def is_unit(facts: Facts) -> bool:
+    return Structure.UNIT_VECTORS in facts.structure
+
+
+def structure(node: Node, given: list[Facts], inference: Inference) -> Structure:
+    if OPERATIONS[node.op].role in (Role.KEEPS, Role.SELECTS):
+        return reduce(and_, (facts.structure for facts in given))
+    return Structure.UNIT_VECTORS if _normalises(node, inference) else Structure.NONE
+
+
+def _normalises(node: Node, inference: Inference) -> bool:
     if node.op != "div":
         return node.op == "normalize" and _is_euclidean_or_longer(node, inference)
     length = before(node.operands[1])
     if length.op in ("add", "maximum"):
         length = before(length.operand)
-    return (
-        length.op in ("norm", "vector_norm")
-        and _is_euclidean_or_longer(length, inference)
-        and inference.number(length.operand) == inference.number(node.operand)
-    )
+    vector = _measured(length, inference)
+    return vector is not None and inference.number(vector) == inference.number(node.operand)
+
+
+def _measured(length: Node, inference: Inference) -> Node | None:
+    """The vector whose length this is, by a call or by hand."""
+    if length.op in ("norm", "vector_norm"):
+        return length.operand if _is_euclidean_or_longer(length, inference) else None
+    if length.op != "pow" or inference(length.operands[1]).range.point != 0.5:
+        return None
+    total = before(length.operand)
+    total = before(total.operand) if total.op in ("add", "maximum") else total
+    squares = before(total.operand) if total.op == "sum" else total
+    is_squared = squares.op == "pow" and inference(squares.operands[1]).range.point == 2
+    return squares.operand if total.op == "sum" and (is_squared or is_square(squares, inference)) else None
 
 
 def _is_euclidean_or_longer(norm: Node, inference: Inference) -> bool:

@@ -51,6 +51,12 @@ def evaluate(site: Site) -> Node:
             return owner
         if name == "forward" and owner.op != "instance":
             return call(site, owner, arguments)
+    if (
+        name in _KEEP_MODULE
+        and owner.op in ("join", "call")
+        and any(one.op == "instance" for one in _unwrapped(owner))
+    ):
+        return owner
     if owner.op in _OBJECTS or (owner.op == "join" and all(n.op in _OBJECTS for n in alternatives(owner))):
         return _resolved(site, callee(), arguments)
     found = containers.method(site, owner, name, arguments)
@@ -129,7 +135,7 @@ def applications(site: Site, *, to: Definition | None = None) -> list[Applicatio
 
 
 def _resolved(site: Site, callee: Node, arguments: Arguments) -> Node:
-    is_known = any(choice.op in objects.CALLABLE for choice in alternatives(callee))
+    is_known = any(choice.op in objects.CALLABLE for choice in _unwrapped(callee))
     return (None if is_known else _by_call_graph(site, callee, arguments)) or call(site, callee, arguments)
 
 
@@ -143,7 +149,7 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
         site.graph.workspace.reads.add(holder.module.path)
         if holder.is_class or solver.project.has_unknown_caller(identity(holder)):
             return None
-    functions = _callees(site)
+    functions = _callees(site, possible=solver.project.is_in_program(site.unit.module.path))
     if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
         return None
     results = [_function(site, function, arguments) for function in functions]
@@ -187,15 +193,28 @@ def call(site: Site, callee: Node, arguments: Arguments) -> Node:
             named = {**(fixed.named or {}), **(arguments.named or {})}
             merged = Arguments(arguments.positional, named, arguments.rest, arguments.open or fixed.open)
             found = call(site, callee.operand, merged.after(*fixed.positional[1:]))
-        case "join" | "given":
-            choices = alternatives(callee)
+        case "join" | "given" | "call" | "index":
+            choices = _unwrapped(callee)
             if any(choice.op in objects.CALLABLE for choice in choices):
-                found = site.either([call(site, choice, arguments) for choice in choices])
+                found = site.either([call(site, one, arguments) for one in choices])
     name = site.term.operands[0].name
     why = Unknown.of(callee)
     return found or site.node(
         "call", callee, *arguments.all(), detail=name, spelled="()", options=why and why.at(site)
     )
+
+
+def _unwrapped(callee: Node) -> list[Node]:
+    """What may be called. Code out of view that is given a model is presumed to give the same one back."""
+    found: list[Node] = []
+    for choice in alternatives(callee):
+        maker = choice.operand.operand if choice.op == "index" else choice
+        is_unknown = maker.op == "call" and maker.library == "operator"
+        given = (
+            [one for argument in maker.operands[:2] for one in alternatives(argument)] if is_unknown else []
+        )
+        found += [one for one in given if one.op == "instance"][:1] or [choice]
+    return list(dict.fromkeys(found))
 
 
 def _function(site: Site, function: Node, arguments: Arguments) -> Node | None:

@@ -47,7 +47,12 @@ def evaluate(site: Site) -> Node:
 def index(site: Site, container: Operand, key: Operand, depth: int = 0) -> Node:
     owner = force(container)
     if owner.op in ("join", "given") and depth < _DEEPEST_JOIN and _holds_containers(owner):
-        fitting = [one for one in owner.operands if not _is_too_short(one, key)] or owner.operands
+        is_unpacked = isinstance(site.term, ir.Unpack)
+        fitting = [
+            one
+            for one in owner.operands
+            if not _is_too_short(one, key) and (_holds_containers(one) or not is_unpacked)
+        ] or owner.operands
         picked = [index(site, operand, key, depth + 1) for operand in fitting]
         return (
             site.node("given", *picked, detail=owner.detail) if owner.op == "given" else site.either(picked)
@@ -107,11 +112,9 @@ def _member(site: Site, container: Node) -> Node:
     return site.either(members)
 
 
-def _holds_containers(join: Node) -> bool:
-    for _ in range(_DEEPEST_JOIN):
-        if join.op not in ("join", "given"):
-            break
-        join = join.operand
+def _holds_containers(join: Node, depth: int = 0) -> bool:
+    if join.op in ("join", "given") and depth < _DEEPEST_JOIN:
+        return any(_holds_containers(one, depth + 1) for one in join.operands)
     return join.op in ("tuple", "dict")
 
 

@@ -69,8 +69,8 @@ class Graph(Unit):
         self.is_called_untracked: Callable[[], bool] = bool
         self.entry: Given | None = None
         """The tests that its caller has passed."""
-        self.after_return: str | None = None
-        """An operation that stands for all that its caller does with the result, if that is known."""
+        self.is_switched_off: Callable[[], bool] = bool
+        """Whether it is called only in branches that the configuration closes."""
         self.calls: dict[Term, list[calls.Application]] = {}
         self.steps: dict[Term, list[Operand]] = {}
         """The layers of a sequence, of which its result may need only the last."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from torchlint.ir.terms import Call
+from torchlint.program import library
 from torchlint.solve.graph import imports, spelling
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, alternatives
 
@@ -40,9 +42,10 @@ def captured_names(definition: Definition) -> list[str]:
 
 
 def runs_untracked(definition: Definition) -> bool:
-    """PyTorch turns autograd off in an `autograd.Function`, and an optimizer works on data."""
+    """Autograd is off in an `autograd.Function` and in a trainer's evaluation. An optimizer works on data."""
     bases = [base.name or "" for base in definition.owner.bases] if definition.owner else []
-    return "Function" in bases or any(base.endswith("Optimizer") for base in bases)
+    is_evaluation = bool(bases) and definition.name in library.EVALUATION_HOOKS
+    return is_evaluation or "Function" in bases or any(base.endswith("Optimizer") for base in bases)
 
 
 def class_of(workspace: Workspace, definition: Definition) -> Class:
@@ -122,9 +125,28 @@ def _of_instance(site: Site, instance: Node, name: str) -> Node:
     return bound(site, instance, found) if is_method else found
 
 
+def _saved_for_backward(site: Site) -> Node | None:
+    """What the `forward` of an `autograd.Function` hands to its `backward`."""
+    backward, workspace = site.unit.body.definition, site.graph.workspace
+    forward = class_of(workspace, backward.owner).member("forward") if backward and backward.owner else None
+    if forward is None or forward.op != "function":
+        return None
+    graph = workspace.alone(forward.detail)
+    saves = [
+        term
+        for term in graph.body.terms
+        if isinstance(term, Call) and term.callee.name == "save_for_backward"
+    ]
+    if len(saves) != 1 or any(saves[0].keywords):
+        return None
+    return site.node("tuple", *(Site(graph, argument) for argument in saves[0].arguments))
+
+
 def attribute(site: Site, owner: Node, name: str) -> Node:
     found: Node | None = None
     match owner.op:
+        case "input" if name == "saved_tensors":
+            found = _saved_for_backward(site)
         case "external":
             return spelling.external(site, f"{owner.detail}.{name}")
         case "module":

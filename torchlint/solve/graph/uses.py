@@ -28,11 +28,8 @@ def _from_site(node: Node, start: Site) -> Iterator[Node | None]:
     while pending:
         site = pending.pop()
         for onward in _onward(site):
-            if onward is None:
+            if onward is None or isinstance(onward.term, ir.Return):
                 yield None
-            elif isinstance(onward.term, ir.Return):
-                use = onward.graph.after_return
-                yield onward.node(use, node) if use else None
             elif onward not in seen:
                 seen.add(onward)
                 if (

@@ -1,0 +1,285 @@
+"""What the rest of a training program says of a finding."""
+
+import textwrap
+
+import pytest
+import torch
+from linting import IMPORTS, lint, module
+
+RMSE = "def score(pred, target):\n    return ((pred - target) ** 2).mean().sqrt()\n"
+PSNR = "def score(pred, target):\n    return torch.log10(((pred - target) ** 2).mean(1))\n"
+SHARE = "def score(x, y):\n    return y / x.abs().sum({})\n"
+SCRIPT = """
+import argparse
+from torch.utils.data import DataLoader
+from library import *
+{before}
+def main(args):
+    net, teacher = nn.Linear(4, 4), nn.Linear(4, 4)
+    for x, y in DataLoader(load()):
+        pred = net(x)
+        loss = ready(pred)
+{step}
+        loss.backward()
+
+parser = argparse.ArgumentParser()
+{flags}
+main(parser.parse_args())
+"""
+
+
+def program(library, step="", *, before="", flags="", files=(), low=False):
+    """The findings in `library`, of which a training loop's `step` makes use."""
+    step = textwrap.indent(textwrap.dedent(step), " " * 8)
+    script = IMPORTS + SCRIPT.format(before=textwrap.dedent(before), step=step, flags=flags)
+    source = module(library) + "def ready(pred):\n    return pred.sum()\n"
+    return lint(source, path="library.py", files={"train.py": script, **dict(files)}, low=low)
+
+
+def levels(*arguments, **named):
+    return [str(finding.confidence) for finding in program(*arguments, **named, low=True)]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_found"),
+    [
+        ("loss = loss + score(pred, y)", True),
+        ("torch.autograd.grad(score(pred, y), net.weight)", True),
+        ("parts = {'a': score(pred, y), 'b': pred}\nloss = parts['a']", True),
+        ("a, b = pred, score(pred, y)\nloss = b", True),
+        ("terms = []\nterms.append(score(pred, y))\nloss = sum(terms)", True),
+        ("accelerator.backward(score(pred, y))", True),
+        ("net.penalty = score(pred, y)", True),
+        ("loss = loss + score(x, y)", False),
+        ("loss = loss + score(x.cuda().float(), y.to('cuda'))", False),
+        ("with torch.no_grad():\n    goal = teacher(x)\nloss = loss + score(goal, y)", False),
+        ("loss = loss * score(pred, y).detach()", False),
+        ("parts = {'a': score(pred, y), 'b': pred}\nloss = parts['b']\nprint(parts['a'])", False),
+        ("meter.update(score(pred, y).item())", False),
+        ("writer.add_scalar('rmse', score(pred, y))", False),
+    ],
+)
+def test_a_gradient_needs_something_learned_at_one_end_and_a_backward_pass_at_the_other(step, is_found):
+    assert bool(program(RMSE, step, low=True)) == is_found
+
+
+@pytest.mark.parametrize(
+    ("use", "is_found"),
+    [("return score(pred, y)", True), ("self.log('rmse', score(pred, y))\n        return pred.sum()", False)],
+)
+@pytest.mark.parametrize("hook", ["training_step", "compute_loss"])
+def test_a_trainer_takes_the_gradient_of_what_its_hook_returns(hook, use, is_found):
+    task = f"""import lightning
+from library import score
+class Task(lightning.LightningModule):
+    def {hook}(self, batch, y):
+        pred = self.net(batch)
+        {use}
+    def validation_step(self, batch, y):
+        self.{hook}(batch, y)
+        return score(self.net(batch), y)
+lightning.Trainer().fit(Task())
+"""
+    assert bool(lint(module(RMSE), path="library.py", files={"train.py": task})) == is_found
+
+
+@pytest.mark.parametrize(
+    ("step", "level"),
+    [
+        ("print(score(pred, y))", "low"),
+        ("logger.info('psnr %f' % score(pred, y).mean())", "low"),
+        ("bar.set_postfix(psnr=f'{score(pred, y).mean():.1f}')", "low"),
+        ("wandb.log({'psnr': score(pred, y)})", "low"),
+        ("best = score(pred, y).argmax()", "low"),
+        ("if score(pred, y).mean() > 30:\n    break", "low"),
+        ("show(relay(pred, y)[1])", "low"),
+        ("loss = relay(pred, y)[1]", "medium"),
+        ("loss = loss / score(pred, y).mean().item()", "medium"),
+        ("torch.save(score(pred, y).detach(), 'scores')", "medium"),
+        ("net.running.copy_(score(pred, y).detach())", "medium"),
+    ],
+)
+def test_a_result_matters_unless_it_is_only_shown_or_compared(step, level):
+    before = "def show(value):\n    print(value)\ndef relay(a, b):\n    return a, score(a, b)\n"
+    assert levels(PSNR, step, before=before) == [level]
+
+
+@pytest.mark.parametrize(
+    ("formula", "level"),
+    [
+        ("y / (x - y).norm(dim=1)", "low"),
+        ("torch.log(x)", "medium"),
+        ("x.sqrt()", "medium"),
+        ("x / x.sum()", "medium"),
+        ("x.angle()", "medium"),
+        ("x.exp() / x.exp().sum()", "medium"),
+        ("x.softmax(1).log()", "medium"),
+    ],
+)
+def test_of_code_that_the_program_never_runs_only_the_plain_hazards_are_shown(formula, level):
+    library = f"def score(x: torch.Tensor, y):\n    return {formula}\n"
+    (finding,) = program(library, low=True)
+    assert (str(finding.confidence), finding.reason is not None) == (level, True)
+    assert lint(module(library))
+
+
+def test_a_caller_that_never_runs_does_not_count():
+    unused = "def old(a, b):\n    score(a, b).backward()\n"
+    assert not program(RMSE, "print(score(pred, y).item())", before=unused)
+
+
+@pytest.mark.parametrize(("dim", "level"), [("", "low"), ("1", "medium")])
+def test_a_sample_can_be_blank_but_a_whole_batch_is_not(dim, level):
+    assert levels(SHARE.format(dim), "loss = score(x, pred)") == [level]
+
+
+def test_a_comparison_can_pick_nothing_from_a_whole_batch():
+    assert levels(SHARE.format(""), "loss = score((y > 0).float(), pred)") == ["high"]
+
+
+CONTRAST = """
+def score(x, temperature):
+    x = x / x.pow(2).sum(1, keepdim=True).add(1e-6).pow(0.5)
+    weights = torch.exp(x @ x.T / temperature)
+    return weights.diagonal() / weights.sum(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "files", "is_shown"),
+    [
+        ("parser.add_argument('--temp', default=0.07)", {}, False),
+        ("parser.add_argument('--temp', default=0.01)", {}, True),
+        ("parser.add_argument('-t', dest='temp', default=0.01)", {}, True),
+        ("parser.add_argument('--temp', default=0.07)", {"run.sh": "python train.py --temp 0.01"}, True),
+        ("", {"config.yaml": "loss:\n  temp: 1e-2\n"}, True),
+        ("", {"config.yaml": "loss:\n  temp: 0.5\n"}, False),
+        ("", {"config.yaml": "loss: [\n  temp: 0.01\n"}, False),
+        ("", {"run.sh": "python other.py --temp 0.01"}, False),
+    ],
+)
+def test_a_temperature_comes_from_the_configuration(flags, files, is_shown):
+    found = program(CONTRAST, "loss = score(pred, args.temp)", flags=flags, files=files)
+    assert bool(found) == is_shown
+
+
+def test_a_cosine_overflows_at_the_smaller_temperature_alone():
+    assert [torch.exp(torch.ones(1) / one).isinf().item() for one in (0.07, 0.01)] == [False, True]
+
+
+def test_configuration_never_proves_safety_and_says_where_it_stands():
+    library = "def score(x, y, offset):\n    return y / (x.abs().sum(1) + offset)\n"
+    step, flags = "loss = score(x, pred, args.offset)", "parser.add_argument('--offset', default={})"
+    assert levels(library, step, flags=flags.format(1)) == ["low"]
+    (finding,) = program(library, step, flags=flags.format(0))
+    assert "`args.offset` is assumed to be as configured: 0 (train.py)" in [
+        step.message for step in finding.evidence
+    ]
+
+
+@pytest.mark.parametrize(
+    ("test", "flags", "files", "level"),
+    [
+        ("args.extra", "parser.add_argument('--extra', action='store_true')", {}, "low"),
+        ("not args.extra", "parser.add_argument('--extra', action='store_true')", {}, "medium"),
+        (
+            "args.extra",
+            "parser.add_argument('--extra', action='store_true')",
+            {"README.md": "`--extra`"},
+            "medium",
+        ),
+        ("args.kind == 'b'", "parser.add_argument('--kind', default='a')", {}, "low"),
+        ("args.kind in ('b', 'c')", "parser.add_argument('--kind', default='a')", {}, "low"),
+        ("args.kind == 'b'", "parser.add_argument('--kind', default='a', choices=['a', 'b'])", {}, "medium"),
+        ("args.kind == 'b'", "parser.add_argument('--kind', default='a', help='a or b')", {}, "medium"),
+        ("args.kind == 'b'", "parser.add_argument('--kind', required=True)", {}, "medium"),
+        ("args.weight > 0", "", {"base.yaml": "weight: 0"}, "low"),
+        ("args.weight > 0", "", {"base.yaml": "weight: 0", "more.yml": "weight: 2"}, "medium"),
+        ("args.weight > 0", "", {"base.yaml": "weight: ${other}"}, "medium"),
+    ],
+)
+def test_a_branch_that_no_configuration_takes_is_low(test, flags, files, level):
+    step = f"if {test}:\n    loss = relay(x, pred)"
+    before = "def relay(x, y):\n    return score(x, y)\n"
+    assert levels(SHARE.format(1), step, before=before, flags=flags, files=files) == [level]
+
+
+CURVED = """
+class Ball(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.curvature = nn.Parameter(torch.ones(1))
+
+    def forward(self, x):
+        return x * self.curvature.sqrt()
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "level"),
+    [
+        ("", "high"),
+        ("ball.curvature.data.clamp_(min=0.1)", "low"),
+        ("ball.curvature.data = ball.curvature.data.abs()", "low"),
+        ("ball.curvature.data = saved", "high"),
+    ],
+)
+def test_a_learned_value_is_high_unless_something_constrains_it(after, level):
+    assert levels(CURVED, f"ball = Ball()\nloss = ball(pred)\n{after}") == [level]
+
+
+def test_an_optimizer_takes_a_parameter_past_zero():
+    curvature = torch.ones(1, requires_grad=True)
+    optimizer = torch.optim.Adam([curvature], lr=0.1)
+    for _ in range(20):
+        optimizer.zero_grad()
+        curvature.sqrt().backward()
+        optimizer.step()
+    assert curvature.sqrt().isnan()
+
+
+@pytest.mark.parametrize(
+    ("twin", "level"),
+    [
+        ("y / (counts.sum(1) + 1e-8)", "high"),
+        ("y / counts.sum(1).clamp(min=1)", "high"),
+        ("y / (others.sum(1) + 1e-8)", "medium"),
+        ("y / (counts.sum(1) + 2)", "medium"),
+    ],
+)
+def test_a_formula_that_is_guarded_elsewhere_is_high(twin, level):
+    source = module("def score(counts, y):\n    return y / counts.sum(1)\n")
+    (finding,) = lint(source, files={"other.py": f"def g(counts, others, y):\n    return {twin}\n"})
+    assert str(finding.confidence) == level
+
+
+def test_a_custom_backward_reads_what_its_forward_saved():
+    source = module("""
+        class Artanh(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                x = x.clamp(-1 + MARGIN, 1 - MARGIN)
+                ctx.save_for_backward(x)
+                return x
+
+            @staticmethod
+            def backward(ctx, grad):
+                (x,) = ctx.saved_tensors
+                return grad / (1 - x**2)
+    """)
+    assert [finding.name for finding in lint(source.replace("MARGIN", "1e-15"))] == ["unguarded-division"]
+    assert not lint(source.replace("MARGIN", "1e-5"))
+
+
+def test_a_model_is_followed_through_an_unknown_wrapper():
+    library = """
+        class Net(nn.Module):
+            def forward(self, x):
+                return x.clamp_min(1e-6)
+
+        def score(p):
+            return torch.log(p)
+    """
+    step = "model = Net()\nif args.fast:\n    model = apex.wrap(model).cuda()\nloss = score(model(pred))"
+    assert not program(library, step)
+    assert program(library.replace("x.clamp_min(1e-6)", "x"), step)

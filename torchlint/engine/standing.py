@@ -1,0 +1,72 @@
+"""How an operation stands in the whole program: whether it runs, and what becomes of its result."""
+
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.explain.sources import maker_of
+from torchlint.program import library, twins
+from torchlint.solve.destinations import End, Form, ends_of
+from torchlint.solve.facts import names, settings
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.nodes import Node, Site
+from torchlint.solve.graph.numbering import before
+from torchlint.solve.identities import identity
+
+_STEPS_OF_A_PLAIN_FORMULA = 2
+
+
+def in_program(evidence: Evidence, node: Node, graph: Graph, inference: Inference) -> Evidence | None:
+    """None where only a gradient suffers, and nothing takes it."""
+    site = Site(graph, node.site.term)
+    form = Form.TRACKED if inference(node).gradient else Form.DETACHED
+    ends = ends_of(site, form, graph.workspace, graph.caller)
+    if evidence.only_gradient and form is Form.TRACKED and not ends & End.MAY_TRAIN:
+        return None
+    if test := settings.closing_test(site, inference):
+        evidence = evidence.then(test.node("call"), "no configuration in the project passes this test")
+    project, definition = graph.workspace.solver.project, graph.body.definition
+    is_idle = definition is not None and project.is_idle(identity(definition))
+    is_running = not is_idle and project.is_in_program(graph.module.path)
+    is_untraced = is_running and _starts_at_an_argument(evidence)
+    is_uncalled = definition is None or is_idle or not project.callers(identity(definition))
+    return (
+        _beside_other_code(evidence, node, graph)
+        .noting(Sign.SWITCHED_OFF, test or graph.is_switched_off())
+        .noting(Sign.ONLY_REPORTED, ends is End.REPORTED)
+        .noting(Sign.IDLE, is_idle)
+        .noting(Sign.UNTRACED, is_untraced)
+        .noting(Sign.PLAIN, (is_idle or is_untraced) and is_uncalled and _is_plain(evidence))
+        .noting(Sign.IN_TRAINING_PROGRAM, is_running)
+    )
+
+
+def _starts_at_an_argument(evidence: Evidence) -> bool:
+    """What a trainer hands to its hook is known: it is the data."""
+    if not evidence.steps or evidence.steps[0].reason != "input":
+        return False
+    maker = maker_of(evidence.steps[0].node)
+    definition = maker.site.unit.body.definition
+    is_batch = maker.op == "input" and definition is not None and definition.name in library.TRAINING_HOOKS
+    return not (is_batch or names.is_loaded(maker))
+
+
+def _is_plain(evidence: Evidence) -> bool:
+    """Whether it is an argument, or its sum, that goes into the operation."""
+    computed = [value for value in evidence.path if before(value) is value]
+    is_argument = bool(computed) and computed[0].op == "input"
+    is_summed = all(value.op == "sum" for value in computed[1:])
+    return is_argument and is_summed and len(computed) <= _STEPS_OF_A_PLAIN_FORMULA
+
+
+def _beside_other_code(evidence: Evidence, node: Node, graph: Graph) -> Evidence:
+    project, reads = graph.workspace.solver.project, graph.workspace.reads
+    if Sign.UNCONSTRAINED in evidence.signs:
+        forms = map(twins.constraint_on, names.of(evidence.steps[0].node))
+        if any(project.guards_elsewhere(reads, form) for form in forms):
+            return evidence.noting(Sign.CONSTRAINED)
+    extent = graph.body.extent(node.site.term)
+    form = extent and twins.bare_form(graph.module.source.text[extent.start : extent.end])
+    if form and (name := project.guards_elsewhere(reads, form)):
+        braced = name.replace("{", "(")  # A message is a template.
+        return evidence.then(node, f"the same formula has a guard in {braced}").noting(Sign.GUARDED_ELSEWHERE)
+    return evidence

@@ -1,0 +1,311 @@
+"""Where a value ends up in the whole program: in a loss, in something that is kept, or only in a log.
+
+It follows terms and the call graph, and evaluates nothing. A call whose result is used is presumed to pass
+its arguments on to that result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from enum import Flag, IntEnum, auto
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint import ops
+from torchlint.domains.dtypes import Dtype
+from torchlint.ir import terms as ir
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Term
+from torchlint.ops import OPERATIONS, OpSpec, Role, Trait
+from torchlint.program import library
+from torchlint.program.links import Target
+from torchlint.solve.graph.evaluation import Workspace
+from torchlint.solve.graph.nodes import Site
+from torchlint.solve.identities import call_site, identity
+from torchlint.solve.queries import Reads
+
+if TYPE_CHECKING:
+    from torchlint.solve.solver import Solver
+
+_FARTHEST = 400
+_DEEPEST_NESTING = 3
+_ANY_KEY = ...
+
+
+class End(Flag):
+    NONE = 0
+    LOSS = auto()
+    """A backward pass starts from it."""
+    OUT_OF_VIEW = auto()
+    """Code that is not followed gets it, with its gradient."""
+    KEPT = auto()
+    """It is stored or handed on, without a gradient."""
+    REPORTED = auto()
+    """It is printed, logged, compared, ranked or dropped."""
+    MAY_TRAIN = LOSS | OUT_OF_VIEW
+
+
+class Form(IntEnum):
+    """What is left of a value. It only ever falls."""
+
+    NUMBER = 0
+    DETACHED = 1
+    TRACKED = 2
+
+
+class _Held(NamedTuple):
+    form: Form
+    keys: tuple[Hashable, ...] = ()
+    """Where it lies within tuples and dicts, outermost first."""
+
+    def within(self, key: Hashable) -> _Held:
+        return _Held(self.form, (key, *self.keys)[:_DEEPEST_NESTING])
+
+    def at_most(self, form: Form) -> _Held:
+        return _Held(min(self.form, form))
+
+    @property
+    def lost(self) -> End:
+        return End.OUT_OF_VIEW if self.form is Form.TRACKED else End.KEPT
+
+    @property
+    def stored(self) -> End:
+        """A Python number that an object or unknown code takes is presumed to be for a meter or a log."""
+        return End.REPORTED if self.form is Form.NUMBER else self.lost
+
+
+_Step = End | tuple[Term, _Held] | Callable[[], End]
+"""An end, the next term that holds the value, or a question about another function."""
+
+
+def ends_of(site: Site, form: Form, workspace: Workspace, caller: Site | None) -> End:
+    """For one `caller`, or with None for an unknown one. The search stops at the first backward pass."""
+    solver, reads = workspace.solver, workspace.reads
+
+    def returned(held: _Held) -> End:
+        return _Walk(solver, reads, caller).run(held) if caller else held.lost
+
+    # A result that nothing takes may be a cell's output, or a function's that is still being written.
+    return _Walk(solver, reads, site, returned).run(_Held(form)) or _Held(form).lost
+
+
+class _Walk:
+    """Within one function."""
+
+    def __init__(
+        self, solver: Solver, reads: Reads, start: Site, returned: Callable[[_Held], End] | None = None
+    ) -> None:
+        self._solver, self._reads, self._start = solver, reads, start
+        self._body = start.unit.body
+        self._returned = returned or self._to_callers
+        reads.add(start.unit.module.path)
+
+    def run(self, held: _Held) -> End:
+        pending, questions, ends = [(self._start.term, held)], [], End.NONE
+        reached = set(pending)
+        for term, held in pending:
+            if len(pending) > _FARTHEST:
+                return ends | held.lost
+            for step in self._steps(term, held):
+                if isinstance(step, End):
+                    ends |= step
+                elif not isinstance(step, tuple):
+                    questions.append(step)
+                elif step not in reached:
+                    reached.add(step)
+                    pending.append(step)
+        for question in questions:
+            if not ends & End.MAY_TRAIN:
+                ends |= question()
+        return ends
+
+    def _steps(self, term: Term, held: _Held) -> Iterator[_Step]:
+        if isinstance(term, ir.Bind):
+            yield from self._bound(term, held)
+        for user in term.users:
+            onward = held if not user.no_grad else held._replace(form=min(held.form, Form.DETACHED))
+            match user:
+                case ir.Return():
+                    yield partial(self._returned, held)
+                case ir.Escape():
+                    yield held.lost if self._is_constructor else held.stored
+                case ir.Call():
+                    yield from self._called(user, term, onward)
+                case ir.Attribute(_, name):
+                    yield from self._attribute(user, name, onward)
+                case ir.Operator(operation):
+                    yield from _operated(user, OPERATIONS.get(operation), onward)
+                case ir.Tuple(items):
+                    keys = [at for at, item in enumerate(items) if item is term]
+                    yield from ((user, held.within(key)) for key in keys)
+                case ir.Dict(keys, values):
+                    named = [key for key, value in zip(keys, values, strict=True) if value is term]
+                    yield from ((user, held.within(_key_of(key))) for key in named)
+                case ir.Collection() | ir.Append(_, _) if term is user.operands[-1] or not held.keys:
+                    yield user, held.within(_ANY_KEY)
+                case ir.Store(_, key, value) if value is term and isinstance(_key_of(key), str):
+                    yield user, held.within(_key_of(key))
+                case ir.Index(container, key) if container is term:
+                    yield from _picked(user, _key_of(key), held)
+                case ir.Unpack(_, position):
+                    yield from _picked(user, position, held)
+                case ir.Element():
+                    yield from _picked(user, _ANY_KEY, held)
+                case ir.Delete():
+                    pass
+                case _:
+                    yield user, held
+
+    @property
+    def _is_constructor(self) -> bool:
+        return self._body.definition is not None and self._body.definition.name == "__init__"
+
+    def _bound(self, binding: ir.Bind, held: _Held) -> Iterator[End]:
+        name, body, project = binding.path, self._body, self._solver.project
+        first = body.bindings.get(name, [binding])[0]
+        is_written_into = binding.span is None and not isinstance(binding.value, ir.Argument)
+        if "." in name or name in body.shared or (is_written_into and not _is_made_here(first)):
+            yield held.stored
+        elif body.definition and body.definition.is_class:
+            yield held.lost
+        elif body.final.get(name) is binding or any(
+            one.captured.get(name) is binding for one in body.children
+        ):
+            readers = (one for one in body.children if name in project.outline(identity(one)).names)
+            if any(one.is_class or name in one.body.free_names for one in readers):
+                yield held.lost
+        if not binding.users and isinstance(binding.value, ir.Unpack):
+            yield End.REPORTED
+
+    def _attribute(self, read: ir.Attribute, name: str, held: _Held) -> Iterator[_Step]:
+        if any(isinstance(user, ir.Call) and user.callee is read for user in read.users):
+            yield read, held
+        elif name not in ("dtype", "device", "requires_grad"):
+            yield from _operated(read, ops.lookup("property", name), held)
+
+    def _called(self, call: ir.Call, given: Term, held: _Held) -> Iterator[_Step]:
+        name, is_receiver = call.callee.name or "", given is call.callee
+        place = call_site(self._start.at(call))
+        targets = self._solver.project.possible_callees(place) if place else ()
+        if name in library.BACKWARD:
+            yield End.LOSS if held.form is Form.TRACKED else End.KEPT
+        elif not is_receiver and _reports(call):
+            yield End.REPORTED
+        elif not targets and (spec := _operation(call)):
+            yield from _operated(call, spec, held)
+        elif name in ("append", "extend") and not targets and ir.path_of(call.operands[0]):
+            pass  # The list itself takes it.
+        else:
+            yield call, held if is_receiver and not targets else _Held(held.form)
+            if not is_receiver:
+                yield from (partial(self._into, target, call, given, held) for target in targets)
+            if not (_is_used(call) or (place and self._solver.project.callees(place))):
+                yield held.stored
+
+    def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
+        callee = self._solver.definition(self._reads, target.function)
+        name = _parameter(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
+        if not (callee and name):
+            return End.NONE if _is_used(call) else held.stored
+
+        def compute(own: Reads) -> End:
+            start = Site(Workspace(self._solver, own).alone(callee), callee.body.bindings[name][0])
+            return _Walk(self._solver, own, start, lambda _: End.NONE).run(held)
+
+        return self._solver.queries.ask(self._reads, ("into", callee, name, held), compute, held.lost)
+
+    def _to_callers(self, held: _Held) -> End:
+        definition, project = self._body.definition, self._solver.project
+        if definition and definition.name in library.TRAINING_HOOKS and held.form is Form.TRACKED:
+            return End.LOSS
+        if definition is None or project.has_unknown_caller(identity(definition)):
+            return held.lost
+
+        def compute(own: Reads) -> End:
+            own.add(definition.module.path)
+            ends = End.NONE
+            for call in self._solver.contexts.calls_of(own, definition):
+                if not ends & End.MAY_TRAIN:
+                    site = self._solver.contexts.site(own, call)
+                    ends |= (site and _Walk(self._solver, own, site).run(held)) or held.lost
+            return ends
+
+        return self._solver.queries.ask(self._reads, ("returned", definition, held), compute, held.lost)
+
+
+def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]:
+    if isinstance(result, ir.Operator) and result.operation in ("format", "is", "is_not", "in", "not_in"):
+        yield End.REPORTED
+    elif spec is None:
+        yield result, _Held(held.form)
+    elif spec.role is Role.MEASURES or (spec.role in (Role.CREATES, Role.DRAWS) and _takes_a_shape(spec)):
+        return
+    elif (isinstance(spec.result, Dtype) and spec.result.is_integer and spec.name != "long") or (
+        spec.name == "nan_to_num" and held.form < Form.TRACKED
+    ):
+        yield End.REPORTED
+    elif spec.name in ("item", "tolist"):
+        yield result, held.at_most(Form.NUMBER)
+    elif isinstance(result, ir.Operator) and result.operation == "remainder" and _is_text(result.inputs[0]):
+        yield End.REPORTED
+    else:
+        is_cut = Trait.LEAVES_TORCH in spec.traits or not (spec.differentiable or spec.role is Role.CREATES)
+        yield result, held.at_most(Form.DETACHED if is_cut else Form.TRACKED)
+
+
+def _takes_a_shape(spec: OpSpec) -> bool:
+    return "like" in spec.signature.defaults and not spec.signature.operands
+
+
+def _picked(result: Term, key: Hashable, held: _Held) -> Iterator[_Step]:
+    if not held.keys:
+        yield result, held
+    elif _ANY_KEY in (key, held.keys[0]) or key == held.keys[0] or (isinstance(key, int) and key < 0):
+        yield result, _Held(held.form, held.keys[1:])
+    else:
+        yield End.REPORTED
+
+
+def _key_of(key: Term | None) -> Hashable:
+    return ir.literal_of(key) if key else _ANY_KEY
+
+
+def _is_text(term: Term) -> bool:
+    return isinstance(ir.literal_of(term), str)
+
+
+def _is_used(call: ir.Call) -> bool:
+    return any(not (isinstance(user, ir.Operator) and user.operation == "returned") for user in call.users)
+
+
+def _is_made_here(first: ir.Bind) -> bool:
+    """Whether a name starts as a new object, so that writing into it changes nothing outside."""
+    return first.span is not None and isinstance(
+        first.value, ir.Call | ir.Operator | ir.Tuple | ir.Dict | ir.Collection
+    )
+
+
+def _operation(call: ir.Call) -> OpSpec | None:
+    name = call.callee.name or ""
+    if isinstance(call.callee, ir.Free) and name in ("float", "int"):
+        return OPERATIONS["item"]
+    return ops.lookup("builtins" if name == "len" else "torch", name)
+
+
+def _reports(call: ir.Call) -> bool:
+    """`torch.log(x)` takes a log, and `wandb.log(x)` keeps one."""
+    library_name = (ir.path_of(call.callee) or "").partition(".")[0]
+    is_statement = not _is_used(call)
+    name = call.callee.name or ""
+    return name in library.REPORTS or (
+        name == "log" and is_statement and library_name not in ("torch", "np", "math")
+    )
+
+
+def _parameter(callee: Definition, call: ir.Call, given: Term, is_bound: bool) -> str | None:
+    at = call.arguments.index(given)
+    if (keyword := call.keywords[at]) is None and "*" not in call.keywords[:at]:
+        candidates = callee.parameters[at + is_bound :][:1]
+        is_plain = not any(one.star for one in callee.parameters[: at + is_bound + 1])
+        return candidates[0].name if candidates and is_plain else None
+    return keyword if any(one.name == keyword for one in callee.parameters) else None
