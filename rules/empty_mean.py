@@ -2,8 +2,9 @@
 
 ## Why
 The mean of no elements is NaN. A mask selects none in the batch that has no positives, no contacts or no
-valid pixels. A loss with `ignore_index` does the same when every target is ignored; that is of low confidence
-unless the call names an index of its own.
+valid pixels. `cross_entropy` and `nll_loss` do the same when every target is ignored, or is of a class whose
+weight is 0. The usual index of -100 is shown only if the loss sees a part of a batch, or if the code ignores
+targets by chance or by a threshold.
 
 ## Example
 ```python
@@ -31,7 +32,7 @@ from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow, selections
+from torchlint.solve.facts import flow, labels, selections
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 
@@ -48,13 +49,29 @@ def check(mean: Node, inference: Inference) -> Hazard | None:
         step = Step("mask", selection, "empty when the mask is false everywhere")
         message = "this mean is NaN when nothing is selected"
         evidence = Evidence.seen(Sign.MASKED, step, elements="all")
-    elif mean.option("ignore_index"):
-        message = "this loss is NaN when every target is ignored"
-        is_usual = mean.literal("ignore_index") in (-100, ...)
-        evidence = Evidence.seen(Sign.USUAL_IGNORE_INDEX if is_usual else Sign.MASKED, elements="all")
+    elif mean.op in ("cross_entropy", "nll_loss") and (ignored := _all_ignored(mean, inference)):
+        message, evidence = "this loss is NaN when every target is ignored", ignored
     else:
         return None
     if not inference(mean).is_tensor or not flow.fate(mean, NAN, inference).survives:
         return None
     advice = "sum instead, and divide by a count that is floored at 1"
     return Hazard(message, evidence, advice, [guards.mean_of_none])
+
+
+def _all_ignored(loss: Node, inference: Inference) -> Evidence | None:
+    targets, is_named = loss.operands[1], loss.option("ignore_index")
+    ignored = inference.setting(loss, "ignore_index").range.point
+    steps = []
+    if weights := labels.weightless_class(loss, inference):
+        steps = [Step("note", weights, "a class whose weight is 0 counts as ignored")]
+    elif ignored is not None and (thinning := labels.thinning(targets, ignored, inference)):
+        steps = [Step("mask", thinning, "this can leave no target")]
+    elif not is_named:
+        return None
+    elif part := labels.part_of_a_batch(targets, inference):
+        steps = [Step("note", part, "this part of the batch can hold no real target")]
+    if labels.is_checked(loss, inference):
+        return None
+    is_usual = not steps and loss.literal("ignore_index") in (-100, ...)
+    return Evidence.seen(Sign.USUAL_IGNORE_INDEX if is_usual else Sign.MASKED, *steps, elements="all")

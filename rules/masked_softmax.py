@@ -3,7 +3,14 @@
 ## Why
 The softmax of a row that is all -inf is NaN. With a padding mask that takes one empty sequence, or one
 padded query. A causal mask leaves the diagonal, and a threshold taken from the scores leaves the best of
-them, so neither is reported. `F.scaled_dot_product_attention` gives 0 for such a row.
+them, so neither is reported, nor is a mask that keeps a column or mends its empty rows. Zeroing the weights
+afterwards cures a `masked_fill`, but leaves the gradient NaN if the -inf was added. `logsumexp` and
+`Categorical` fail on such a row too.
+
+`nn.MultiheadAttention` gives NaN for it unless it has `need_weights=False`, `add_zero_attn` or `add_bias_kv`.
+Self-attention and the Transformer layers with `batch_first=True` train without fault, and give NaN in `eval()`
+under `no_grad`, where a fused kernel runs. These are shown only if the mask is made in view.
+`F.scaled_dot_product_attention` gives 0 for such a row.
 
 ## Example
 ```python
@@ -23,30 +30,76 @@ There is no fix. A finite filler spreads the row's attention evenly over the mas
 or a row of zeros is right depends on the model.
 """
 
-from torchlint.domains.ranges import NAN
+from torchlint.domains.dtypes import BOOL
+from torchlint.domains.ranges import INF, NAN, exactly
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow, infinities
+from torchlint.solve.facts import attention, checks, flow, infinities, masking
 from torchlint.solve.facts.conditions import is_tested
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.nodes import Node, alternatives
+from torchlint.solve.graph.numbering import before
+
+_SOFTMAXES = ["softmax", "log_softmax", "gumbel_softmax", "logsumexp", "categorical"]
+_ADVICE = "fill with `torch.finfo(dtype).min`, and zero the masked weights afterwards if such rows matter"
 
 
-@rule("TL302", "masked-softmax", on=["softmax", "log_softmax"])
+@rule("TL302", "masked-softmax", on=[*_SOFTMAXES, "attention"])
 def check(softmax: Node, inference: Inference) -> Hazard | None:
-    for filling in infinities.fillings(softmax.operand, inference):
-        mask = flow.selector(filling, inference)
-        if not mask or not infinities.can_cover_a_row(mask, filling, inference):
+    if softmax.op == "attention":
+        return _in_a_layer(softmax, inference)
+    if softmax.op == "categorical" and not softmax.option("logits"):
+        return None
+    is_total = softmax.op == "logsumexp"
+    for found in masking.maskings(softmax.operand, inference):
+        if not found.mask or not masking.can_block_a_row(found, inference):
             continue
-        if is_tested(mask, softmax, inference) or not flow.fate(softmax, NAN, inference).survives:
+        if is_tested(found.mask, softmax, inference):
             continue
-        step = Step("mask", filling, "this can fill a whole row with -inf")
-        return Hazard(
-            "this softmax is NaN for a row that is wholly masked",
-            Evidence.seen(Sign.MASKED, step, elements="all"),
-            "fill with `torch.finfo(dtype).min`, and zero the masked weights afterwards if such rows matter",
-        )
+        survives = flow.fate(softmax, exactly(-INF) if is_total else NAN, inference).survives
+        if not (survives or (found.is_added and flow.gradient_is_used(softmax, inference))):
+            continue
+        subject = "this `logsumexp` is -inf" if is_total else "this softmax is NaN"
+        subject = subject if survives else "the gradient of this softmax is NaN"
+        step = Step("mask", found.filling, "this can fill a whole row with -inf")
+        evidence = Evidence(frozenset({Sign.MASKED}), (step,), "all", only_gradient=not survives)
+        return Hazard(f"{subject} for a row that is wholly masked", evidence, _ADVICE)
     return None
+
+
+def _in_a_layer(layer: Node, inference: Inference) -> Hazard | None:
+    always = attention.forms_weights(layer)
+    if not (always or attention.can_be_fused(layer)):
+        return None
+    masks = [
+        one for name in ("padding", "mask") if (given := layer.option(name)) for one in alternatives(given)
+    ]
+    masks = [one for one in masks if not one.is_none and _can_block_a_row(one, layer, inference)]
+    if not masks or not (always or flow.fate(layer.site(), NAN, inference).survives):
+        return None
+    made = [one for one in masks if before(one).op not in ("input", "attribute", "call", "unknown", "index")]
+    step = Step("mask", (made or masks)[0], "this can mask every key of a sequence")
+    evidence = Evidence.seen(Sign.MASKED, step, elements="all").noting(Sign.UNEXPLAINED, not made)
+    message = f"`{layer.detail}` gives NaN for a row that is wholly masked"
+    if always:
+        return Hazard(message, evidence, "pass `need_weights=False`, or leave one key unmasked")
+    return Hazard(
+        f"in `eval()` under `no_grad`, {message}",
+        evidence.noting(Sign.UNEXPLAINED, not attention.is_served(layer)),
+        "leave one key unmasked in every row",
+    )
+
+
+def _can_block_a_row(mask: Node, layer: Node, inference: Inference) -> bool:
+    if found := list(masking.maskings(mask, inference)):
+        return any(masking.can_block_a_row(one, inference) for one in found)
+    is_boolean = inference(mask).dtype is BOOL or before(mask).op in ("input", "attribute")
+    return (
+        is_boolean
+        and masking.can_be_all(mask, True, inference)
+        and infinities.can_cover_a_row(mask, mask.site.node("where"), inference)
+        and not checks.looks_at(layer.given, [mask, *before(mask).operands[:1]], inference)
+    )

@@ -1,9 +1,13 @@
 """Reading a tensor that was allocated and never filled.
 
 ## Why
-`torch.empty` and `torch.Tensor(n)` hand back whatever the memory last held. That is often zeros, so the
-code seems to work, until one run finds NaN there. A parameter made that way needs an initialiser; the rule
-is silent if its file names it in one, or initialises parameters in a loop.
+`torch.empty`, `torch.Tensor(n)` and `x.new(n)` hand back whatever the memory last held. That is often zeros,
+so the code seems to work, until one run finds NaN there. A parameter made that way needs an initialiser on
+every path; the rule is silent if its file names it in one, or initialises parameters in a loop. A buffer
+needs one if it is updated from its own value.
+
+`to_empty` and `skip_init` leave a whole module so. An initialiser for the weight still leaves the bias, and
+a checkpoint leaves the buffers that are not persistent, and with `strict=False` whatever it lacks.
 
 ## Example
 ```python
@@ -22,17 +26,14 @@ def impossible(like):
 There is no fix: only the author knows the initial value.
 """
 
-import re
-from collections.abc import Iterator
-
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.ir import terms as ir
-from torchlint.ir.terms import Body, Term, path_of
 from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role
+from torchlint.solve.facts import flow, initialisers, names
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.calls import arguments_of
 from torchlint.solve.graph.nodes import Node, Site, force
@@ -40,32 +41,74 @@ from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers
 
 _ADVICE = "use `torch.zeros` or `torch.full`, or call an initialiser from `torch.nn.init`"
-_INITIALISE_ALL = {"post_init", "init_weights", "_init_weights", "load_state_dict"}
-_INITIALISER = re.compile(r"init|reset|zeros|glorot|uniform|_$")
+_MODULES = ["to_empty", "skip_init"]
+_READING = (Role.ELEMENTWISE, Role.REDUCES, Role.MIXES)
 
 
-@rule("TL402", "uninitialized-tensor", on=["empty", "empty_like", "new_empty", "Tensor"])
+@rule("TL402", "uninitialized-tensor", on=["empty", "empty_like", "new_empty", "Tensor", "new", *_MODULES])
 def check(memory: Node, inference: Inference) -> Hazard | None:
+    if memory.op in _MODULES:
+        left = initialisers.left_in_module(memory)
+        advice = "call `reset_parameters` on every layer, or load a checkpoint that holds all of it"
+        return (
+            Hazard(f"this leaves {left} uninitialised", Evidence.seen(Sign.MAYBE_LOADED), advice)
+            if left
+            else None
+        )
     if memory.library == "python" or not _has_elements(memory, inference):
         return None
+    if update := initialisers.first_update(memory):
+        step = Step(
+            "note", update.node("unknown"), "this updates it from its own value, which nothing has set"
+        )
+        return Hazard(
+            "this buffer starts as uninitialised memory", Evidence.seen(Sign.MAYBE_LOADED, step), _ADVICE
+        )
     pending = [memory]
     while pending:
         for user in filter(None, consumers(pending.pop())):
-            if user.op == "Parameter" and _is_never_initialised(user):
-                step = Step("note", user, "nothing in this file initialises this parameter")
+            if user.op == "Parameter" and (omission := initialisers.omission(user)):
                 return Hazard(
                     "this parameter starts as uninitialised memory",
-                    Evidence.seen(Sign.MAYBE_LOADED, step),
+                    Evidence.seen(Sign.MAYBE_LOADED, Step("note", user, omission)),
                     _ADVICE,
                 )
             if user.op == "long" or (keeps_values(user) and user.op != "given"):
                 pending.append(user)
             elif _reads(user, memory):
                 step = Step("note", user, "it is read here before anything is written to it")
+                sign = Sign.MADE if user.op in OPERATIONS else Sign.ARBITRARY
                 return Hazard(
-                    "this memory is uninitialised, and may hold NaN", Evidence.seen(Sign.MADE, step), _ADVICE
+                    "this memory is uninitialised, and may hold NaN", Evidence.seen(sign, step), _ADVICE
+                )
+            elif _leaves_a_rest(user, memory, inference):
+                step = Step("mask", user, "this fills only what the mask selects")
+                return Hazard(
+                    "part of this memory stays uninitialised", Evidence.seen(Sign.MASKED, step), _ADVICE
                 )
     return None
+
+
+def _leaves_a_rest(store: Node, memory: Node, inference: Inference) -> bool:
+    """Whether one write under a mask is all that it gets before it is used whole."""
+    if (
+        store.spelled != "store"
+        or before(store.operands[2]) is not memory
+        or store.site.unit is not memory.site.unit
+    ):
+        return False
+    if not flow.selector(store, inference) or not (store.site.term.statement and memory.site.term.statement):
+        return False
+    if store.site.term.statement.block != memory.site.term.statement.block:
+        return False  # A loop, or another branch, may fill the rest.
+    users = list(consumers(store))
+    return (
+        bool(users)
+        and all(
+            user is None or (user.op in OPERATIONS and OPERATIONS[user.op].role in _READING) for user in users
+        )
+        and len(memory.site.unit.body.bindings.get(initialisers.bound_to(memory.site.term) or "", ())) == 2
+    )
 
 
 def _has_elements(memory: Node, inference: Inference) -> bool:
@@ -92,7 +135,7 @@ def _is_size(argument: Node, memory: Node, inference: Inference) -> bool:
 
 def _reads(user: Node, memory: Node) -> bool:
     operation = OPERATIONS.get(user.op)
-    if not operation or operation.role not in (Role.ELEMENTWISE, Role.REDUCES, Role.MIXES):
+    if not (operation.role in _READING if operation else _runs_a_model(user)):
         return False
     has_out = isinstance(user.site.term, ir.Call) and "out" in user.site.term.keywords
     if has_out or all(before(o) is not memory for o in user.operands):
@@ -104,55 +147,13 @@ def _reads(user: Node, memory: Node) -> bool:
     return all(other and (keeps_values(other) or other.op == "size") for other in earlier)
 
 
+def _runs_a_model(call: Node) -> bool:
+    """In training mode, a NaN in a dummy input stays in the statistics of each batch norm."""
+    is_traced = call.op == "call" and call.library == "torch" and call.detail == "trace"
+    is_run = is_traced or call.op == "network" or (call.op == "call" and names.is_model(call))
+    return is_run and all(term.name != "eval" for term in call.site.unit.body.terms)
+
+
 def _moment(site: Site | None) -> list[int]:
     """Sorts in the order of execution, across calls."""
     return [*_moment(site.unit.caller), site.term.order] if site else []
-
-
-def _is_never_initialised(parameter: Node) -> bool:
-    names = [one.path for one in parameter.site.term.users if isinstance(one, ir.Bind) and "." in one.path]
-    # A frozen one is a slot for a checkpoint's value.
-    if not names or parameter.literal("requires_grad") is False:
-        return False
-    name = names[0].rpartition(".")[2]
-    constructor = parameter.site.unit.body.definition
-    methods = constructor.enclosing.children if constructor else []
-    initialisers = [m for m in methods if m is not constructor and re.search("init|reset", m.name)]
-    if any(term.name == name for method in initialisers for term in method.body.terms):
-        return False
-    return not any(
-        (body.definition and body.definition.name in _INITIALISE_ALL)
-        or any(_initialises(term, name) for term in body.terms)
-        for body in _bodies(parameter.site.unit.module.body)
-    )
-
-
-def _bodies(body: Body) -> Iterator[Body]:
-    yield body
-    for child in body.children:
-        yield from _bodies(child.body)
-
-
-def _initialises(term: Term, name: str) -> bool:
-    """Whether it may fill every parameter, or the attribute `name`."""
-    if term.name in _INITIALISE_ALL or (isinstance(term, ir.Constant) and term.value == name):
-        return True
-    if path_of(term) in ("self.parameters", "self.named_parameters"):
-        return any(map(_is_iterated, term.users))
-    is_attribute = term.name == name and path_of(term) != name
-    return is_attribute and any(_writes(user, term) for user in term.users)
-
-
-def _writes(user: Term, target: Term) -> bool:
-    match user:
-        case ir.Call(callee, (first, *_)):
-            return first is target and bool(_INITIALISER.search(callee.name or ""))
-        case ir.Attribute(_, name):
-            return name == "data" or name.endswith("_")
-        case ir.Store(container):
-            return container is target
-    return isinstance(user, ir.Tuple) and _is_iterated(user)
-
-
-def _is_iterated(term: Term) -> bool:
-    return any(isinstance(user, ir.Element) for user in term.users)

@@ -12,6 +12,8 @@ from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
 from torchlint.ir.terms import Body, Term
 from torchlint.ops import names_of
+from torchlint.ops.nn import ATTENTION_LAYERS
+from torchlint.ops.signatures import parse
 from torchlint.program.index import Outline
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
@@ -20,6 +22,14 @@ from torchlint.program.project import Project
 _PRODUCTS = frozenset({"mul", "mul_", "multiply", "multiply_"})
 _INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b")
 _FILLS = frozenset({"where", "masked_fill", "masked_fill_"})
+# A layer that is one of a list is called by any name, and is known by what it is passed.
+_MASK_KEYWORDS = frozenset(
+    keyword
+    for _, call in ATTENTION_LAYERS.values()
+    for parameter in parse(call).parameters
+    if parameter.name in ("mask", "padding")
+    for keyword in parameter.keywords[1:]
+)
 
 
 def holds_nothing(project: Project, path: Path) -> bool:
@@ -34,10 +44,11 @@ class Candidates:
         self._project = project
         self._everything = everything
         self._names = _names_in(project, module.path)
+        self._attends = not project.outline(FunctionId(module.path, 0, 0)).called.isdisjoint(ATTENTION_LAYERS)
 
     def may_be_in(self, definition: Definition) -> bool:
         outline = self._project.outline(FunctionId(definition.module.path, *definition.place))
-        return self._everything or _may_hold_any(outline, self._names)
+        return self._everything or self._attends or _may_hold_any(outline, self._names)
 
     def among(self, body: Body) -> Iterator[Term]:
         has_infinity = any(_is_infinity(word) for word in map(_word_of, body.terms) if word)
@@ -50,7 +61,7 @@ class Candidates:
             elif name in _FILLS:
                 wanted = any(map(_is_large_literal, term.operands[1:]))
             else:
-                wanted = self._everything or name in self._names
+                wanted = self._everything or name in self._names or (self._attends and _is_masked(term))
             if wanted:
                 yield term
 
@@ -79,6 +90,10 @@ def _word_of(term: Term) -> str | None:
         case ir.Constant(str(word)) | ir.Free(word) | ir.Bind(word) | ir.Read(word) | ir.Attribute(_, word):
             return word
     return None
+
+
+def _is_masked(term: Term) -> bool:
+    return isinstance(term, ir.Call) and not _MASK_KEYWORDS.isdisjoint(term.keywords)
 
 
 def _is_large_literal(term: Term) -> bool:

@@ -64,6 +64,12 @@ define("empty", CREATES, f"{_SIZED} ~memory_format=", _UNSET, pure=False)
 define("empty_strided", CREATES, f"~size ~stride * {_MADE}", _UNSET, pure=False)
 define("empty_like", CREATES, _LIKE, _UNSET, pure=False)
 define("new_empty", CREATES, _NEW, _UNSET, pure=False)
+define("new", CREATES, "~like *~size= ~device=", _UNSET, spelled=["Tensor.new"], pure=False)
+# These give a module, whose parameters and buffers are unset.
+define(
+    "to_empty", CREATES, "~module * ~device ~recurse=True", _UNSET, spelled=["Tensor.to_empty"], pure=False
+)
+define("skip_init", CREATES, "~kind *~passed= **named", _UNSET, spelled=["utils.skip_init"], pure=False)
 define(
     "Tensor",
     CREATES,

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from torchlint.domains.dtypes import COMPLEX
-from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, Range, between, covering
+from torchlint.domains.dtypes import COMPLEX, INTEGER
+from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, SIGNED_UNIT, Range, between, covering
 from torchlint.ops import transfers as t
 from torchlint.ops.spec import Role, Setting, Spelling, Trait
 from torchlint.ops.table import define
@@ -41,6 +41,56 @@ define("outer", MIXES, "input vec2", t.multiply)
 define("cross", MIXES, "input other ~dim=", _UNKNOWN)
 define("det", MIXES, "input", _UNKNOWN)
 define("basis", MIXES, "input", _UNKNOWN, spelled=[], pure=False)
+define("status", MIXES, "input", t.COUNT, INTEGER, spelled=[])
+define("cov", MIXES, "input * ~correction=1 ~fweights= ~aweights=", _UNKNOWN, "floating")
+define("corrcoef", MIXES, "input", _UNKNOWN, "floating")
+
+
+def _factorisation(name: str, signature: str, *spelled: str | Spelling) -> None:
+    define(name, MIXES, signature, _UNKNOWN, spelled=spelled, traits=Trait.NEEDS_FULL_RANK)
+
+
+_UNCHECKED = "~check_errors=False"
+_factorisation(
+    "inv",
+    "input",
+    "linalg.inv torch.inverse Tensor.inverse",
+    Spelling("linalg.inv_ex", f"input * {_UNCHECKED}", gives="inverse=inv info=status"),
+)
+_factorisation(
+    "solve",
+    "input other|B * ~left=True",
+    "linalg.solve",
+    Spelling("linalg.solve_ex", f"input other|B * ~left=True {_UNCHECKED}", gives="result=solve info=status"),
+)
+_factorisation(
+    "cholesky",
+    "input ~upper=False",
+    "torch.cholesky Tensor.cholesky",
+    Spelling("linalg.cholesky", "input * ~upper=False"),
+    Spelling("linalg.cholesky_ex", f"input * ~upper=False {_UNCHECKED}", gives="L=cholesky info=status"),
+)
+_factorisation("logdet", "input", "logdet", Spelling("slogdet", gives="sign=phase logabsdet=logdet"))
+define("phase", MIXES, "input", t.always(SIGNED_UNIT | NAN), spelled=[], differentiable=False)
+define(
+    "triangle",
+    MIXES,
+    "input ~mode='reduced'",
+    _UNKNOWN,
+    spelled=[Spelling("linalg.qr", gives="Q=basis R=triangle")],
+)
+define(
+    "eigvals",
+    MIXES,
+    "input",
+    _UNKNOWN,
+    COMPLEX,
+    spelled=[
+        "linalg.eigvals",
+        Spelling("linalg.eig", gives="eigenvalues=eigvals eigenvectors=complex_basis"),
+    ],
+)
+define("complex_basis", MIXES, "input", _UNKNOWN, COMPLEX, spelled=[], pure=False)
 define(
     "eigvalsh",
     MIXES,
@@ -58,6 +108,8 @@ define(
     also=[
         Spelling("svd", "input ~some=True ~compute_uv=True", gives="U=basis S=svdvals V=basis"),
         Spelling("linalg.svd", "input ~full_matrices=True * ~driver=", gives="U=basis S=svdvals Vh=basis"),
+        Spelling("torch.svd_lowrank", "input ~q=6 ~niter=2", gives="basis svdvals basis"),
+        Spelling("torch.pca_lowrank", "input ~q= ~center=True ~niter=2", gives="basis svdvals basis"),
     ],
 )
 

@@ -10,6 +10,7 @@ from torchlint.domains.ranges import (
     NAN,
     NEGATIVE,
     NON_NEGATIVE,
+    NOT_FINITE,
     ONE,
     POSITIVE,
     SIGNED_UNIT,
@@ -236,6 +237,10 @@ def _picked(log_probabilities: Range, _: Range, *, weight: Setting) -> Range:
     return _weighted(t.total(-log_probabilities | ZERO), weight)
 
 
+def _takes_log_target(*, log_target: Setting) -> bool:
+    return log_target.may_be(True)
+
+
 _REDUCTION = "~size_average= ~reduce= ~reduction='mean'"
 _CLASSES = "input target ~weight= ~size_average= ~ignore_index=-100 ~reduce= ~reduction='mean'"
 for _name, _layer, _signature in (
@@ -269,7 +274,8 @@ define(
         Requires(name, beyond, Breaks.RAISES)
         for name in ("input", "target")
         for beyond in (NEGATIVE, above(1))
-    ],
+    ]
+    + [Requires("input", edge, Breaks.OTHER_GRADIENTS) for edge in (ZERO, ONE)],
 )
 define("nll_loss", MIXES, _CLASSES, _picked, "floating", also=["nn.NLLLoss"])
 define(
@@ -279,4 +285,81 @@ define(
     t.always(ANYTHING),
     "floating",
     also=["nn.KLDivLoss"],
+    requires=[
+        Requires("target", ZERO, Breaks.GRADIENT, unless=_takes_log_target),
+        Requires("target", NEGATIVE, Breaks.VALUE, unless=_takes_log_target),
+    ],
+)
+define(
+    "poisson_nll_loss",
+    MIXES,
+    "input target ~log_input=True ~full=False ~size_average= ~eps=1e-8 ~reduce= ~reduction='mean'",
+    t.always(ANYTHING),
+    "floating",
+    spelled=["F.poisson_nll_loss nn.PoissonNLLLoss"],
+    requires=[
+        Requires("input", NEGATIVE, Breaks.VALUE, unless=lambda *, log_input: log_input.may_be(True)),
+        Requires(
+            "input",
+            ZERO,
+            Breaks.BOTH,
+            NOT_FINITE,
+            lambda *, log_input, eps: log_input.may_be(True) or eps.range.high > 0,
+        ),
+    ],
+)
+define(
+    "gaussian_nll_loss",
+    MIXES,
+    "input target var ~full=False ~eps=1e-6 ~reduction='mean'",
+    t.always(ANYTHING),
+    "floating",
+    also=["nn.GaussianNLLLoss"],
+    requires=[
+        Requires("var", NEGATIVE, Breaks.RAISES),
+        Requires("var", ZERO, Breaks.BOTH, unless=lambda *, eps: eps.range.high > 0),
+    ],
+)
+define(
+    "ctc_loss",
+    MIXES,
+    "log_probs ~targets ~input_lengths ~target_lengths ~blank=0 ~reduction='mean' ~zero_infinity=False",
+    t.always(ANYTHING),
+    "floating",
+    spelled=["F.ctc_loss nn.CTCLoss"],
+)
+
+_BLOCK = (
+    "~d_model ~nhead ~dim_feedforward= ~dropout= ~activation= ~layer_norm_eps= ~batch_first= ~norm_first="
+)
+ATTENTION_LAYERS = {
+    "MultiheadAttention": (
+        "~embed_dim ~num_heads ~dropout= ~bias= ~add_bias_kv= ~add_zero_attn= ~kdim= ~vdim= ~batch_first=",
+        "~query ~key ~value ~padding|key_padding_mask= ~need_weights= ~mask|attn_mask=",
+    ),
+    "TransformerEncoderLayer": (
+        _BLOCK,
+        "~query|src ~mask|src_mask= ~padding|src_key_padding_mask=",
+    ),
+    "TransformerDecoderLayer": (
+        _BLOCK,
+        "~query|tgt ~memory ~mask|tgt_mask= ~memory_mask= ~padding|tgt_key_padding_mask=",
+    ),
+    "TransformerEncoder": (
+        "~block|encoder_layer ~num_layers ~norm= ~enable_nested_tensor=",
+        "~query|src ~mask= ~padding|src_key_padding_mask=",
+    ),
+    "TransformerDecoder": (
+        "~block|decoder_layer ~num_layers",
+        "~query|tgt ~memory ~mask|tgt_mask= ~memory_mask= ~padding|tgt_key_padding_mask=",
+    ),
+}
+"""The leading parameters of each one's constructor and call."""
+# The softmax within such a layer. Its options are the layer's and the call's.
+define(
+    "attention",
+    MIXES,
+    "query",
+    t.always(ANYTHING),
+    spelled=[" ".join(f"Layer.{name}" for name in ATTENTION_LAYERS)],
 )

@@ -63,6 +63,8 @@ class Trait(Flag):
     SUMMARISES = auto()
     """A test of its result is a test of its operands."""
     LOGARITHM = auto()
+    NEEDS_FULL_RANK = auto()
+    """A singular matrix raises, or breaks its value or its gradient."""
 
 
 class Setting(NamedTuple):

@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 NAMESPACES = {
     **dict.fromkeys(("torch", "torch.functional", "torch.autograd", "torch.nn.parameter"), "torch"),
-    **{f"torch.{name}": name for name in ("Tensor", "linalg", "special", "fft", "nn")},
+    **{f"torch.{name}": name for name in ("Tensor", "linalg", "special", "fft", "nn", "distributions")},
+    "torch.nn.utils": "utils",
     "torch.nn.functional": "F",
     "torch.nn.init": "init",
     **dict.fromkeys(("numpy", "numpy.linalg", "scipy.special"), "np"),
@@ -71,7 +72,7 @@ def of_family(*families: Family) -> tuple[str, ...]:
 def overloads(namespace: str, name: str) -> Sequence[tuple[OpSpec, Spelling]]:
     if (prefix := NAMESPACES.get(namespace)) is None:
         return ()
-    if prefix in ("builtins", "property"):
+    if prefix in ("builtins", "property", "distributions", "utils"):
         return SPELLINGS.get(f"{prefix}.{name}", ())
     bare = name.removesuffix("_")
     return SPELLINGS.get(f"{prefix}.{bare}") or SPELLINGS.get(name) or SPELLINGS.get(bare, ())

@@ -16,7 +16,7 @@ _DEEPEST = 5
 def by_mask(reduction: Node, inference: Inference) -> Node | None:
     """The boolean indexing that gives a reduction its elements, unless the code tests what it selects."""
     for selection in _sources(reduction, inference):
-        mask = flow.selector(selection, inference)
+        mask = flow.selector(selection, inference) or _behind_indices(selection, reduction, inference)
         if (
             mask
             and not _picks_a_present_value(before(mask))
@@ -25,6 +25,26 @@ def by_mask(reduction: Node, inference: Inference) -> Node | None:
         ):
             return selection
     return None
+
+
+def _behind_indices(selection: Node, reduction: Node, inference: Inference) -> Node | None:
+    """The mask of `x[mask.nonzero()]`, unless the code tests how many indices it has."""
+    key = selection.option("key") or selection.option("index")
+    sized = conditions(reduction.given, inference).sized
+    for _ in range(_DEEPEST):
+        if key is None or inference.number(key) in sized:
+            break
+        key = before(key)
+        is_search = key.op == "call" and key.detail in ("where", "argwhere") and len(key.sources) == 1
+        if key.op == "nonzero" or (is_search and key.library == "torch"):
+            return key.operand
+        key = key.operand if key.op == "index" else None
+    return None
+
+
+def is_window(key: Node) -> bool:
+    """Whether it is a slice of which both ends are computed."""
+    return key.op == "slice" and all(before(end).op != "constant" for end in key.operands[:2])
 
 
 def _picks_a_present_value(mask: Node) -> bool:
@@ -67,7 +87,7 @@ def _sources(reduction: Node, inference: Inference) -> Iterator[Node]:
         node = before(node)
         if tests.sized and inference.number(node) in tests.sized:
             return
-        if node.op in ("index", "masked_select", "element"):
+        if node.op in ("index", "index_select", "masked_select", "element"):
             found.append(node)
         elif depth < _DEEPEST and (
             node.op == "attribute" or (node.op in OPERATIONS and OPERATIONS[node.op].role is Role.ELEMENTWISE)

@@ -2,8 +2,10 @@
 
 import re
 
+from torchlint.ops.nn import ATTENTION_LAYERS
+from torchlint.ops.signatures import parse
 from torchlint.solve.graph import spelling
-from torchlint.solve.graph.nodes import Arguments, Node, Site, force
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, force
 
 _LAYER = re.compile(r"torch\.nn\.(?:modules\.(?:\w+\.)?)?([A-Z]\w+)$")
 
@@ -32,4 +34,32 @@ def apply(site: Site, layer: Node, arguments: Arguments) -> Node:
     is_in_order = not (settings.positional and (arguments.named or arguments.rest))
     if is_in_order and (found := spelling.operation(site, "torch.nn", name, merged, "torch")):
         return found
-    return site.node("network", *arguments.all(), detail=name, options=settings.named, library="torch")
+    inner = [_attention(site, layer, arguments)] if name in ATTENTION_LAYERS and arguments.all() else []
+    return site.node(
+        "network", *arguments.all(), *inner, detail=name, options=settings.named, library="torch"
+    )
+
+
+def _attention(site: Site, layer: Node, arguments: Arguments) -> Node:
+    """It is spelt as the layer's own node is, so that rules are given both."""
+    options = settings_of(layer) | _named(ATTENTION_LAYERS[layer.detail][1], arguments)
+    return site.node(
+        "attention",
+        arguments.all()[0],
+        detail=layer.detail,
+        options=options,
+        library="torch",
+        spelled="network",
+    )
+
+
+def settings_of(layer: Node) -> dict[str, Operand]:
+    """Of an attention layer, by name."""
+    return _named(ATTENTION_LAYERS[layer.detail][0], Arguments.of(layer))
+
+
+def _named(signature: str, arguments: Arguments) -> dict[str, Operand]:
+    parameters = parse(signature).parameters
+    names = {keyword: parameter.name for parameter in parameters for keyword in parameter.keywords}
+    found = {one.name: given for one, given in zip(parameters, arguments.positional, strict=False)}
+    return found | {names[key]: given for key, given in (arguments.named or {}).items() if key in names}

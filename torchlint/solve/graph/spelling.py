@@ -2,12 +2,12 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from torchlint import ops
 from torchlint.domains import dtypes
 from torchlint.ir import terms as ir
-from torchlint.solve.graph import containers
+from torchlint.solve.graph import containers, distributions
 from torchlint.solve.graph.nodes import Arguments, Library, Node, Operand, Site, force
 from torchlint.solve.graph.numbering import Fused
 
@@ -95,9 +95,10 @@ def function(site: Site, dotted: str, arguments: Arguments) -> Node | None:
         return _builtin(site, name, arguments)
     if dotted in ("torch.finfo", "numpy.finfo"):
         return site.node("finfo", *arguments.positional[:1], library="python")
-    if dotted.startswith("torch.distributions.") and name.endswith("Categorical"):
-        first = {"probs": arguments.positional[0]} if arguments.positional else {}
-        return site.node("categorical", options={**first, **(arguments.named or {})})
+    if dotted.startswith("torch.distributions."):
+        if name.endswith("Categorical"):
+            return distributions.categorical(site, name, arguments)
+        namespace = "torch.distributions"
     if dotted == "einops.einsum":  # Its equation comes last.
         namespace, arguments = "torch", Arguments((*arguments.positional[-1:], *arguments.positional[:-1]))
     if found := operation(site, namespace, name, arguments, _LIBRARIES.get(namespace, "torch")):
@@ -137,7 +138,21 @@ def method(site: Site, receiver: Site, name: str, arguments: Arguments) -> Node 
     given = arguments.positional
     if name == "get" and given and isinstance(key := force(given[0]).detail, str):
         return site.node("attribute", receiver, detail=key)
+    if name == "log_prob":
+        return distributions.density(site, receiver, arguments)
+    if name == "new" and not is_sized(given):
+        return None  # It holds what it is given, or nothing.
     return operation(site, "torch.Tensor", name, arguments.after(receiver), "method")
+
+
+def is_sized(given: Sequence[Operand]) -> bool:
+    """Whether the arguments of `x.new(...)` are plainly sizes."""
+    if len(given) != 1:
+        return bool(given)
+    only = force(given[0])
+    while only.op in ("index", "given"):
+        only = only.operand
+    return only.op == "size" or (only.op == "constant" and isinstance(only.detail, int))
 
 
 def operation(
@@ -164,7 +179,8 @@ def operation(
     if call.spelling.gives:
         members = [member.rpartition("=") for member in call.spelling.gives.split()]
         fields = tuple(field for field, _, _ in members if field) or None
-        return site.node("tuple", *[make(op, *operands.values()) for _, _, op in members], detail=fields)
+        parts = [make(op, *operands.values()) for _, _, op in members]
+        return site.node("tuple", *parts, detail=fields, spelled=spelled)
     return make(call.spec.name, *operands.values())
 
 

@@ -1,0 +1,62 @@
+"""The operands that a library call cannot take.
+
+Such a call documents its domain, so whoever passes it a value from elsewhere is presumed to keep to that.
+It takes code in view that makes the bad value to say otherwise.
+"""
+
+from collections.abc import Iterable
+from itertools import count
+
+from torchlint.domains.ranges import ZERO
+from torchlint.explain.chain import Cause
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.search import Goal, Search
+from torchlint.explain.signs import Need, Sign, need_of
+from torchlint.explain.singularities import Singularity
+from torchlint.solve.facts import training
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Node
+
+_MADE_IN_VIEW = frozenset(
+    {"rectifier", "clamp", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "underflow"}
+    | {"deviation", "spread", "cancellation", "count"}
+)
+_LOGARITHMS = ("log_softmax", "logsigmoid")
+
+
+def observed(found: Singularity, inference: Inference) -> Evidence:
+    cause, evidence = found.cause, found.evidence
+    birth = cause.steps[0]
+    if not found.is_edge and training.is_unconstrained(birth.node):
+        # Another term, such as an offset that is not in view, may keep it in the domain.
+        is_offset = any(
+            node.op in ("add", "sub") and all(inference(one).range.point is None for one in node.operands)
+            for node in cause.path
+        )
+        return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset else Sign.BAND)
+    if birth.node.op == "exp":
+        # An argument that is a logarithm has usually been clamped. One that is halved must reach -208.
+        exponent = birth.node.operand
+        return evidence.noting(Sign.RARE_ZERO, not training.is_unconstrained(exponent))
+    is_shown = birth.reason in _MADE_IN_VIEW or (not found.is_edge and birth.node.op in _LOGARITHMS)
+    return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
+        Sign.SIGMOID_ZERO, birth.reason in ("sigmoid", "softmax")
+    )
+
+
+def plainest(cases: Iterable[tuple[Singularity, Evidence]]) -> tuple[Singularity, Evidence] | None:
+    """The one that needs least."""
+
+    def need(case: tuple[Singularity, Evidence]) -> Need:
+        signs = case[1].signs
+        least = need_of(signs)
+        if Sign.RARE_ZERO in signs:
+            return max(least, Need.LUCK)
+        return Need.INPUT if least is Need.LUCK and Sign.BAND in signs else least
+
+    return min(cases, key=need, default=None)
+
+
+def all_zero(node: Node, at: Node, inference: Inference) -> Cause | None:
+    """The likeliest way for a whole vector to be 0."""
+    return Search(inference, node, Goal(ZERO, whole=True), 0, count()).follow(node, given=at.given)

@@ -1,0 +1,102 @@
+"""Guards for library calls: what they are passed, and the options that make them safe."""
+
+import libcst as cst
+
+from torchlint.domains.dtypes import COMPLEX, FLOAT16
+from torchlint.domains.ranges import ONE, UNIT, ZERO
+from torchlint.fixes import guards, operands, reading, sharing, syntax
+from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes.syntax import Code
+from torchlint.ir import terms as ir
+from torchlint.ir.scope import is_in_place
+from torchlint.ir.terms import Term
+from torchlint.ops import OPERATIONS
+from torchlint.solve.graph.numbering import before
+
+_MARGIN = 1e-6
+"""A density squares its scale, and the gradient cubes it: at 1e-12 that would pass 1e36."""
+
+
+def _margin(editor: Editor, term: Term) -> Code:
+    dtypes = [editor.inference.format(facts) for facts in editor.all_facts(term)]
+    require(all(dtype is FLOAT16 or not dtype.is_half for dtype in dtypes))
+    return guards.literal(1e-4 if FLOAT16 in dtypes else max(_MARGIN, editor.inference.options.epsilon))
+
+
+def _clamp(editor: Editor, term: Term, message: str, *bounds: Code) -> Patch:
+    require(all(facts.is_tensor and not facts.may_be_number for facts in editor.all_facts(term)))
+    require(not editor.facts(term).integral)
+    require(sharing.is_written_after(editor.site(term), editor.site(editor.term)) is not sharing.Fate.WRITTEN)
+    code = syntax.method(editor.code(term), "clamp_min" if len(bounds) == 1 else "clamp", *bounds)
+    editor.replace(term, code)
+    return editor.patch(message, code)
+
+
+def positive(editor: Editor, position: int) -> Patch:
+    term = editor.written(editor.node, position)
+    require(operands.is_never_negative(editor, term))
+    return _clamp(editor, term, "floor it: {}", _margin(editor, term))
+
+
+def inside_support(editor: Editor) -> Patch:
+    node, term = editor.node, editor.written(editor.node, 1)
+    edges = {requirement.bad for requirement in OPERATIONS[node.op].requires}
+    require(node.detail != "Dirichlet")  # Its value must still sum to 1.
+    require(not operands.is_tested_for(editor))
+    margin = _margin(editor, term)
+    bounds = [margin if ZERO in edges else syntax.binary(syntax.parsed("-1"), "+", margin)]
+    if ONE in edges:
+        require(not editor.inference.format(editor.facts(term)).is_half)
+        bounds.append(syntax.binary(syntax.parsed("1"), "-", margin))
+    return _clamp(editor, term, "keep it inside the support: {}", *bounds)
+
+
+def zero_infinity(editor: Editor) -> Patch:
+    """A layer gets it where it is made, if that is in the same file."""
+    assert isinstance(editor.term, ir.Call)
+    callee = editor.site(editor.term.callee)()
+    require(callee.op in ("layer", "external"))
+    unit, term = callee.site if callee.op == "layer" else editor.node.site
+    require(unit.module is editor.graph.module and isinstance(term, ir.Call))
+    assert isinstance(term, ir.Call)
+    require("zero_infinity" not in editor.node.options and "*" not in editor.node.options)
+    table = unit.module.syntax(unit.body)
+    if not isinstance(call := table.node(term), cst.Call):
+        raise Withheld
+    if call.args:
+        editor.insert(table.extent(call.args[-1].value, parentheses=True).end, ", zero_infinity=True")
+    else:
+        editor.insert(table.extent(call).end - 1, "zero_infinity=True")
+    return editor.patch("set `zero_infinity` to {}", cst.Name("True"))
+
+
+def smooth_norm(editor: Editor) -> Patch:
+    """A floor under the root gives both derivatives a value of 0 at the zero vector."""
+    call = reading.call_at(editor.site(editor.term))
+    if call is None or call.name not in ("norm", "vector_norm"):
+        raise Withheld
+    given = call.arguments
+    require(given.keys() <= {"input", "p", "dim", "keepdim"} and operands.is_tensor(editor, call.input))
+    dim = ir.literal_of(given["dim"]) if "dim" in given else None
+    if "p" in given:
+        # Of a matrix, `linalg.norm(x, 2)` is the largest singular value.
+        is_vector = call.name == "vector_norm" or call.namespace != "torch.linalg" or isinstance(dim, int)
+        require(ir.literal_of(given["p"]) == 2 and is_vector)
+    require(dim is not None or "keepdim" not in given)
+    dtypes = [editor.inference.format(facts) for facts in editor.all_facts(call.input)]
+    require(not any(dtype.is_half or dtype is COMPLEX for dtype in dtypes))
+    require(not operands.is_tested_for(editor))
+    options = {name: editor.code(given[name]) for name in ("dim", "keepdim") if name in given}
+    squares = syntax.method(syntax.method(editor.code(call.input), "square"), "sum", **options)
+    floor = guards.literal(guards.floor_for(editor, editor.node))
+    code = syntax.method(syntax.method(squares, "clamp_min", floor), "sqrt")
+    editor.replace(editor.term, code)
+    return editor.patch("floor the sum of squares: {}", code)
+
+
+def floor_complement(editor: Editor) -> Patch:
+    """For `1 - p`, which is negative only by rounding, however little its range says."""
+    term = editor.written(editor.node, 0)
+    require(editor.inference(editor.node.operands[1]).range <= UNIT and not is_in_place(editor.node.spelled))
+    require(before(editor.node.operand).op == "sub" and not operands.is_tested_for(editor))
+    return _clamp(editor, term, "floor it: {}", guards.literal(guards.floor_for(editor, editor.node)))

@@ -1,0 +1,153 @@
+"""Whether a value is differentiated with `create_graph=True`, so that its gradient is differentiated too."""
+
+import re
+from collections.abc import Iterator
+
+from torchlint.ir import terms as ir
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Body, Term
+from torchlint.program.links import CallSite, FunctionId
+from torchlint.solve.graph.evaluation import Workspace
+from torchlint.solve.graph.nodes import Site
+from torchlint.solve.identities import call_site, calls_in, identity
+
+_KEYWORD = "create_graph"
+_DERIVATIVE = re.compile(r"grad|jacob|hess|deriv|diverg|laplac")
+"""Only says which callers are worth lowering, where the keyword stands in a helper in another file."""
+_CUTS = frozenset({"detach", "item", "data", "numpy", "tolist", "shape", "size", "dtype", "device"})
+_TESTS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "is", "is_not", "format"})
+_MOST_CALLERS = 60
+
+
+def differentiated_at(site: Site) -> Site | None:
+    """The call that takes a gradient through `site` and keeps its graph."""
+    workspace, definition = site.graph.workspace, site.unit.body.definition
+    if definition is None:
+        return _search(site, 0)[0]
+    calls = _calls_above(workspace, identity(definition))
+    functions = {identity(definition), *(call.caller for call in calls)}
+    if not any(_may_differentiate(workspace, function) for function in functions):
+        return None
+    reached = [site]
+    for start in reached:
+        found, is_returned = _search(start, 0)
+        if found:
+            return found
+        if is_returned and (function := start.unit.body.definition) and len(reached) < _MOST_CALLERS:
+            reached += [one for one in _calls_of(workspace, function) if one not in reached]
+    models = [one.unit.body.definition for one in reached]
+    is_unplaced = any(
+        one and one.name == "forward" and not workspace.solver.project.callers(identity(one))
+        for one in models
+    )
+    return _of_any_model(site) if is_unplaced else None
+
+
+def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
+    reached, calls = [function], []
+    for one in reached:
+        workspace.reads.add(one.path)
+        for call in workspace.solver.project.callers(one):
+            calls.append(call)
+            if call.caller not in reached and len(reached) < _MOST_CALLERS:
+                reached.append(call.caller)
+    return calls
+
+
+def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
+    project = workspace.solver.project
+    workspace.reads.add(function.path)
+    return _KEYWORD in (project.text(function.path) or "") or any(
+        map(_DERIVATIVE.search, project.outline(function).called)
+    )
+
+
+def _calls_of(workspace: Workspace, function: Definition) -> Iterator[Site]:
+    solver = workspace.solver
+    workspace.reads.add(function.module.path)
+    for call in solver.project.callers(identity(function)):
+        caller = solver.definition(workspace.reads, call.caller) if call.caller.row else None
+        module = solver.module(call.caller.path)
+        if module and (site := calls_in(workspace.graph(module, caller)).get(call)):
+            yield site
+
+
+def _search(start: Site, depth: int) -> tuple[Site | None, bool]:
+    """Within one body. Also whether the value is returned."""
+    reached, seen, is_returned = [start.term], {start.term}, False
+    for term in reached:
+        if term.no_grad:
+            continue
+        for user in term.users:
+            if isinstance(user, ir.Call) and (found := _differentiates(start.at(user), term, depth)):
+                return found, is_returned
+            is_returned |= isinstance(user, ir.Return)
+            if user not in seen and not _cuts(user):
+                seen.add(user)
+                reached.append(user)
+    return None, is_returned
+
+
+def _cuts(term: Term) -> bool:
+    if isinstance(term, ir.Operator):
+        return term.operation in _TESTS
+    if isinstance(term, ir.Call):
+        return term.callee.name == "grad" or (term.callee.name or "").endswith("_like")
+    return isinstance(term, ir.Attribute) and term.attribute in _CUTS
+
+
+def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
+    term = call.term
+    assert isinstance(term, ir.Call)
+    if _keeps_graph(term):
+        return call if value is _outputs(term) else None
+    if depth or value is term.callee or not (place := call_site(call)):
+        return None
+    workspace = call.graph.workspace
+    for target in workspace.solver.project.possible_callees(place):
+        workspace.reads.add(target.function.path)
+        if _KEYWORD not in (workspace.solver.project.text(target.function.path) or ""):
+            continue
+        if helper := workspace.solver.definition(workspace.reads, target.function):
+            at = term.arguments.index(value)
+            names = [one.name for one in helper.parameters[bool(target.receiver) :]]
+            name = term.keywords[at] or (names[at] if at < len(names) else "")
+            for binding in helper.body.bindings.get(name, [])[:1]:
+                if found := _search(Site(workspace.alone(helper), binding), 1)[0]:
+                    return found
+    return None
+
+
+def _keeps_graph(call: ir.Call) -> bool:
+    if call.callee.name not in ("grad", "backward") or _KEYWORD not in call.keywords:
+        return False
+    return ir.literal_of(call.arguments[call.keywords.index(_KEYWORD)]) is not False
+
+
+def _outputs(call: ir.Call) -> Term:
+    if "outputs" in call.keywords:
+        return call.arguments[call.keywords.index("outputs")]
+    return call.arguments[0] if call.keywords[0] is None and call.callee.name == "grad" else call.callee
+
+
+def _of_any_model(site: Site) -> Site | None:
+    """A gradient that this file takes through a model that it is handed, as a gradient penalty does."""
+    module, workspace = site.unit.module, site.graph.workspace
+    for body in _bodies(module.body):
+        graph = workspace.graph(module, body.definition)
+        for term in body.terms:
+            if isinstance(term, ir.Call) and isinstance(term.callee, ir.Read):
+                start = Site(graph, term)
+                is_handed = isinstance(term.callee.binding, ir.Bind) and isinstance(
+                    term.callee.binding.value, ir.Argument
+                )
+                if is_handed and (found := _search(start, 0)[0]):
+                    return found
+    return None
+
+
+def _bodies(body: Body) -> Iterator[Body]:
+    yield body
+    for child in body.children:
+        if child.text is None or _KEYWORD in child.text or _DERIVATIVE.search(child.text):
+            yield from _bodies(child.body)

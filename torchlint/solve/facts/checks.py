@@ -1,0 +1,41 @@
+"""Whether the code looks at a value before an operation, or at the result after it."""
+
+from collections.abc import Collection
+
+from torchlint.ops import OPERATIONS, Role, Trait, has
+from torchlint.solve.cutting import innermost
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.nodes import Given, Node, force
+from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
+
+_NEAREST_TESTS = 8
+_MOST_VISITS = 40
+_PASSES_ON = frozenset({"call", "and", "or", "given", "join", "returned", *OPERATIONS}) - {"size"}
+
+
+def looks_at(given: Given | None, values: Collection[Node], inference: Inference) -> bool:
+    """Whether a test on the way is computed from the elements of one of `values`, in whatever manner."""
+    tests = [force(one.test) for one in innermost(given, _NEAREST_TESTS)]
+    return any(is_computed_from(test, values, inference) for test in tests)
+
+
+def is_computed_from(node: Node, values: Collection[Node], inference: Inference) -> bool:
+    numbers, reached = set(map(inference.number, values)), [node]
+    for one in reached:
+        if inference.number(one) in numbers:
+            return True
+        if one.op in _PASSES_ON and len(reached) < _MOST_VISITS:
+            reached += [operand for operand in one.operands if operand not in reached]
+    return False
+
+
+def is_inspected(node: Node, steps: int = 3) -> bool:
+    """Whether the result, or a total of it, is tested for NaN or an infinity."""
+    for user in filter(None, consumers(node)):
+        if has(user.op, Trait.DETECTS):
+            return True
+        is_total = user.op in OPERATIONS and OPERATIONS[user.op].role is Role.REDUCES
+        if steps and (is_total or before(user) is not user) and is_inspected(user, steps - 1):
+            return True
+    return False

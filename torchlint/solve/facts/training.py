@@ -1,0 +1,34 @@
+"""Values that the code in view shows to be trained, where an argument is only presumed to be."""
+
+from torchlint.ops import OPERATIONS
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
+
+_AFFINE = ("Linear", "LazyLinear", "Bilinear", "Conv", "LazyConv", "Embedding")
+_PASSES_ON = frozenset({"given", "join", "loop", "tuple", *OPERATIONS})
+_MOST_VISITS = 64
+
+
+def is_unconstrained(node: Node) -> bool:
+    """Whether it is a parameter or an affine layer's output, which training may take anywhere."""
+    node = before(node, selections=True)
+    if node.op == "network":
+        return isinstance(node.detail, str) and node.detail.startswith(_AFFINE)
+    if node.op == "Parameter":
+        return node.literal("requires_grad", True) is True
+    return node.op == "linear" or (node.op in OPERATIONS and node.literal("requires_grad") is True)
+
+
+def trained_part(node: Node, inference: Inference) -> Node | None:
+    """A parameter or a layer that a value's gradient flows back to."""
+    reached = [node]
+    for one in reached:
+        if not inference(one).gradient or inference(one).source < Source.LEARNED:
+            continue
+        if is_unconstrained(one):
+            return before(one, selections=True)
+        if one.op in _PASSES_ON and len(reached) < _MOST_VISITS:
+            reached += [operand for operand in one.operands if operand not in reached]
+    return None
