@@ -37,7 +37,7 @@ FAILING = {
     ],
     "distribution-parameter": [
         ("D.Normal(x, self.head(x)).log_prob(x)", FAR),
-        ("D.normal.Normal(x, self.head(x).exp()).log_prob(x)", FAR),
+        ("D.normal.Normal(x, self.head(x).clamp(max=2).exp()).log_prob(x)", FAR),
         ("D.Laplace(x, scale=x.relu(), validate_args=False).log_prob(x)", FAR),
         ("D.Normal(x.mean(0), x.std(0)).log_prob(x)", TWICE),
         ("D.Gamma(F.softplus(x), 1.0).log_prob(x.abs() + 1)", FAR),
@@ -254,7 +254,7 @@ NOT_SHOWN = [
     "torch.linalg.solve(x, y)",
     "D.Normal(x, y).log_prob(x)",
     "D.Normal(x, y.exp()).log_prob(x)",
-    "D.Normal(x, (0.5 * self.head(y)).exp()).rsample()",
+    "D.Normal(x, (0.5 * self.head(y)).clamp(max=2).exp()).rsample()",
     "D.Categorical(x).sample()",
     "F.kl_div(x, y)",
     "F.kl_div(x.log_softmax(-1), y.softmax(-1))",

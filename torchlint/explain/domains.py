@@ -16,6 +16,7 @@ from torchlint.explain.singularities import Singularity
 from torchlint.solve.facts import training
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 _MADE_IN_VIEW = frozenset(
     {"rectifier", "clamp", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "underflow"}
@@ -36,7 +37,8 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
         return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset else Sign.BAND)
     if birth.node.op == "exp":
         # An argument that is a logarithm has usually been clamped. One that is halved must reach -208.
-        exponent = birth.node.operand
+        exponent = before(birth.node.operand)
+        exponent = exponent.operand if exponent.op == "minimum" else exponent
         return evidence.noting(Sign.RARE_ZERO, not training.is_unconstrained(exponent))
     is_shown = birth.reason in _MADE_IN_VIEW or (not found.is_edge and birth.node.op in _LOGARITHMS)
     return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(

@@ -63,10 +63,10 @@ def zero_infinity(editor: Editor) -> Patch:
     table = unit.module.syntax(unit.body)
     if not isinstance(call := table.node(term), cst.Call):
         raise Withheld
-    if call.args:
-        editor.insert(table.extent(call.args[-1].value, parentheses=True).end, ", zero_infinity=True")
-    else:
-        editor.insert(table.extent(call).end - 1, "zero_infinity=True")
+    start, end = extent = table.extent(call)
+    after = table.extent(call.args[-1].value, parentheses=True).end if call.args else end - 1
+    added = ", " * bool(call.args) + "zero_infinity=True"
+    editor.edit(extent, editor.source[start:after] + added + editor.source[after:end])
     return editor.patch("set `zero_infinity` to {}", cst.Name("True"))
 
 
