@@ -55,7 +55,7 @@ class Candidates:
         for term in body.terms:
             if not isinstance(term, ir.Call | ir.Operator):
                 continue
-            name = term.callee.name if isinstance(term, ir.Call) else term.operation
+            name = _name_of(term.callee) if isinstance(term, ir.Call) else term.operation
             if name in _PRODUCTS:
                 wanted = has_infinity
             elif name in _FILLS:
@@ -90,6 +90,11 @@ def _word_of(term: Term) -> str | None:
         case ir.Constant(str(word)) | ir.Free(word) | ir.Bind(word) | ir.Read(word) | ir.Attribute(_, word):
             return word
     return None
+
+
+def _name_of(callee: Term) -> str | None:
+    """A layer may be called where it is made, as in `nn.KLDivLoss()(a, b)`."""
+    return callee.callee.name if isinstance(callee, ir.Call) else callee.name
 
 
 def _is_masked(term: Term) -> bool:

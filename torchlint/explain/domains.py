@@ -22,7 +22,7 @@ _MADE_IN_VIEW = frozenset(
     {"rectifier", "clamp", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "underflow"}
     | {"deviation", "spread", "cancellation", "count"}
 )
-_LOGARITHMS = ("log_softmax", "logsigmoid")
+_SIGNED_CURVES = ("log_softmax", "logsigmoid", "tanh")
 
 
 def observed(found: Singularity, inference: Inference) -> Evidence:
@@ -40,7 +40,8 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
         exponent = before(birth.node.operand)
         exponent = exponent.operand if exponent.op == "minimum" else exponent
         return evidence.noting(Sign.RARE_ZERO, not training.is_unconstrained(exponent))
-    is_shown = birth.reason in _MADE_IN_VIEW or (not found.is_edge and birth.node.op in _LOGARITHMS)
+    is_signed = not found.is_edge and any(node.op in _SIGNED_CURVES for node in cause.path)
+    is_shown = birth.reason in _MADE_IN_VIEW or is_signed
     return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
         Sign.SIGMOID_ZERO, birth.reason in ("sigmoid", "softmax")
     )
