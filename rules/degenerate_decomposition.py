@@ -10,7 +10,7 @@ elsewhere is not reported, nor one that gets a diagonal added.
 The gradient through the vectors of `svd`, `eigh` and `eig` divides by the gaps between the values, so a tie
 gives NaN. A blank input, a rotation and any matrix that is two short of full rank have one, and adding
 `eps * I` moves the values without parting them. `svdvals` and `eigvalsh` are safe. The gradient of `qr` is
-NaN for a singular matrix.
+NaN for a singular matrix. These are shown for a covariance or Gram matrix, and in a model or a loss.
 
 ## Example
 ```python
@@ -106,11 +106,10 @@ def _tied(vectors: Node, matrix: Node, inference: Inference) -> Hazard | None:
     if uses is not None and not any(flow.gradient_is_used(use, inference) for use in uses):
         return None
     made = before(matrix, selections=True)
-    definition = vectors.site.unit.body.definition
     if inference(matrix).source < Source.DATA:
         start = made.option("data") if made.op == "Parameter" else None
         sign = Sign.PARTICULAR if start and before(start).op in _TIED_AT_FIRST else Sign.LEARNED
-    elif made.op in OPERATIONS or made.op == "network" or (definition and definition.name == "forward"):
+    elif matrices.is_gram(matrix, inference) or training.is_in_a_model(vectors, matrix, inference):
         sign = Sign.PARTICULAR
     else:
         sign = Sign.UNEXPLAINED  # Nothing shows what the matrix is, or that anything is trained through it.

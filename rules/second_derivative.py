@@ -43,6 +43,7 @@ from torchlint.solve.differentiation import differentiated_at
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.uses import consumers
 
 _NORMS = ["norm", "vector_norm", "matrix_norm"]
 _STEEP = between(1 + 1e-9, 2 - 1e-9)
@@ -54,7 +55,9 @@ def check(node: Node, inference: Inference) -> Hazard | None:
         return None
     if not (call := differentiated_at(node.site)) or not (cause := _cause(node, inference)):
         return None
-    is_picked = any(one.op == "index" and flow.selector(one, inference) for one in cause.path)
+    # Whoever masks some vectors out, on this path or beside it, knows which are 0.
+    near = [*cause.path, *filter(None, consumers(node.operand))]
+    is_picked = any(one.op == "index" and flow.selector(one, inference) for one in near)
     evidence = (
         Evidence.of(cause, only_gradient=True)
         .noting(Sign.TESTED, is_picked)

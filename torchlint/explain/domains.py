@@ -34,7 +34,9 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
             node.op in ("add", "sub") and all(inference(one).range.point is None for one in node.operands)
             for node in cause.path
         )
-        return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset else Sign.BAND)
+        # A layer often serves several kinds of head, of which one branch suits this one.
+        is_shared = birth.node.op == "network" and any(node.op == "join" for node in cause.path)
+        return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset or is_shared else Sign.BAND)
     if birth.node.op == "exp":
         # An argument that is a logarithm has usually been clamped. One that is halved must reach -208.
         exponent = before(birth.node.operand)

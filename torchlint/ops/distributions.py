@@ -89,7 +89,7 @@ define(
 define(
     "NegativeBinomial",
     Role.MIXES,
-    "total_count probs= ~logits= ~validate_args=",
+    "total_count probs=0.5 ~logits= ~validate_args=",  # Any valid `probs` stands for `logits`.
     t.always(FINITE),
     "floating",
     spelled=["distributions.NegativeBinomial"],

@@ -50,6 +50,11 @@ def deficiency(matrix: Node, at: Node, inference: Inference) -> Deficiency | Non
     return Deficiency(makers[0], next(iter(jitters), None))
 
 
+def is_gram(matrix: Node, inference: Inference) -> bool:
+    """Whether it is made from one, whatever is added."""
+    return any(_pairs_up(term, inference) for term in _terms(matrix))
+
+
 def _is_filled(node: Node) -> bool:
     """Whether a diagonal is made or stored here, perhaps behind a selection."""
     for _ in range(8):

@@ -1,6 +1,9 @@
 """Values that the code in view shows to be trained, where an argument is only presumed to be."""
 
+import re
+
 from torchlint.ops import OPERATIONS
+from torchlint.program.links import FunctionId
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -9,6 +12,8 @@ from torchlint.solve.graph.numbering import before
 _AFFINE = ("Linear", "LazyLinear", "Bilinear", "Conv", "LazyConv", "Embedding")
 _PASSES_ON = frozenset({"given", "join", "loop", "tuple", *OPERATIONS})
 _MOST_VISITS = 64
+_OBJECTIVE = re.compile(r"(?i)loss|penalty|regulari|objective")
+_TRAINING = frozenset({"Module", "backward", "requires_grad", "requires_grad_"})
 
 
 def is_unconstrained(node: Node) -> bool:
@@ -32,3 +37,17 @@ def trained_part(node: Node, inference: Inference) -> Node | None:
         if one.op in _PASSES_ON and len(reached) < _MOST_VISITS:
             reached += [operand for operand in one.operands if operand not in reached]
     return None
+
+
+def is_in_a_model(node: Node, operand: Node, inference: Inference) -> bool:
+    """Whether anything says that a gradient passes here. Geometry and metrics often take none."""
+    if trained_part(operand, inference):
+        return True
+    project = node.site.graph.workspace.solver.project
+    for site in filter(None, (node.site, node.site.unit.caller)):
+        definition, path = site.unit.body.definition, site.unit.module.path
+        if definition and _OBJECTIVE.search(definition.qualname):
+            return True
+        if not _TRAINING.isdisjoint(project.outline(FunctionId(path, 0, 0)).names):
+            return True
+    return False
