@@ -43,6 +43,7 @@ from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.members import taken
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
 
 _FACTORISATIONS = [op for op in OPERATIONS if has(op, Trait.NEEDS_FULL_RANK)]
 _WHEN = {
@@ -89,7 +90,10 @@ def _singular(node: Node, matrix: Node, inference: Inference) -> Hazard | None:
         return None
     status = [one for one in node.site().operands if one.op == "status"] if node.site().op == "tuple" else []
     is_handled = is_caught(node.site) if raises else any(map(taken, status)) or checks.is_inspected(node)
-    return None if is_handled else Hazard(message, evidence, advice)
+    # A failed factorisation is finite, and the NaN is born in what solves with it.
+    factors = (taken(node) or []) if node.spelled == "cholesky_ex" else []
+    solves = [user for factor in factors for user in consumers(factor) if user and user.op == "call"]
+    return None if is_handled else Hazard(message, evidence, advice, covers=solves)
 
 
 def _has_either_sign(matrix: Node) -> bool:

@@ -48,6 +48,7 @@ from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph import distributions
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
 
 
 @rule("TL502", "distribution-parameter", on=[*DISTRIBUTIONS, *DENSITIES, "categorical"])
@@ -64,10 +65,19 @@ def _parameter(node: Node, inference: Inference) -> Hazard | None:
     found, evidence = case
     name = OPERATIONS[node.op].signature.operands[found.position].name
     message = f"the `{name}` of this `{node.op}` can be {described(found.at)}"
+    uses = _uses(node)
     if found.at != ZERO:
-        return Hazard(message, evidence, "map it into the domain, as with `softplus` and a small floor")
+        advice = "map it into the domain, as with `softplus` and a small floor"
+        return Hazard(message, evidence, advice, covers=uses)
     fixes: Fixes = [partial(library.positive, position=found.position)]
-    return Hazard(message, evidence, "add a small floor to it", fixes)
+    return Hazard(message, evidence, "add a small floor to it", fixes, covers=uses)
+
+
+def _uses(distribution: Node, depth: int = 0) -> list[Node]:
+    """Its `log_prob`, `entropy` and the like, in which the NaN is born if nothing is validated."""
+    users = [one for one in consumers(distribution) if one and one.op in ("call", *DENSITIES)]
+    wrappers = [one for one in users if one.op == "call" and one.library == "torch" and depth < 2]
+    return [*users, *(use for wrapper in wrappers for use in _uses(wrapper, depth + 1))]
 
 
 def _probabilities(node: Node, inference: Inference) -> Hazard | None:
@@ -87,6 +97,7 @@ def _probabilities(node: Node, inference: Inference) -> Hazard | None:
         .noting(Sign.ALL_AT_ONCE)
         .noting(Sign.EXPECTED_POSITIVE, not (is_masked or cause.last("rectifier", "clamp"))),
         "mask the logits with a finite filler instead, and pass them as `logits=`",
+        covers=_uses(node),
     )
 
 

@@ -1,8 +1,8 @@
 """A loss function that is given what it cannot take.
 
 ## Why
-- `kl_div` is NaN for a -inf from a mask in its input or in a `log_target`, and for a negative target such as a
-  log-probability. Its gradient is NaN for a target of 0 that is trained, as in a reverse or symmetric KL.
+- `kl_div` is NaN for a -inf from a mask in its input or in a `log_target`, and for a negative target such as
+  a log-probability. Its gradient is NaN for a target of 0 that is trained, as in a reverse or symmetric KL.
 - `cross_entropy` with label smoothing or soft targets, and `binary_cross_entropy_with_logits`, cannot take a
   -inf from a mask.
 - `binary_cross_entropy` raises outside [0, 1]. At 0 or 1 a gradient is infinite if the target is trained too,

@@ -8,8 +8,8 @@ afterwards cures a `masked_fill`, but leaves the gradient NaN if the -inf was ad
 `Categorical` fail on such a row too.
 
 `nn.MultiheadAttention` gives NaN for it unless it has `need_weights=False`, `add_zero_attn` or `add_bias_kv`.
-Self-attention and the Transformer layers with `batch_first=True` train without fault, and give NaN in `eval()`
-under `no_grad`, where a fused kernel runs. These are shown only if the mask is made in view.
+Self-attention and the Transformer layers with `batch_first=True` train without fault, and give NaN in
+`eval()` under `no_grad`, where a fused kernel runs. These are shown only if the mask is made in view.
 `F.scaled_dot_product_attention` gives 0 for such a row.
 
 ## Example

@@ -42,7 +42,6 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
 _FRACTIONS = between(1e-9, 1 - 1e-9)
-_PROBABILITIES = ("sigmoid", "softmax")
 
 
 @rule("TL108", "power-gradient", on=["pow"], supersedes=["root-at-zero", "root-of-negative"])
@@ -83,7 +82,7 @@ def _focal(power: Node, inference: Inference) -> Hazard | None:
     is_loss = cause.steps[0].node.op.endswith(("entropy", "logits", "nll_loss", "log_softmax", "logsigmoid"))
     is_complement = base.op == "sub" and inference(base.operand).range.point == 1
     is_root = gamma.op == "constant" and gamma.site.unit is power.site.unit and gamma.detail == 0.5
-    if not is_complement or (is_root and not is_loss) or not (is_loss or cause.last(*_PROBABILITIES)):
+    if not is_complement or (is_root and not is_loss) or not (is_loss or cause.last("sigmoid", "softmax")):
         return None
     return Hazard(
         "with an exponent below 1, the gradient of this power is infinite once the model is sure",

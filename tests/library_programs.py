@@ -1,7 +1,7 @@
 """Programs on both sides of each rule about library calls, with an input that tells the sides apart in torch.
 
-Each is the body of `forward(self, x, y)`, in a module whose constructor makes `self.head`, a `Linear(3, 3)` that
-is the identity, `self.p`, a parameter of 0.5s, and whatever the program gives before a `---`.
+Each is the body of `forward(self, x, y)`, in a module whose constructor makes `self.head`, a `Linear(3, 3)`
+that is the identity, `self.p`, a parameter of 0.5s, and whatever the program gives before a `---`.
 """
 
 ROW = "[[1.0, 2.0, 3.0]]"
@@ -111,7 +111,8 @@ FAILING = {
         ),
         (f"self.block = {ENCODER.format('batch_first=True')}\n---\n{SERVED}", PADDED),
         (
-            f"self.block = nn.TransformerEncoder({ENCODER.format('batch_first=True, norm_first=True')}, 1)\n---\n{SERVED}",
+            f"self.block = nn.TransformerEncoder({ENCODER.format('batch_first=True, norm_first=True')}, 1)\n"
+            f"---\n{SERVED}",
             PADDED,
         ),
         ("(x + torch.where(y > 0, 0.0, -math.inf)).softmax(-1).masked_fill(y <= 0, 0)", f"{ROW}, {BLANK}"),
@@ -133,12 +134,15 @@ FAILING = {
         ("out = torch.empty_like(x)\nout[x > 0] = 1.0\nreturn out * x", FAR),
         ("self.head(torch.empty(1, 3))", ROW),
         (
-            "self.register_buffer('total', torch.empty(3))\n---\nself.total.mul_(0.9).add_(x[0].detach())\nreturn self.total",
+            "self.register_buffer('total', torch.empty(3))\n---\nself.total.mul_(0.9).add_(x[0].detach())\n"
+            "return self.total",
             ROW,
         ),
         (
-            "self.w = nn.Parameter(torch.empty(3))\nself.v = nn.Parameter(torch.empty(3))\nif self.training:\n"
-            "    nn.init.ones_(self.w)\nelse:\n    nn.init.zeros_(self.w)\n    nn.init.zeros_(self.v)\n---\nx * self.w * self.v",
+            "self.w = nn.Parameter(torch.empty(3))\nself.v = nn.Parameter(torch.empty(3))\n"
+            "if self.training:\n"
+            "    nn.init.ones_(self.w)\nelse:\n    nn.init.zeros_(self.w)\n    nn.init.zeros_(self.v)\n---\n"
+            "x * self.w * self.v",
             ROW,
         ),
         ("layer = nn.utils.skip_init(nn.Linear, 3, 3)\nnn.init.eye_(layer.weight)\nreturn layer(x)", ROW),
@@ -231,7 +235,8 @@ SOUND = [
     ("x.new(1, 3).zero_() + x.new([1.0])", ROW),
     ("out = torch.empty_like(x)\nout[x > 0] = 1.0\nout[x <= 0] = 0.0\nreturn out * x", FAR),
     (
-        "self.register_buffer('total', torch.empty(3))\nself.total.zero_()\n---\nself.total.add_(1)\nreturn self.total",
+        "self.register_buffer('total', torch.empty(3))\nself.total.zero_()\n---\nself.total.add_(1)\n"
+        "return self.total",
         ROW,
     ),
     (
@@ -240,11 +245,13 @@ SOUND = [
         ROW,
     ),
     (
-        "layer = nn.utils.skip_init(nn.Linear, 3, 3, bias=False)\nnn.init.eye_(layer.weight)\nreturn layer(x)",
+        "layer = nn.utils.skip_init(nn.Linear, 3, 3, bias=False)\nnn.init.eye_(layer.weight)\n"
+        "return layer(x)",
         ROW,
     ),
     (
-        "layer = nn.Linear(3, 3, device='meta').to_empty(device='cpu')\nlayer.reset_parameters()\nreturn layer(x)",
+        "layer = nn.Linear(3, 3, device='meta').to_empty(device='cpu')\nlayer.reset_parameters()\n"
+        "return layer(x)",
         ROW,
     ),
 ]

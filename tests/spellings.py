@@ -87,6 +87,16 @@ SAMPLES_OF = {
     ("cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits", "target"): _TARGETS,
     ("scatter_reduce index_reduce", "reduce"): _REDUCTIONS,
     ("dropout alpha_dropout bernoulli", "p"): ["0.5", "0.0", "0.995"],
+    ("inv solve cholesky", "input"): ["(x * 0).nan_to_num() + torch.eye(4)"],
+    ("cov", "fweights"): ["torch.arange(4) + 1"],
+    ("cov", "aweights"): ["x.new_ones(4)"],
+    ("triangle", "mode"): ["'complete'"],
+    ("svdvals", "q"): ["2"],
+    ("svdvals", "niter"): ["1"],
+    ("ctc_loss", "targets"): ["torch.tensor([1])"],
+    ("ctc_loss", "input_lengths"): ["(4,)"],
+    ("ctc_loss", "target_lengths"): ["(1,)"],
+    ("ctc_loss", "blank"): ["2"],
     ("arange", "step"): ["1", "-1", "0.3"],
     ("arange", "start"): ["0", "5", "0.5"],
     ("linear conv1d conv2d conv3d lerp", "weight"): ["y"],
@@ -177,6 +187,7 @@ def _written(namespace, name, positional, named):
         positional = [f"{value}.numpy()" if value in tuple(TENSORS) else value for value in positional]
     if namespace == "torch.nn" and name not in ("Parameter", "Buffer"):
         inputs = 2 if name.endswith(("Loss", "Similarity", "Distance")) else 1
+        inputs = {"GaussianNLLLoss": 3, "CTCLoss": 4}.get(name, inputs)
         return f"nn.{name}({', '.join(positional[inputs:] + keywords)})({', '.join(positional[:inputs])})"
     return f"{namespace}.{name}({', '.join(positional + keywords)})".removeprefix("builtins.")
 

@@ -15,6 +15,7 @@ from torchlint.domains.dtypes import BY_NAME, COMPLEX, FLOAT64
 from torchlint.domains.ranges import FINITE, between, exactly, rounded
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Breaks, Role, Setting
+from torchlint.ops.distributions import DENSITIES, DISTRIBUTIONS
 from torchlint.ops.signatures import parse
 from torchlint.ops.spec import settings_of
 from torchlint.solve.facts.inference import Inference
@@ -22,6 +23,11 @@ from torchlint.solve.facts.record import Facts, Kind, Source
 
 CANNOT_RUN = {"cuda", "pin_memory", "einops.repeat", "rearrange"}
 """They need a GPU, or einops."""
+OF_OBJECTS = re.compile(r"(?:[dD]istributions?|Layer|utils)\.|Tensor\.(?:to_empty|new)$")
+"""They take or give a distribution or a module, or, as `new` does, either sizes or data.
+
+`test_distributions.py` and `test_library_calls.py` run them.
+"""
 TRUNCATES_INTEGERS = re.compile(r"\d\.\d|[aA]vg_?[pP]ool|[lL]1_?[lL]oss|pow")
 """Calls that may give integers for integers, where the analysis takes the result for a float."""
 REGROUPED = re.compile(r"addc|addmm|addbmm|stft|numpy|normalize.*, 0\)|[sS]imilarity.*, 0\)|eps=0\)")
@@ -143,7 +149,9 @@ def mismatch(node, inference, observed):
     return None
 
 
-SPELLINGS = [entry for entry in all_spellings() if entry[0] not in CANNOT_RUN]
+SPELLINGS = [
+    entry for entry in all_spellings() if entry[0] not in CANNOT_RUN and not OF_OBJECTS.match(entry[0])
+]
 
 
 @pytest.mark.parametrize(("key", "spec", "spelling"), SPELLINGS, ids=[key for key, _, _ in SPELLINGS])
@@ -168,12 +176,17 @@ def test_every_operation_is_spelt_or_comes_from_syntax():
     assert {name for name, spec in OPERATIONS.items() if not spec.spellings} == {
         "index",
         "element",
-        "basis",
+        *("basis", "complex_basis", "phase", "status"),
         "not",
     }
 
 
-REQUIREMENTS = [(spec, requirement) for spec in OPERATIONS.values() for requirement in spec.requires]
+REQUIREMENTS = [
+    (spec, requirement)
+    for spec in OPERATIONS.values()
+    if not (spec.name in DISTRIBUTIONS or spec.name in DENSITIES)
+    for requirement in spec.requires
+]
 
 
 def broken(spec, requirement, bad, others):
@@ -182,10 +195,14 @@ def broken(spec, requirement, bad, others):
     values = {name: bad if name == requirement.operand else others[name] for name in names}
     tensors = {name: torch.tensor([value], requires_grad=True) for name, value in values.items()}
     options = {name: value for name, value in others.items() if name not in names}
-    call = next(getattr(MODULES[namespace], name) for namespace, name in places(spec.name, spec.spellings[0]))
+    spelling = spec.spellings[0]
+    key = spelling.names.split()[0] if "." in spelling.names else spec.name
+    found = places(key, spelling)
+    namespace, name = found[-1] if spec.name == "kl_div" else found[0]  # `torch.kl_div` is the bare kernel.
+    call = getattr(MODULES[namespace], name)
     try:
         result = call(*tensors.values(), **options)
-    except RuntimeError:
+    except (RuntimeError, ValueError):
         return Breaks.RAISES, None
     result.backward()
     breaks = Breaks(0) if result.isfinite() else Breaks.VALUE
@@ -206,6 +223,10 @@ def test_a_requirement_breaks_in_torch_exactly_where_it_applies(spec, requiremen
     choices |= {
         name: [-2.0, -0.5, 0.5, 2.0, 2.5] if name in choices else [None, 0.0, 1e-9, 1e-3] for name in asked
     }
+    choices |= {"reduction": ["sum"]} if spec.name == "kl_div" else {}
+    choices |= {name: [False, True] for name in asked if name.startswith("log_")}
+    if spec.name.endswith("nll_loss") and "eps" in asked:
+        choices["eps"] = [0.0, 1e-3]
     applied = 0
     for values in itertools.product(*choices.values()):
         others = dict(zip(choices, values, strict=True))

@@ -7,8 +7,6 @@ from linting import CASES, MARK, PROOF_LINE, fixed, is_finite, lint, load, obser
 MISSED = {
     ("graph_normalization.bad.py", "root-of-negative"): "an argument's sign is of low confidence",
     ("mixture_regressor.bad.py", "exp-overflow"): "the exponential of a plain argument is of low confidence",
-    ("orthogonal_alignment.bad.py", "degenerate-decomposition"): "there is no such rule",
-    ("reverse_distillation.bad.py", "kl-zero-probability"): "there is no such rule",
 }
 every_case = pytest.mark.parametrize("path", sorted(CASES.glob("*.py")), ids=lambda path: path.stem)
 

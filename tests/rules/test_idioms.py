@@ -38,7 +38,7 @@ HAZARDS = [
     ("torch.hypot(x, y)", "root-at-zero medium"),
     ("x / (x.var(-1, keepdim=True).sqrt() + 1e-5)", "root-at-zero high"),
     ("x.clamp(min=0).sqrt()", "root-at-zero high"),
-    ("(1 - torch.exp(-F.cross_entropy(x, labels, reduction='none'))) ** 0.5", "root-at-zero medium"),
+    ("(1 - torch.exp(-F.cross_entropy(x, labels, reduction='none'))) ** 0.5", "power-gradient medium"),
     (
         "s = (x * x).sum(1)\nreturn torch.sqrt(s[:, None] + s[None] - 2 * x @ x.t() + 1e-12)",
         "root-of-negative high",

@@ -57,6 +57,19 @@ def verdict(judged, tmp_path):
 
 
 TRIGGERS = [
+    ("power-gradient", "def f(x, gamma=0.5): return «(1 - x.sigmoid()) ** gamma»", "scale"),
+    (
+        "second-derivative",
+        "def f(x): return torch.autograd.grad(«x.norm()», x, create_graph=True)[0]",
+        "`x` all zeros",
+    ),
+    ("degenerate-decomposition", "def f(x): return «torch.logdet(x @ x.T)»", "`x`"),
+    (
+        "distribution-parameter",
+        "def f(x): return «torch.distributions.Gamma(2.0, 1.0).log_prob(x)»",
+        "`x` at 0",
+    ),
+    ("loss-input-domain", "def f(x, y): return «F.kl_div(y.log_softmax(-1), x.softmax(-1))»", "scale"),
     ("root-at-zero", "def f(x): return «x.sqrt()»", "one element of `x` at 0"),
     ("root-at-zero", "def f(x): return («x\n  .abs()\n  .sqrt()»).sum()", "at 0"),
     ("root-at-zero", "def f(p, temperature): return «p ** (1 / temperature)»", "at 0"),
@@ -125,6 +138,27 @@ def test_what_is_not_a_hazard_is_not_confirmed(verdict, name, source):
     found = verdict(name, source)
     assert found.verdict == "not-reproduced", found
     assert "tried" in found.reason
+
+
+def test_a_refusal_is_reported_with_its_input(verdict):
+    found = verdict(
+        "distribution-parameter", "def f(x): return «torch.distributions.Normal(x, x.abs())».mean"
+    )
+    assert found.verdict == "not-reproduced"
+    assert found.reason.startswith("with one element of `x` at 0 it raises ValueError")
+
+
+def test_a_fused_attention_layer_is_run_as_it_is_served(verdict):
+    source = """
+        class Encoder(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.items = nn.Embedding(9, 4)
+                self.layer = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+            def forward(self, ids):
+                return «self.layer(self.items(ids), src_key_padding_mask=ids == 0)»
+    """
+    assert verdict("masked-softmax", source).trigger.endswith("in `eval()` under `no_grad`")
 
 
 def test_it_says_when_no_gradient_was_tested(verdict):

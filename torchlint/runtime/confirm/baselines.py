@@ -4,8 +4,10 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any
+
+import torch
 
 from torchlint.runtime.confirm.calls import Call
 from torchlint.runtime.confirm.inputs.entries import Entry, entries_for, entry_at
@@ -17,6 +19,7 @@ from torchlint.runtime.confirm.trials import Bench, Outcome, is_own
 
 _FOR_EACH_OPENING = 6
 _OF_EACH_RANK = 2
+_LENGTHS = (1, 2, 4, 8, 16)
 
 
 @dataclass
@@ -54,6 +57,18 @@ class Baselines:
                 origin.source and is_own(self.bench.region, origin) for origin in failure.origins
             ):
                 yield near, self.bench.run(near)
+            elif near and self.target.name == "loss-input-domain":
+                yield from islice(self._with_other_lengths(near), 1)
+
+    def _with_other_lengths(self, call: Call) -> Iterator[tuple[Call, Outcome]]:
+        """Lengths must suit each other, as a CTC loss's do, and random ones seldom will."""
+        lengths = {path: t for path, t in call.arguments().items() if t.dtype is torch.int64 and t.dim() == 1}
+        for values in islice(product(_LENGTHS, repeat=len(lengths)), len(_LENGTHS) ** 3):
+            filled = {
+                path: torch.full_like(lengths[path], n) for path, n in zip(lengths, values, strict=True)
+            }
+            if (outcome := self.bench.run(changed := call.with_tensors(filled))).healthy:
+                yield changed, outcome
 
     def _accepted(self, call: Call | None, outcome: Outcome) -> Iterator[tuple[Call, Outcome]]:
         if call and (outcome.healthy or any(is_own(self.bench.region, origin) for origin in outcome.origins)):

@@ -37,6 +37,14 @@ def perturbations(target: Target, bench: Bench, call: Call, baseline: Outcome) -
             "dirty memory", "a NaN left in the memory by an earlier tensor", replace(call, dirty=True)
         )
         return
+    yield from _of_inputs(target, bench, call, baseline)
+    if target.name == "masked-softmax" and call.grad and call.expression.startswith("subject"):
+        served = replace(call, grad=False, setup=(*call.setup, "getattr(subject, 'eval', bool)()"))
+        for family, words, changed in _of_inputs(target, bench, served, baseline):
+            yield Perturbation(family, f"{words}, in `eval()` under `no_grad`", changed)
+
+
+def _of_inputs(target: Target, bench: Bench, call: Call, baseline: Outcome) -> Iterator[Perturbation]:
     names, constants = _clues(target, bench)
     ordered = sorted(call.arguments().items(), key=lambda item: item[0].partition("[")[0] not in names)
     tensors = {path: tensor.cpu() for path, tensor in ordered[:_MOST_ARGUMENTS]}
@@ -47,6 +55,8 @@ def perturbations(target: Target, bench: Bench, call: Call, baseline: Outcome) -
     if target.name == "lost-precision":
         yield from _applied(call, changes.tiny(), reals, domains)
         return
+    if target.name == "distribution-parameter":
+        yield from _of_state(call, baseline)  # Its parameters are usually the model's.
     yield from _pairs(call, tensors, "equal arguments", "`{}` equal to `{}`", 1)
     yield from _applied(call, changes.of_masks(), masks, {})
     yield from _resized(call, tensors, "batches of one", lambda size: [1], (0,))

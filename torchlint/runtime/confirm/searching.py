@@ -50,6 +50,7 @@ class Search:
     uncovered: dict[str, str] = field(default_factory=dict)
     out_of_time: bool = False
     hit: Hit | None = None
+    refusal: str | None = None
 
     def run(self) -> Iterator[Confirmation]:
         """The verdict, then any improvement on it: the fixed code may hang or crash."""
@@ -82,6 +83,8 @@ class Search:
                     outcome = self.bench.screen(changed)
                     self.tried[family] = self.tried.get(family, 0) + (not outcome.error)
                     self._note_others(words, outcome)
+                    if outcome.error and outcome.is_refused and not self.refusal:
+                        self.refusal = f"with {words} it raises {described(outcome.error)}"
                     if own := [origin for origin in outcome.origins if is_own(self.bench.region, origin)]:
                         yield Hit(words, changed, own[0], outcome)
         except OutOfTime:
@@ -144,6 +147,7 @@ class Search:
                 if families
                 else "it has no input to vary"
             ]
+            notes = [self.refusal, *notes] if self.refusal else notes
             notes += [late] * self.out_of_time + ["no gradient was tested"] * (not baseline.differentiated)
             notes += ["lost precision is not a NaN or Inf"] * (self.target.name == "lost-precision")
             half = self.target.name == "half-precision" and self.bench.setting.dtype == "float32"

@@ -1,5 +1,6 @@
 """Running one call, forward and backward, under the watcher."""
 
+import re
 import signal
 import time
 import traceback
@@ -26,6 +27,7 @@ from torchlint.runtime.tracking.watcher import Watcher, operation_of
 
 CALL_FILE = "<call>"
 _UNIFORM = ("aten.rand", "aten.rand_like", "aten.uniform_")
+_REFUSAL = re.compile(r"singular|positive-definite|satisfy the constraint|between 0 and 1|has negative entry")
 _place = lru_cache(maxsize=4096)(lambda code, instruction, _: place_of(code, instruction))
 
 
@@ -49,6 +51,8 @@ class Outcome:
     differentiated: bool = False
     draws: bool = False
     """Whether it drew uniform random numbers."""
+    is_refused: bool = False
+    """Whether the error is the finding's own operation refusing a value."""
 
     @property
     def healthy(self) -> bool:
@@ -141,6 +145,7 @@ class Bench:
         except (Exception, SystemExit, Restrained) as error:
             outcome.error = error
             outcome.progress += tuple(trace.tb_lasti for trace in _below_call(error))
+            outcome.is_refused = bool(_REFUSAL.search(str(error))) and _is_raised_in(self.region, error)
             traceback.clear_frames(error.__traceback__)
             return outcome
         outcome.differentiated = any(name.startswith("the gradient") for name, _ in found)
@@ -183,6 +188,11 @@ class Bench:
             "run_excerpt": replay.run_excerpt,
         }
         return tools | given | {"module": self.module, "text": self.region.version.text, "given": given}
+
+
+def _is_raised_in(region: Region, error: BaseException) -> bool:
+    frames = [(trace.tb_frame.f_code, trace.tb_lasti) for trace in _below_call(error)]
+    return lies_in(region, Site(tuple(frames[::-1])))
 
 
 def _below_call(error: BaseException) -> Iterator[Any]:

@@ -33,11 +33,10 @@ def omission(parameter: Node) -> str | None:
     initialisers = [m.body for m in methods if m is not constructor and re.search("init|reset", m.name)]
     writes: dict[Body, list[Term]] = {}
     for body in _bodies(parameter.site.unit.module.body):
-        if (body.definition and body.definition.name in _INITIALISE_ALL) or any(
-            _fills_all(term, name) for term in body.terms
-        ):
-            if not _fills_only_matrices(body, parameter):
-                return None
+        is_general = body.definition and body.definition.name in _INITIALISE_ALL
+        is_general = is_general or any(_fills_all(term, name) for term in body.terms)
+        if is_general and not _fills_only_matrices(body, parameter):
+            return None
         is_initialiser = body in initialisers
         found = [
             term for term in body.terms if term.name == name and (is_initialiser or _is_written(term, name))
