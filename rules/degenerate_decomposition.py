@@ -49,6 +49,7 @@ _FACTORISATIONS = [op for op in OPERATIONS if has(op, Trait.NEEDS_FULL_RANK)]
 _WHEN = {
     "cov": "a covariance is singular if a feature is constant, or there are fewer samples than features",
     "corrcoef": "a correlation matrix is singular if there are fewer samples than features",
+    "triangle": "`R` is singular unless the columns are independent",
     "cdist": "two points that coincide give two equal rows",
     "sub": "two points that coincide give two equal rows",
 }
@@ -67,7 +68,7 @@ def check(node: Node, inference: Inference) -> Hazard | None:
 
 
 def _singular(node: Node, matrix: Node, inference: Inference) -> Hazard | None:
-    raises = node.op != "logdet" and not node.spelled.endswith("_ex")
+    raises = node.op not in ("logdet", "solve_triangular") and not node.spelled.endswith("_ex")
     message = f"`{node.spelled}` {'raises' if raises else 'gives NaN or Inf'} for a singular matrix"
     advice = "add a small multiple of the identity first"
     if found := matrices.deficiency(matrix, node, inference):

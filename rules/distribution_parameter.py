@@ -90,7 +90,8 @@ def _probabilities(node: Node, inference: Inference) -> Hazard | None:
     cause = domains.all_zero(probs, node, inference)
     if not cause or checks.looks_at(node.given, cause.path, inference):
         return None
-    is_masked = any(one.op in ("mul", "where") for one in cause.path) and cause.last("mask", "softmax")
+    factors = [before(one) for node in cause.path if node.op in ("mul", "where") for one in node.operands]
+    is_masked = factors and (cause.last("mask") or any(one.op == "softmax" for one in factors))
     return Hazard(
         "these `probs` can all be 0",
         Evidence.of(cause)

@@ -181,7 +181,10 @@ def _is_trained(target: Node, scores: Node, inference: Inference) -> bool:
     if made.op != "softmax":
         return False
     logits = before(made.operand)
-    return any(user and user.op == "log_softmax" for user in consumers(logits))  # A symmetric loss.
+    logits = before(logits.operand) if logits.op == "div" else logits  # By a temperature.
+    users = list(filter(None, consumers(logits)))
+    users += [user for one in users if one.op == "div" for user in filter(None, consumers(one))]
+    return any(user.op == "log_softmax" for user in users)  # A symmetric loss.
 
 
 def _too_short(loss: Node, inference: Inference) -> Hazard | None:

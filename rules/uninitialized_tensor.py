@@ -3,8 +3,8 @@
 ## Why
 `torch.empty`, `torch.Tensor(n)` and `x.new(n)` hand back whatever the memory last held. That is often zeros,
 so the code seems to work, until one run finds NaN there. A parameter made that way needs an initialiser on
-every path; the rule is silent if its file names it in one, or initialises parameters in a loop. A buffer
-needs one if it is updated from its own value.
+every path; the rule is silent if its file names it in one, or initialises parameters in a loop. A
+`reset_parameters` that nothing calls does not count. A buffer needs one if it is updated from its own value.
 
 `to_empty` and `skip_init` leave a whole module so. An initialiser for the weight still leaves the bias, and
 a checkpoint leaves the buffers that are not persistent, and with `strict=False` whatever it lacks.
@@ -138,13 +138,20 @@ def _reads(user: Node, memory: Node) -> bool:
     if not (operation.role in _READING if operation else _runs_a_model(user)):
         return False
     has_out = isinstance(user.site.term, ir.Call) and "out" in user.site.term.keywords
-    if has_out or all(before(o) is not memory for o in user.operands):
+    if has_out or not any(_holds(operand, memory, user) for operand in user.operands):
         return False
     if user.spelled.startswith(("addmm", "baddbmm")):
         return False  # With `beta=0` they ignore it, which is why it is passed.
     # It may have been filled through a view, or by a function that it was passed to.
     earlier = [other for other in consumers(memory) if not other or _moment(other.site) < _moment(user.site)]
     return all(other and (keeps_values(other) or other.op == "size") for other in earlier)
+
+
+def _holds(operand: Node, memory: Node, user: Node) -> bool:
+    """In a loop's first turn it does, unless a test keeps the use for later ones."""
+    node = before(operand)
+    is_first_turn = node.op == "loop" and user.site.term.guard is memory.site.term.guard
+    return node is memory or (is_first_turn and before(node.operand) is memory)
 
 
 def _runs_a_model(call: Node) -> bool:

@@ -28,6 +28,8 @@ FAILING = {
         ("(x[:, :, None] * x[:, None]).mean(0).logdet()", TWICE),
         ("torch.linalg.cholesky(torch.exp(-torch.cdist(x, x)) + 1e-10 * torch.eye(3))", TWICE),
         ("D.MultivariateNormal(x[0], covariance_matrix=x.T.cov()).log_prob(x)", TWICE),
+        ("k = 0\nfor part in x.split(2):\n    k = k + part.T @ part\nreturn k.logdet()", TWICE),
+        ("torch.linalg.solve_triangular(torch.linalg.qr(x.detach()).R, x, upper=True)", TWICE),
         ("torch.logdet(self.head(x))", "-torch.eye(3)"),
         ("u, _, v = torch.svd(x)\nreturn u @ v.T", IDENTITY),
         ("torch.linalg.eigh(x.T @ x + 1e-4 * torch.eye(3)).eigenvectors", IDENTITY),
@@ -47,6 +49,8 @@ FAILING = {
         ("D.Bernoulli(self.head(x)).mean", FAR),
         ("D.Categorical(self.head(x)).entropy()", "[[-1.0, 1.0, 1.0]]"),
         ("D.Categorical(probs=x.softmax(-1) * (y > 0)).entropy()", f"{ROW}, {BLANK}"),
+        ("D.Categorical(x.softmax(-1) * y).entropy()", f"{ROW}, {BLANK}"),
+        ("D.Exponential(y + self.head(x)).mean", f"{FAR}, {ROW}"),
         ("D.Gamma(2.0, 1.0).log_prob(x)", BLANK),
         ("D.Independent(D.LogNormal(x, 1.0), 1).log_prob(x.clamp(min=0))", FAR),
         ("D.Dirichlet(torch.ones(3) * 2).log_prob(x.softmax(-1))", FAR),
@@ -62,6 +66,15 @@ FAILING = {
         ("F.cross_entropy(x.masked_fill(x < 0, -math.inf), y, label_smoothing=0.1)", f"{FAR}, [2]"),
         ("F.cross_entropy(x.masked_fill(x < 0, -math.inf), y.softmax(-1))", f"{FAR}, {FAR}"),
         ("F.binary_cross_entropy_with_logits(x.masked_fill(x < 0, -math.inf), y)", f"{FAR}, {SHARES}"),
+        ("F.cross_entropy(x.clone().fill_diagonal_(-math.inf), y, label_smoothing=0.1)", f"{ROW}, [2]"),
+        (
+            "F.kl_div(x, torch.full_like(x, -math.inf).scatter(1, y, x).log_softmax(1), log_target=True)",
+            f"{ROW}, [[0]]",
+        ),
+        (
+            "a = (x / 2).log_softmax(-1)\nreturn F.kl_div(y.log_softmax(-1), (x / 2).softmax(-1)) + a",
+            f"{FAR}, {ROW}",
+        ),
         ("F.binary_cross_entropy(self.head(x), y)", f"{ROW}, {SHARES}"),
         ("F.binary_cross_entropy(x.tanh(), y)", f"{FAR}, {SHARES}"),
         ("F.binary_cross_entropy(x.sigmoid(), self.head(y).sigmoid())", f"{FAR}, {ROW}"),
@@ -105,8 +118,8 @@ FAILING = {
             PADDED,
         ),
         (
-            "self.blocks = nn.ModuleList([nn.MultiheadAttention(4, 2, batch_first=True) for _ in range(2)])\n---\n"
-            "for block in self.blocks:\n    x, _ = block(x, x, x, key_padding_mask=~y.bool())\nreturn x",
+            "self.blocks = nn.ModuleList([nn.MultiheadAttention(4, 2) for _ in range(2)])\n---\n"
+            "for block in self.blocks:\n    x, _ = block(x, x, x, key_padding_mask=~y.T.bool())\nreturn x",
             PADDED,
         ),
         (f"self.block = {ENCODER.format('batch_first=True')}\n---\n{SERVED}", PADDED),
@@ -131,6 +144,7 @@ FAILING = {
     ],
     "uninitialized-tensor": [
         ("x.new(1, 3) + x", ROW),
+        ("h = x.new(x.size(1))\nfor row in x:\n    h = torch.tanh(row + h)\nreturn h", ROW),
         ("out = torch.empty_like(x)\nout[x > 0] = 1.0\nreturn out * x", FAR),
         ("self.head(torch.empty(1, 3))", ROW),
         (
@@ -227,6 +241,8 @@ SOUND = [
             "m = torch.cat([m.new_zeros(1, 1), m[:, 1:]], 1)",
             "m = ~(~m | torch.eye(1, 3, dtype=torch.bool))",
             "m.fill_diagonal_(False)",
+            "m = torch.cdist(y, y) > 3.0",
+            "m = y.T != y",
             "m = torch.arange(3) >= y.sum(-1).clamp(min=1)[:, None]",
         )
     ),

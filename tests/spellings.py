@@ -87,7 +87,7 @@ SAMPLES_OF = {
     ("cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits", "target"): _TARGETS,
     ("scatter_reduce index_reduce", "reduce"): _REDUCTIONS,
     ("dropout alpha_dropout bernoulli", "p"): ["0.5", "0.0", "0.995"],
-    ("inv solve cholesky", "input"): ["(x * 0).nan_to_num() + torch.eye(4)"],
+    ("inv solve cholesky solve_triangular", "input"): ["(x * 0).nan_to_num() + torch.eye(4)"],
     ("cov", "fweights"): ["torch.arange(4) + 1"],
     ("cov", "aweights"): ["x.new_ones(4)"],
     ("triangle", "mode"): ["'complete'"],

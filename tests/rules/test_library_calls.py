@@ -78,3 +78,68 @@ def test_what_is_sound_is_quiet(program, arguments):
 @pytest.mark.parametrize("program", NOT_SHOWN)
 def test_an_argument_is_presumed_to_be_in_the_domain(program):
     assert not lint(source_of(program))
+
+
+SLOT = """
+class Model(nn.Module):
+    def __init__(self, given=None):
+        super().__init__()
+        self.w = nn.Parameter(torch.empty(3))
+        {}
+    def reset_parameters(self):
+        {}
+    def forward(self, x, y):
+        return x * self.w
+"""
+LAYERS = """
+class Model(nn.Module):
+    def forward(self, x, y):
+        net = nn.Sequential(nn.Linear(3, 3), {}).to_empty(device="cpu")
+        {}
+        return net(x)
+"""
+CRITIC = """
+def slope(y, x):
+    return torch.autograd.grad(y.sum(), x, create_graph={})[0]
+class Critic(nn.Module):
+    def forward(self, x):
+        return x.norm(dim=-1) + x.square().sum()
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.critic = Critic()
+    def forward(self, x, y):
+        return {}
+"""
+EACH = "for m in net.modules(): isinstance(m, {}) and m.reset_parameters()"
+MATRICES = "for p in self.parameters():\n            if {}: nn.init.ones_(p)"
+
+
+@pytest.mark.parametrize(
+    ("program", "name"),
+    [
+        (SLOT.format("pass", "nn.init.ones_(self.w)"), "uninitialized-tensor"),
+        (SLOT.format("self.reset_parameters()", "nn.init.ones_(self.w)"), None),
+        (SLOT.format("if given is not None: self.w.data.copy_(given)", "pass"), "uninitialized-tensor"),
+        (SLOT.format("self.reset_parameters()", "if self.w is not None: nn.init.ones_(self.w)"), None),
+        (SLOT.format(MATRICES.format("p.dim() > 1"), "pass"), "uninitialized-tensor"),
+        (SLOT.format(MATRICES.format("p.dim() > 0"), "pass"), None),
+        (LAYERS.format("nn.LayerNorm(3)", EACH.format("nn.Linear")), "uninitialized-tensor"),
+        (LAYERS.format("nn.LayerNorm(3)", EACH.format("(nn.Linear, nn.LayerNorm)")), None),
+        (CRITIC.format(True, "slope(self.critic(x), x)"), "second-derivative"),
+        (CRITIC.format(False, "slope(self.critic(x), x)"), None),
+        (CRITIC.format(True, "slope(x * x, x) + self.critic(x)"), None),
+        (
+            CRITIC.format(True, "penalty(Critic().__call__, x)") + "def penalty(f, x): return slope(f(x), x)",
+            "second-derivative",
+        ),
+        (
+            "def energy(x): return x.norm()\nclass Model(nn.Module):\n"
+            "    def forward(self, x, y): return torch.autograd.functional.hessian(energy, x)",
+            "second-derivative",
+        ),
+    ],
+)
+def test_what_other_functions_do_decides(program, name):
+    assert fails(IMPORTS + program, "torch.zeros(1, 3)") == bool(name)
+    assert [finding.name for finding in lint(IMPORTS + program)] == [name] * bool(name)

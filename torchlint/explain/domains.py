@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from torchlint.domains.ranges import ZERO
-from torchlint.explain.chain import Cause
+from torchlint.explain.chain import Cause, Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import Goal, Search
 from torchlint.explain.signs import Need, Sign, need_of
@@ -22,6 +22,7 @@ _MADE_IN_VIEW = frozenset(
     {"rectifier", "clamp", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "underflow"}
     | {"deviation", "spread", "cancellation", "count"}
 )
+_BOUNDED_BELOW = ("elu", "tanh", "gelu", "silu", "softsign", "hardtanh", "maximum")
 _SIGNED_CURVES = ("log_softmax", "logsigmoid", "tanh")
 
 
@@ -29,20 +30,26 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
     cause, evidence = found.cause, found.evidence
     birth = cause.steps[0]
     if not found.is_edge and training.is_unconstrained(birth.node):
-        # Another term, such as an offset that is not in view, may keep it in the domain.
-        is_offset = any(
+        # Behind a curve such as `elu`, an offset that is not in view may keep it in the domain.
+        is_offset = any(node.op in _BOUNDED_BELOW for node in cause.path) and any(
             node.op in ("add", "sub") and all(inference(one).range.point is None for one in node.operands)
             for node in cause.path
         )
         # A layer often serves several kinds of head, of which one branch suits this one.
         is_shared = birth.node.op == "network" and any(node.op == "join" for node in cause.path)
         return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset or is_shared else Sign.BAND)
+    total = cause.path[-1]
+    terms = total.operands if total.op in ("add", "sub") and not found.is_edge else ()
+    if free := next(filter(training.is_unconstrained, terms), None):
+        step = Step("network", free, "training can take this anywhere")
+        return Evidence.seen(Sign.ARBITRARY, step)
     if birth.node.op == "exp":
         # An argument that is a logarithm has usually been clamped. One that is halved must reach -208.
         exponent = before(birth.node.operand)
         exponent = exponent.operand if exponent.op == "minimum" else exponent
         return evidence.noting(Sign.RARE_ZERO, not training.is_unconstrained(exponent))
-    is_signed = not found.is_edge and any(node.op in _SIGNED_CURVES for node in cause.path)
+    is_signed = not found.is_edge and not any(node.op in ("add", "sub") for node in cause.path)
+    is_signed &= any(node.op in _SIGNED_CURVES for node in cause.path)
     is_shown = birth.reason in _MADE_IN_VIEW or is_signed
     return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
         Sign.SIGMOID_ZERO, birth.reason in ("sigmoid", "softmax")

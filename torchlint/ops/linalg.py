@@ -70,6 +70,11 @@ _factorisation(
     Spelling("linalg.cholesky", "input * ~upper=False"),
     Spelling("linalg.cholesky_ex", f"input * ~upper=False {_UNCHECKED}", gives="L=cholesky info=status"),
 )
+_factorisation(
+    "solve_triangular",
+    "input other|B * ~upper ~left=True ~unitriangular=False",
+    "linalg.solve_triangular",
+)
 _factorisation("logdet", "input", "logdet", Spelling("slogdet", gives="sign=phase logabsdet=logdet"))
 define("phase", MIXES, "input", t.always(SIGNED_UNIT | NAN), spelled=[], differentiable=False)
 define(

@@ -28,19 +28,19 @@ def differentiated_at(site: Site) -> Site | None:
     functions = {identity(definition), *(call.caller for call in calls)}
     if not any(_may_differentiate(workspace, function) for function in functions):
         return None
-    reached = [site]
+    reached, returning = [site], set[str]()
     for start in reached:
         found, is_returned = _search(start, 0)
         if found:
             return found
         if is_returned and (function := start.unit.body.definition) and len(reached) < _MOST_CALLERS:
+            returning.add(function.name)
             reached += [one for one in _calls_of(workspace, function) if one not in reached]
-    models = [one.unit.body.definition for one in reached]
-    is_unplaced = any(
-        one and one.name == "forward" and not workspace.solver.project.callers(identity(one))
-        for one in models
-    )
-    return _of_any_model(site) if is_unplaced else None
+    if found := _handed_over(site, returning):
+        return found
+    models = [one for start in reached if (one := start.unit.body.definition) and one.name == "forward"]
+    is_unplaced = any(not workspace.solver.project.callers(identity(one)) for one in models)
+    return _of_any_model(site) if is_unplaced and "forward" in returning else None
 
 
 def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
@@ -57,8 +57,11 @@ def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
 def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
     project = workspace.solver.project
     workspace.reads.add(function.path)
-    return _KEYWORD in (project.text(function.path) or "") or any(
-        map(_DERIVATIVE.search, project.outline(function).called)
+    text = project.text(function.path) or ""
+    return (
+        _KEYWORD in text
+        or "hessian(" in text
+        or any(map(_DERIVATIVE.search, project.outline(function).called))
     )
 
 
@@ -119,7 +122,11 @@ def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
 
 
 def _keeps_graph(call: ir.Call) -> bool:
-    if call.callee.name not in ("grad", "backward") or _KEYWORD not in call.keywords:
+    return call.callee.name in ("grad", "backward") and _is_kept(call)
+
+
+def _is_kept(call: ir.Call) -> bool:
+    if _KEYWORD not in call.keywords:
         return False
     return ir.literal_of(call.arguments[call.keywords.index(_KEYWORD)]) is not False
 
@@ -128,6 +135,18 @@ def _outputs(call: ir.Call) -> Term:
     if "outputs" in call.keywords:
         return call.arguments[call.keywords.index("outputs")]
     return call.arguments[0] if call.keywords[0] is None and call.callee.name == "grad" else call.callee
+
+
+def _handed_over(site: Site, functions: set[str]) -> Site | None:
+    """A call in this file such as `hessian(f, x)`, of one of the functions that return the value."""
+    module, workspace = site.unit.module, site.graph.workspace
+    for body in _bodies(module.body):
+        for term in body.terms:
+            if isinstance(term, ir.Call) and term.arguments and term.arguments[0].name in functions:
+                name = term.callee.name
+                if name == "hessian" or (name in ("jacobian", "vjp", "jvp") and _is_kept(term)):
+                    return Site(workspace.graph(module, body.definition), term)
+    return None
 
 
 def _of_any_model(site: Site) -> Site | None:

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Body, Guard, Term, literal_of, path_of
+from torchlint.program.links import FunctionId
 from torchlint.solve.graph.nodes import Node, Site, force
+from torchlint.solve.identities import identity
 
 _INITIALISE_ALL = {"post_init", "init_weights", "_init_weights", "load_state_dict"}
 _INITIALISER = re.compile(r"init|reset|zeros|glorot|uniform|_$")
@@ -14,6 +16,10 @@ _UPDATES = frozenset({"add_", "sub_", "mul_", "div_", "lerp_", "addcmul_", "inde
 _FILLS_NOTHING = frozenset(
     {"to", "to_empty", "cuda", "cpu", "eval", "train", "half", "float", "requires_grad_"}
 )
+_WITH_WEIGHTS = re.compile(
+    r"(?:Linear|Embedding|Conv(?:Transpose)?\dd|(?:Layer|Group|RMS)Norm|BatchNorm\dd)$"
+)
+_AFFINE_FLAGS = ("affine", "elementwise_affine")
 _WITH_A_BIAS = re.compile(r"Linear$|Conv|Bilinear$|LayerNorm$")
 
 
@@ -45,9 +51,43 @@ def omission(parameter: Node) -> str | None:
     if not writes:
         return "nothing in this file initialises this parameter"
     (body, terms), *others = writes.items()
-    if others or not _misses_a_branch(body, terms, parameter.site):
+    if others:
         return None
-    return "one branch of its initialiser leaves this parameter out"
+    if _is_never_called(body, parameter.site):
+        return "nothing calls the method that initialises this parameter"
+    if _misses_a_branch(body, terms, parameter.site) or _is_optional(body, terms, parameter.site, name):
+        return "one path through its initialiser leaves this parameter out"
+    return None
+
+
+def _is_never_called(body: Body, made: Site) -> bool:
+    method = body.definition
+    if not method or not method.owner or "reset" not in method.name:
+        return False
+    if [base.name for base in method.owner.bases] != ["Module"]:
+        return False  # Another base's constructor may call it.
+    project = made.graph.workspace.solver.project
+    whole = project.outline(FunctionId(method.module.path, 0, 0))
+    # A parameter on the meta device is left for the code that places it.
+    is_deferred = "meta" in whole.strings or "device" in made.unit.body.bindings
+    return not (
+        is_deferred or method.name in whole.names | whole.strings or project.callers(identity(method))
+    )
+
+
+def _is_optional(body: Body, writes: Sequence[Term], made: Site, name: str) -> bool:
+    """Whether its constructor fills it under an `if` with no `else`, and `forward` reads it regardless."""
+    constructor, guards = made.unit.body.definition, {term.guard for term in writes}
+    if body is not made.unit.body or not constructor or len(guards) > 1 or not (guard := guards.pop()):
+        return False
+    if guard.outer is not made.term.guard or guard is made.term.guard or "raise" in (constructor.text or ""):
+        return False
+    if not (isinstance(guard.test, ir.Operator) and guard.test.operation in ("is", "is_not")):
+        return False  # A flag such as `initialise` says that its caller will.
+    if any(one.name == name for one in guard.test.operands):
+        return False
+    forwards = [method.body for method in constructor.enclosing.children if method.name == "forward"]
+    return any(term.name == name and not term.guard for forward in forwards for term in forward.terms)
 
 
 def _fills_only_matrices(body: Body, parameter: Node) -> bool:
@@ -169,7 +209,25 @@ def left_in_module(memory: Node) -> str | None:
         return "the buffers that no checkpoint holds" if _registers(memory, persistent=False) else None
     if used <= {"parameters", "named_parameters"} and _registers(memory, persistent=None):
         return "the buffers"
+    if used <= {"modules", "named_modules", "apply"} and (kind := _passed_over(memory)):
+        return f"each `{kind}`"
     return None
+
+
+def _passed_over(memory: Node) -> str | None:
+    """A kind of layer that the file makes, and that none of its `isinstance` tests picks for initialising."""
+    calls = [
+        t for body in _bodies(memory.site.unit.module.body) for t in body.terms if isinstance(t, ir.Call)
+    ]
+    if any(call.callee.name in ("hasattr", "getattr") for call in calls):
+        return None
+    kinds = [call.arguments[-1] for call in calls if call.callee.name == "isinstance" and call.arguments]
+    picked = {one.name for kind in kinds for one in (kind.items if isinstance(kind, ir.Tuple) else [kind])}
+    if not picked or not all(name and _WITH_WEIGHTS.match(name) for name in picked):
+        return None
+    made = [call for call in calls if _WITH_WEIGHTS.match(call.callee.name or "")]
+    made = [call for call in made if not any(_passes(call, flag, False) for flag in _AFFINE_FLAGS)]
+    return next((call.callee.name for call in made if call.callee.name not in picked), None)
 
 
 def _left_in_layer(memory: Node, members: dict[str, list[Term]]) -> str | None:

@@ -13,6 +13,7 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before, keeps_values
 
 _DEEPEST = 10
+_PLACES = frozenset({"scatter", "index_fill", "index_put", "pad", "fill_diagonal_", "pad_sequence"})
 _ROW_SUMMARIES = frozenset({"any", "all", "sum", "amax", "amin", "argmax", "argmin", "count_nonzero"})
 
 
@@ -38,9 +39,15 @@ def maskings(scores: Node, inference: Inference) -> Iterator[Masking]:
 
 def minus_infinity(scores: Node, inference: Inference) -> Node | None:
     """Where the code puts a -inf that reaches some element."""
-    if not inference(scores).range.minus_inf and inference(scores).range.low > -1e4:
-        return None
-    return next((one.filling for one in maskings(scores, inference)), None)
+    if masking := next(maskings(scores, inference), None):
+        return masking.filling
+    node = before(scores)
+    for _ in range(_DEEPEST):
+        if node.op not in ("log_softmax", "div"):
+            break
+        node = before(node.operand)
+    places = node.op in _PLACES or (node.op == "call" and node.detail in _PLACES)
+    return node if places and any(infinities.is_infinity(one, inference) for one in node.operands) else None
 
 
 def _added_logs(node: Node, depth: int) -> Iterator[Node]:
@@ -69,6 +76,8 @@ def can_be_all(mask: Node, value: bool, inference: Inference, depth: int = 0) ->
     def can_be(node: Node, wanted: bool = value) -> bool:
         return depth == _DEEPEST or can_be_all(node, wanted, inference, depth + 1)
 
+    if (diagonal := _on_the_diagonal(mask, inference)) is not None:
+        return diagonal == value
     match mask.op:
         case "logical_not" | "not":
             return can_be(mask.operand, not value)
@@ -107,6 +116,23 @@ def can_be_all(mask: Node, value: bool, inference: Inference, depth: int = 0) ->
         case "call" if mask.detail == "fill_diagonal_" and len(mask.sources) > 1:
             return can_be(mask.operands[1])
     return True
+
+
+def _on_the_diagonal(mask: Node, inference: Inference) -> bool | None:
+    """For a comparison of each item with every other: what it gives for an item and itself."""
+    if mask.op not in ("eq", "ne", "lt", "le", "gt", "ge"):
+        return None
+    left, right = mask.operands
+    if left is not right and inference.number(left) == inference.number(right):
+        return mask.op in ("eq", "le", "ge")
+    gap = before(left)
+    while gap.op in ("abs", "norm", "vector_norm", "sum", "pow"):
+        gap = before(gap.operand)
+    is_distance = gap.op == "cdist" or (gap.op == "sub" and gap is not before(left))
+    if is_distance and inference.number(gap.operands[0]) == inference.number(gap.operands[1]):
+        is_radius = inference(right).source < Source.DATA and inference(right).range.point != 0
+        return mask.op in ("lt", "le") if is_radius and mask.op not in ("eq", "ne") else None
+    return None
 
 
 def _floor(lengths: Node, inference: Inference) -> float:

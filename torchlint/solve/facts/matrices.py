@@ -13,9 +13,10 @@ from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 
 _MOST_VISITS = 96
+_DEEPEST = 8
 _DIAGONALS = frozenset({"eye", "diag", "diag_embed"})
 _TRIANGLES = frozenset({"tril", "triu", "cholesky", "basis", *_DIAGONALS})
-_OPAQUE = frozenset({"input", "attribute", "call", "unknown", "network", "Parameter", "loop", "element"})
+_OPAQUE = frozenset({"input", "attribute", "call", "unknown", "network", "Parameter", "element"})
 _WRAPPERS = frozenset({"join", "loop", "tuple", "collection", "append"})
 _VIEWS = frozenset({"diagonal", "view", "flatten", "as_strided"})
 
@@ -28,6 +29,11 @@ class Deficiency(NamedTuple):
 
 def deficiency(matrix: Node, at: Node, inference: Inference) -> Deficiency | None:
     """None unless all that may be added to such a matrix is in view, and leaves it singular."""
+    if at.op == "solve_triangular":
+        # With a gradient, the `qr` has a finding of its own.
+        factor = before(matrix, selections=True)
+        is_of_data = factor.op == "triangle" and inference(factor).source is Source.DATA
+        return Deficiency(factor) if is_of_data and not inference(factor).gradient else None
     makers, jitters, reached = [], [], [matrix]
     for node in reached:
         node = before(node, selections=not _is_filled(node))
@@ -145,18 +151,24 @@ def _terms(node: Node, depth: int = 0) -> Iterator[Node]:
             yield one
 
 
-def _may_be_definite(term: Node, inference: Inference) -> bool:
+def _may_be_definite(term: Node, inference: Inference, depth: int = 0) -> bool:
     """Whether an addend may be a jitter or a prior. A plain number, which every entry gets, is neither."""
     node = before(term)
     if _pairs_up(node, inference):
         return False
+    if depth > _DEEPEST:
+        return True
+    if node.op in ("loop", "join"):
+        # What later turns add is looked at where it is added.
+        starts = node.operands[:1] if node.op == "loop" else node.operands
+        return any(_may_be_definite(start, inference, depth + 1) for start in starts)
     if node.op in ("mul", "div"):
         factors = node.operands if node.op == "mul" else node.operands[:1]
         if any(_holds_a_diagonal(factor) for factor in factors):
             return True
         return (
             all(
-                _may_be_definite(factor, inference) or inference(factor).kind is Kind.NUMBER
+                _may_be_definite(factor, inference, depth + 1) or inference(factor).kind is Kind.NUMBER
                 for factor in factors
             )
             and inference(node).kind is not Kind.NUMBER

@@ -5,6 +5,11 @@ from collections.abc import Iterator
 from torchlint.ops.distributions import SQUASHED, SUPPORTS
 from torchlint.solve.graph.nodes import Arguments, Node, Site, force
 
+NAMES = frozenset(
+    {"Categorical", "OneHotCategorical", "Independent", "MixtureSameFamily"}
+    | {"TransformedDistribution", "ComposeTransform", "TanhTransform"}
+)
+"""Those that are understood here, and not by the table."""
 _SAME_SUPPORT = frozenset({"Independent", "MixtureSameFamily", "expand"})
 _MOST_VISITS = 16
 

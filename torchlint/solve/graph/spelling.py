@@ -47,6 +47,8 @@ _FLOAT_INFO = {"epsilon": sys.float_info.epsilon, "min": sys.float_info.min, "ma
 def exports(namespace: str, name: str) -> bool:
     if namespace == "torch.nn":
         return name[0].isupper()
+    if namespace == "torch.distributions" and name in distributions.NAMES:
+        return True
     return bool(ops.lookup(namespace, name)) or (namespace in ops.NAMESPACES and name in _CONSTANTS)
 
 
