@@ -85,7 +85,7 @@ def _probabilities(node: Node, inference: Inference) -> Hazard | None:
         return None
     negative = find_cause(probs, NEGATIVE, node, inference)
     if negative and training.is_unconstrained(negative.steps[0].node):
-        evidence = Evidence.of(negative).noting(Sign.BAND)
+        evidence = Evidence.of(negative)
         return Hazard("these `probs` can be negative", evidence, "pass raw scores as `logits=`")
     cause = domains.all_zero(probs, node, inference)
     if not cause or checks.looks_at(node.given, cause.path, inference):

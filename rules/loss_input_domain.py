@@ -201,7 +201,7 @@ def _too_short(loss: Node, inference: Inference) -> Hazard | None:
     is_replaced = any(user and user.op in ("where", "index", "nan_to_num") for user in consumers(loss))
     if checks.is_inspected(loss) and not (is_replaced and inference(loss).gradient):
         return None
-    step = Step("input", lengths[0], "{it} can be less than the target needs, with a blank between repeats")
+    step = Step("note", lengths[0], "{it} can be less than the target needs, with a blank between repeats")
     return Hazard(
         "this loss is infinite, and its gradient NaN, for an input that is too short for its target",
         Evidence.seen(Sign.PARTICULAR, step),

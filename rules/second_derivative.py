@@ -53,7 +53,9 @@ _STEEP = between(1 + 1e-9, 2 - 1e-9)
 def check(node: Node, inference: Inference) -> Hazard | None:
     if node.library == "python" or not _has_a_kink(node, inference):
         return None
-    if not (call := differentiated_at(node.site)) or not (cause := _cause(node, inference)):
+    if not (call := differentiated_at(node.site)) or not inference(node).gradient:
+        return None
+    if not (cause := _cause(node, inference)):
         return None
     # Whoever masks some vectors out, on this path or beside it, knows which are 0.
     near = [*cause.path, *filter(None, consumers(node.operand))]
@@ -81,9 +83,9 @@ def check(node: Node, inference: Inference) -> Hazard | None:
 
 def _has_a_kink(node: Node, inference: Inference) -> bool:
     if node.op == "pow":
-        return inference(node.operands[1]).range <= _STEEP and inference(node.operand).gradient
+        return inference(node.operands[1]).range <= _STEEP
     order = None if node.op == "cosine_similarity" else inference.setting(node, "p").value
-    return order in (None, 2, "fro") and inference(node).gradient
+    return order in (None, 2, "fro")
 
 
 def _cause(node: Node, inference: Inference) -> Cause | None:

@@ -68,7 +68,7 @@ FAILING = {
         ("F.binary_cross_entropy_with_logits(x.masked_fill(x < 0, -math.inf), y)", f"{FAR}, {SHARES}"),
         ("F.cross_entropy(x.clone().fill_diagonal_(-math.inf), y, label_smoothing=0.1)", f"{ROW}, [2]"),
         (
-            "F.kl_div(x, torch.full_like(x, -math.inf).scatter(1, y, x).log_softmax(1), log_target=True)",
+            "F.kl_div(x, torch.full_like(x, -math.inf).scatter(1, y, 0).log_softmax(1), log_target=True)",
             f"{ROW}, [[0]]",
         ),
         (

@@ -37,10 +37,10 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
         )
         # A layer often serves several kinds of head, of which one branch suits this one.
         is_shared = birth.node.op == "network" and any(node.op == "join" for node in cause.path)
-        return evidence.noting(Sign.EXPECTED_POSITIVE if is_offset or is_shared else Sign.BAND)
+        return evidence.noting(Sign.EXPECTED_POSITIVE, is_offset or is_shared)
     total = cause.path[-1]
     terms = total.operands if total.op in ("add", "sub") and not found.is_edge else ()
-    if free := next(filter(training.is_unconstrained, terms), None):
+    if free := next((one for one in terms if training.is_unconstrained(one) and one.op != "Parameter"), None):
         step = Step("network", free, "training can take this anywhere")
         return Evidence.seen(Sign.ARBITRARY, step)
     if birth.node.op == "exp":
@@ -61,10 +61,7 @@ def plainest(cases: Iterable[tuple[Singularity, Evidence]]) -> tuple[Singularity
 
     def need(case: tuple[Singularity, Evidence]) -> Need:
         signs = case[1].signs
-        least = need_of(signs)
-        if Sign.RARE_ZERO in signs:
-            return max(least, Need.LUCK)
-        return Need.INPUT if least is Need.LUCK and Sign.BAND in signs else least
+        return max(need_of(signs), Need.LUCK if Sign.RARE_ZERO in signs else Need.NOTHING)
 
     return min(cases, key=need, default=None)
 
