@@ -2,9 +2,9 @@
 
 ## Why
 `exp` and `cosh` are infinite above 89 (about 11 in float16). A layer that predicts a log-variance, a loss,
-and a dot product all get there when training wobbles, and one infinite step ruins the weights. Most
-exponentials never do, so only those of such a source are reported by default, and one in the
-branch that a `where` on its input discards: the gradient there is NaN.
+a sum of log-ratios and a dot product all get there when training wobbles, and one infinite step ruins the
+weights. Most exponentials never do, so only those of such a source are reported by default. So is one that
+a later clamp caps, or that a `where` on its input discards: the gradient there is NaN.
 
 ## Example
 ```python
@@ -34,9 +34,10 @@ from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node
-from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers
 
+_FARTHEST_CAP = 5
 _UNBOUNDED = {
     **dict.fromkeys(("cross_entropy", "nll_loss", "mse_loss", "l1_loss"), "a loss has no upper bound"),
     **dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d"), "nothing bounds this layer's output"),
@@ -49,7 +50,11 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
     if (
         raised.op == "exp"
         and inference.options.hides_unlikely
-        and not (_unbounded_source(raised.operand, inference) or _discarded(raised, inference))
+        and not (
+            _unbounded_source(raised.operand, inference)
+            or _discarded(raised, inference)
+            or _capped_too_late(raised)
+        )
     ):
         return None
     facts = inference(raised)
@@ -61,12 +66,15 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
     if not is_trained and not flow.fate(raised, exactly(INF), inference).survives:
         return None
     step = (
-        _unbounded_source(raised.operand, inference) or _log_of_cosh(raised) or _discarded(raised, inference)
+        _unbounded_source(raised.operand, inference)
+        or _log_of_cosh(raised)
+        or _discarded(raised, inference)
+        or (_capped_too_late(raised) if is_trained else None)
     )
     evidence = Evidence.seen(Sign.FAR_OUT, step) if step else Evidence.seen(Sign.UNEXPLAINED)
     return Hazard(
         f"`{raised.spelled}` is infinite once its input passes {inference.format(facts).overflows_exp:.0f}",
-        evidence.noting(Sign.NOT_TRAINED, not is_trained),
+        evidence.noting(Sign.NOT_TRAINED, not (is_trained or _is_sampled_from(raised))),
         "bound the input with `clamp(max=...)`, or stay in log space",
     )
 
@@ -76,6 +84,8 @@ def _unbounded_source(node: Node, inference: Inference, depth: int = 0) -> Step 
     is_layer = node.op == "network" and str(node.detail).startswith(("Linear", "Conv"))
     if message := _UNBOUNDED.get("linear" if is_layer else node.op):
         return Step("network", node, message)
+    if node.op == "sum" and before(node.operand).op == "sub" and node.literal("dim") is not None:
+        return Step("sum", node, "a sum of many log-ratios has no bound")
     if depth < 4 and node.op in ("mul", "div", "add", "neg", "loop", "join", "leaky_relu"):
         varying = [operand for operand in node.operands if not formulas.is_bounded(operand, inference)]
         found = _unbounded_source(varying[0], inference, depth + 1) if len(varying) == 1 else None
@@ -96,6 +106,29 @@ def _discarded(raised: Node, inference: Inference) -> Step | None:
         if conditions(test, inference).mentions(inference.number(raised.operand)):
             return Step("note", choice, "this drops the value, but its gradient of 0 times inf is NaN")
     return None
+
+
+def _capped_too_late(raised: Node) -> Step | None:
+    """A ceiling on all its uses shows that it gets large. A policy's ratio is also used without one."""
+    values, caps = [raised], []
+    for value in values:
+        for user in consumers(value):
+            if user and user.op == "minimum" and user.spelled.startswith(("clamp", "clip")):
+                caps.append(user)
+            elif user and user.op in ("add", "sub", "mul") and len(values) < _FARTHEST_CAP:
+                values.append(user)
+            else:
+                return None
+    return (
+        Step("note", caps[0], "this caps the value, but its gradient of 0 times inf is NaN") if caps else None
+    )
+
+
+def _is_sampled_from(raised: Node, steps: int = 2) -> bool:
+    return any(
+        user.op == "multinomial" or (steps and keeps_values(user) and _is_sampled_from(user, steps - 1))
+        for user in filter(None, consumers(raised))
+    )
 
 
 def _log_of_cosh(raised: Node) -> Step | None:

@@ -3,9 +3,14 @@
 ## Why
 In float16 anything below 3e-8 is 0, so `x + 1e-8` is `x`, and so are the default epsilons of `F.normalize`
 and `F.cosine_similarity`. In bfloat16 `1 - 1e-3` is 1. At the other end, float16 stops at 65504: a filler
-of `-1e9` raises in `masked_fill`, and is -inf in `where`.
+of `-1e9` raises in `masked_fill`, and is -inf in `where` or in a product. A sum over an image passes it, as
+do the square of 256 and the product of unnormalised features. Adam's default epsilon is 0 too, so its first
+step is NaN.
 
-The rule applies where the code casts to a half type, or everywhere if the `precision` setting names one.
+The rule applies where the code casts to a half type, in all that runs under an autocast or a trainer's
+16-bit precision, by CUDA's lists, and in a model that is built or cast in float16. In an installable
+package that mentions half precision, constants that do not fit are shown, and the rest is of low
+confidence. The `precision` setting applies it everywhere.
 
 ## Example
 ```python
@@ -24,10 +29,12 @@ def log_gate(x):
 Unsafe: the epsilon is raised to one that the dtype holds.
 """
 
+from dataclasses import replace
 from functools import partial
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.ranges import INF, ZERO
+from torchlint.explain import overflows
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
@@ -35,8 +42,10 @@ from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import SINGULAR, singularities
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
+from torchlint.ir.terms import Call
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Kind
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
@@ -48,12 +57,20 @@ _GUARDED = ["root-at-zero", "unguarded-log", "division-by-sum", "inverse-trig-do
     "half-precision",
     on=[*SINGULAR, "normalize", "cosine_similarity", "where"],
     supersedes=[*_GUARDED, "log-of-softmax", "log-of-sigmoid"],
+    in_half=["sum", "matmul", "mul", "add", "sub", "call"],
 )
 def check(node: Node, inference: Inference) -> Hazard | None:
-    if node.op == "where":
-        return _filler(node, inference)
-    if node.op not in SINGULAR:
+    if node.op == "call":
+        return _optimizer(node, inference)
+    if node.op in ("where", "mul", "add", "sub") and (found_constant := _filler(node, inference)):
+        return found_constant
+    if node.op in ("normalize", "cosine_similarity"):
         return _builtin_epsilon(node, inference)
+    if step := overflows.in_float16(node, inference):
+        advice = "compute this in float32, with autocast off if it is a matrix product"
+        return Hazard("this can pass 65504, where float16 stops", Evidence.seen(Sign.FAR_OUT, step), advice)
+    if node.op not in SINGULAR:
+        return None
     for found in singularities(node, inference):
         step = found.cause.last("lost-epsilon")
         if step and (dtype := inference.format(inference(step.node))).is_half:
@@ -73,20 +90,51 @@ def _builtin_epsilon(node: Node, inference: Inference) -> Hazard | None:
     ):
         return None
     cause = find_cause(node.operand, ZERO, node, inference)
+    if cause is None:
+        return None
     return Hazard(
         f"the epsilon of `{node.spelled}` is 0 in float16, so a zero vector gives NaN",
-        Evidence.seen(Sign.PARTICULAR, *(cause.steps if cause and cause.is_ordinary else ()), elements="all"),
+        replace(Evidence.of(cause), elements="all").noting(Sign.PARTICULAR),
         "pass `eps=1e-4`, or compute in float32",
         [guards.half_epsilon],
     )
 
 
+def _optimizer(call: Node, inference: Inference) -> Hazard | None:
+    if (
+        call.detail not in ("Adam", "AdamW")
+        or call.library != "torch"
+        or not isinstance(term := call.site.term, Call)
+    ):
+        return None
+    given = dict(zip(term.keywords, term.arguments, strict=True))
+    if "**" in given or (
+        "eps" in given and FLOAT16.round(inference(call.site.at(given["eps"])()).range.high)
+    ):
+        return None
+    if not (term.arguments and (cast := overflows.cast_of_parameters(term.arguments[0], call.site))):
+        return None
+    return Hazard(
+        f"the epsilon of `{call.detail}` is 0 in float16, so a small gradient makes the weight NaN",
+        Evidence.seen(Sign.MADE, Step("note", cast.node("unknown"), "this makes the parameters float16")),
+        "keep the parameters in float32 and use autocast, or pass `eps=1e-4`",
+    )
+
+
+def _is_float16_tensor(node: Node, inference: Inference) -> bool:
+    """A number times a boolean mask is float32."""
+    facts = inference(node)
+    typed = [one.dtype for one in map(inference, node.operands) if one.kind is not Kind.NUMBER]
+    is_widened = node.op != "where" and all(dtype and dtype.is_integer for dtype in typed)
+    return facts.is_tensor and inference.format(facts) is FLOAT16 and not is_widened
+
+
 def _filler(node: Node, inference: Inference) -> Hazard | None:
-    for filler in map(before, node.operands[1:]):
+    for filler in map(before, node.operands[node.op == "where" :]):
         size = abs(filler.detail) if filler.op == "constant" and isinstance(filler.detail, int | float) else 0
-        if FLOAT16.max < size < INF and inference.format(inference(node)) is FLOAT16:
+        if FLOAT16.max < size < INF and _is_float16_tensor(node, inference):
             return Hazard(
-                "this filler does not fit in float16",
+                f"this {'filler' if node.op == 'where' else 'constant'} does not fit in float16",
                 Evidence.seen(Sign.MADE, Step("constant", filler, f"float16 stops at {FLOAT16.max:.0f}")),
                 "fill with `torch.finfo(dtype).min`",
             )

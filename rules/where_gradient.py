@@ -2,7 +2,8 @@
 
 ## Why
 Both branches are computed, and both are differentiated. The discarded one gets a gradient of 0, which the
-operation multiplies by its own infinite slope: NaN, for a value that never appears in the result.
+operation multiplies by its own infinite slope: NaN, for a value that never appears in the result. The same
+goes for the squared error of a label that is NaN.
 
 ## Example
 ```python
@@ -21,15 +22,17 @@ def safe_root(x):
 Unsafe: the operation's input gets a floor. A denominator that may be negative has no fix.
 """
 
+from dataclasses import replace
 from functools import partial
 
+from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import INVERSES, SINGULAR, Singularity, singularities
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow
+from torchlint.solve.facts import flow, holes
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node
@@ -43,8 +46,12 @@ _SINGULAR_RULES = [
 ]
 
 
-@rule("TL301", "where-gradient", on=SINGULAR, supersedes=[*_SINGULAR_RULES, "inverse-trig-domain"])
+@rule(
+    "TL301", "where-gradient", on=[*SINGULAR, "where"], supersedes=[*_SINGULAR_RULES, "inverse-trig-domain"]
+)
 def check(node: Node, inference: Inference) -> Hazard | None:
+    if node.op == "where":
+        return _discarded_hole(node, inference)
     for found in singularities(node, inference):
         choice = next((c for c in found.discards if _tests_the_cause(c, node, found, inference)), None)
         if choice and found.breaks_gradient:
@@ -59,6 +66,20 @@ def check(node: Node, inference: Inference) -> Hazard | None:
                 "substitute a harmless input under the same mask, before the operation",
                 [guard],
                 overrules=True,
+            )
+    return None
+
+
+def _discarded_hole(choice: Node, inference: Inference) -> Hazard | None:
+    tests = holes.tested_by(choice.operand, inference)
+    for branch in choice.operands[1:] if tests else ():
+        found = holes.unrepaired(branch, tests, inference)
+        if found and found[1] and flow.gradient_is_used(choice, inference):
+            evidence = Evidence.seen(Sign.MADE, Step("note", found[0], "this expects {0} to hold NaN"))
+            return Hazard(
+                "this drops the NaN of a missing value, but not that of its gradient",
+                replace(evidence, only_gradient=True),
+                "replace the NaN with `where` or `nan_to_num` before computing with it",
             )
     return None
 

@@ -2,7 +2,8 @@
 
 ## Why
 `0 * inf` is NaN. It happens when a mask is scaled by `-inf` to make it additive, and in an entropy over
-masked logits, where a probability of 0 meets a log-probability of -inf.
+masked logits, where a probability of 0 meets a log-probability of -inf; `nan_to_num` afterwards leaves the
+gradient NaN. Nor does a mask of 0 remove a missing label: `0 * nan` is NaN too.
 
 ## Example
 ```python
@@ -21,6 +22,8 @@ def weights(scores, mask):
 There is no fix.
 """
 
+from dataclasses import replace
+
 from torchlint.domains.ranges import NAN, ZERO
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
@@ -28,7 +31,7 @@ from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow, infinities
+from torchlint.solve.facts import flow, holes, infinities
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -47,17 +50,36 @@ def check(product: Node, inference: Inference) -> Hazard | None:
         )
         is_certain = is_constant or is_probability
         is_tensor = inference(product).is_tensor or inference(product).source is Source.DATA
-        if (
-            is_tensor
-            and (is_certain or _can_be_zero(other, product, inference))
-            and flow.fate(product, NAN, inference).survives
-        ):
-            step = Step("constant", source, "the infinity comes from here")
+        if not (is_tensor and (is_certain or _can_be_zero(other, product, inference))):
+            continue
+        step = Step("constant", source, "the infinity comes from here")
+        evidence = Evidence.seen(Sign.MADE if is_certain else Sign.ARBITRARY, step)
+        fate = flow.fate(product, NAN, inference)
+        if fate.survives:
+            advice = "select with `masked_fill` or `where` instead of multiplying, or use a finite filler"
+            return Hazard("this product is NaN wherever 0 meets an infinity", evidence, advice)
+        if fate.discards and inference(other).gradient and flow.gradient_is_used(product, inference):
             return Hazard(
-                "this product is NaN wherever 0 meets an infinity",
-                Evidence.seen(Sign.MADE if is_certain else Sign.ARBITRARY, step),
-                "select with `masked_fill` or `where` instead of multiplying, or use a finite filler",
+                "the gradient of this product is NaN wherever 0 meets an infinity",
+                replace(evidence, only_gradient=True).then(fate.discards[0], "this repairs only the value"),
+                "replace the infinity before multiplying",
             )
+    return _masked_hole(product, inference)
+
+
+def _masked_hole(product: Node, inference: Inference) -> Hazard | None:
+    for mask, value in (product.operands, product.operands[::-1]):
+        tests = holes.tested_by(mask, inference)
+        if tests and (found := holes.unrepaired(value, tests, inference)):
+            survives = flow.fate(product, NAN, inference).survives
+            if survives or (found[1] and flow.gradient_is_used(product, inference)):
+                evidence = Evidence.seen(Sign.MADE, Step("note", found[0], "this expects {0} to hold NaN"))
+                return Hazard(
+                    "a mask of 0 does not remove a NaN from this product"
+                    + " or its gradient" * (not survives),
+                    replace(evidence, only_gradient=not survives),
+                    "replace the NaN with `where` or `nan_to_num` before computing with it",
+                )
     return None
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from torchlint.engine.candidates import holds_nothing
 from torchlint.engine.examining import Examination
+from torchlint.engine.halving import concerns, has_arithmetic
 from torchlint.model.findings import Confidence, Finding, Position, Span
 from torchlint.model.options import Options
-from torchlint.program.project import Project
+from torchlint.program.links import FunctionId
+from torchlint.program.project import CONFIGURED, Project
 from torchlint.solve.solver import Solver
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.depth import on_a_deep_stack
@@ -64,9 +66,12 @@ def _parse_quickly(cell: str) -> None:
 def _analyse_module(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
     has_directives = bool(_DIRECTIVE.search(text))
     try:
-        if shortcuts and not has_directives and holds_nothing(project, path):
+        is_plain = shortcuts and not has_directives and holds_nothing(project, path)
+        if is_plain and not has_arithmetic(project, path):
             return Analysis((), (), frozenset())
         solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
+        if is_plain and not concerns(solver, FunctionId(path, 0, 0)):
+            return Analysis((), (), frozenset({path, CONFIGURED}))
         module = solver.adopt(path, text)
     except SyntaxError as error:
         return _unreadable(error, path)

@@ -1,12 +1,14 @@
 """Running the rules over one module, and keeping one finding for each cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.catalogue import all_rules
+from torchlint.engine.halving import Halving, View, concerns
 from torchlint.engine.placing import fix_for, place
 from torchlint.engine.standing import in_program
 from torchlint.explain.evidence import Evidence
@@ -37,6 +39,7 @@ class Report(NamedTuple):
     rule: Rule
     hazard: Hazard
     node: Node
+    inference: Inference
 
     @property
     def evidence(self) -> Evidence:
@@ -48,6 +51,9 @@ class Report(NamedTuple):
 
     def on(self, evidence: Evidence) -> "Report":
         return self._replace(hazard=replace(self.hazard, evidence=evidence))
+
+
+_Check = Callable[[Graph, Term], Report | None]
 
 
 class Examination:
@@ -63,6 +69,12 @@ class Examination:
         for rule in all_rules():
             for op in rule.on:
                 self._rules[op].append(rule)
+        self._halving = Halving(
+            self.workspace, next(rule for rule in all_rules() if rule.in_half), self.inference
+        )
+        self._half_rules = {
+            op: [self._halving.rule] for op in self._halving.rule.on | self._halving.rule.in_half
+        }
 
     def findings(self) -> Iterator[Finding]:
         reports = [report for definition in self._definitions() for report in self._examine(definition)]
@@ -84,14 +96,14 @@ class Examination:
                 and inner.statement is report.node.site.term.statement
             )
             if not repeats and report.confidence > covered.get(report.node.site.term, 0):
-                yield place(*report, self._fix(report))
+                yield place(report.rule, report.hazard, report.node, self._fix(report))
 
     def _fix(self, report: Report) -> Fix | None:
         unit, term = report.node.site
         return fix_for(
             report.hazard,
             report.node,
-            self.inference,
+            report.inference,
             lambda: self._callers(unit.body.definition, term).graphs,
         )
 
@@ -100,29 +112,47 @@ class Examination:
         pending = self.module.body.children[::-1]
         while pending:
             definition = pending.pop()
-            if self._candidates.may_be_in(definition):
+            if self._candidates.may_be_in(definition) or concerns(
+                self.workspace.solver, identity(definition)
+            ):
                 yield definition
                 pending += definition.body.children[::-1]
 
     def _examine(self, definition: Definition | None) -> Iterator[Report]:
         own = self.workspace.graph(self.module, definition)
-        for term in self._candidates.among(own.body):
-            report = self._check(own, term)
-            if self._is_open(own, term, report):
-                callers = self._callers(definition, term)
-                called = [self._check(graph, term) for graph in callers.graphs]
-                is_unused = bool(definition and definition.is_private and self._is_uncalled(definition))
-                report = policy.among_callers(
-                    report, called, has_unknown=not callers.are_all, is_unused=is_unused
-                )
-                report = report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
-            if report and policy.would_change(report.evidence, Sign.SAFE_REWRITE):
+        reports = {term: self._judged(own, term, self._check) for term in self._candidates.among(own.body)}
+        function = identity(definition) if definition else FunctionId(self.module.path, 0, 0)
+        for term in self._halving.candidates(own.body) if concerns(self.workspace.solver, function) else ():
+            reports[term] = policy.worst(list(filter(None, [*self._in_half(own, term), reports.get(term)])))
+        for report in filter(None, reports.values()):
+            if policy.would_change(report.evidence, Sign.SAFE_REWRITE):
                 fix = self._fix(report)
                 report = report.on(
                     report.evidence.noting(Sign.SAFE_REWRITE, fix and fix.applicability == "safe")
                 )
-            if report and report.confidence >= self.options.min_confidence:
-                yield report.on(surrounded(report.evidence, report.node, self.inference))
+            if report.confidence >= self.options.min_confidence:
+                yield report.on(surrounded(report.evidence, report.node, report.inference))
+
+    def _judged(self, own: Graph, term: Term, check: _Check, *, is_open: bool = False) -> Report | None:
+        """The worst that an unknown caller, if there is one, and those in view make of it."""
+        definition, alone = own.body.definition, check(own, term)
+        if not (is_open or self._is_open(own, term, alone)):
+            return alone
+        callers = self._callers(definition, term)
+        called = [check(graph, term) for graph in callers.graphs]
+        is_unused = bool(definition and definition.is_private and self._is_uncalled(definition))
+        report = policy.among_callers(alone, called, has_unknown=not callers.are_all, is_unused=is_unused)
+        return report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
+
+    def _in_half(self, own: Graph, term: Term) -> Iterator[Report | None]:
+        views = self._halving.views(own.body.definition)
+        if any(self._worst(own, term, one, self._half_rules) for one in self._halving.strictest(views)):
+            for view in views:
+                yield self._judged(own, term, partial(self._check_in, view), is_open=True)
+
+    def _check_in(self, view: View, graph: Graph, term: Term) -> Report | None:
+        report = self._worst(graph, term, view.inference, self._half_rules)
+        return report and self._placed(report.on(view.noted(report.evidence, report.node)), graph)
 
     def _is_open(self, own: Graph, term: Term, alone: Report | None) -> bool:
         """Whether the callers can change what holds for an unknown one."""
@@ -154,29 +184,29 @@ class Examination:
         return not (definition.is_lambda or is_mentioned or project.callers(identity(definition)))
 
     def _check(self, graph: Graph, term: Term) -> Report | None:
-        if graph.is_dead(term.guard):
-            return None
-        result = graph.node(term)
-        if result.site != (graph, term):
-            return None
-        report = self._worst(result, self.inference)
+        report = self._worst(graph, term, self.inference, self._rules)
         if not report and self.inference.configuration and not self.options.hides_unlikely:
-            report = self._worst(result, self._unconfigured)
+            report = self._worst(graph, term, self._unconfigured, self._rules)
             report = report and report.on(report.evidence.noting(Sign.OTHERWISE_CONFIGURED))
-        if report is None:
-            return None
-        is_excluded = rests_on_an_excluded_default(report.node, self.inference)
+        return report and self._placed(report, graph)
+
+    def _placed(self, report: Report, graph: Graph) -> Report | None:
+        is_excluded = rests_on_an_excluded_default(report.node, report.inference)
         evidence = replace(report.evidence, call=graph.caller).noting(Sign.EXCLUDED_DEFAULT, is_excluded)
         if policy.confidence(evidence) < self.options.min_confidence:
             return report.on(evidence)
-        placed = in_program(evidence, report.node, graph, self.inference)
+        placed = in_program(evidence, report.node, graph, report.inference)
         return report.on(placed) if placed else None
 
-    def _worst(self, result: Node, inference: Inference) -> Report | None:
+    def _worst(
+        self, graph: Graph, term: Term, inference: Inference, rules: Mapping[str, list[Rule]]
+    ) -> Report | None:
+        if graph.is_dead(term.guard) or (result := graph.node(term)).site != (graph, term):
+            return None
         reports = [
-            Report(rule, hazard, hazard.at or node)
+            Report(rule, hazard, hazard.at or node, inference)
             for node in _spelt_at(result)
-            for rule in self._rules.get(node.op, ())
+            for rule in rules.get(node.op, ())
             if rule.check and (hazard := rule.check(node, inference))
         ]
         superseded = {

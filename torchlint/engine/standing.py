@@ -23,7 +23,7 @@ def in_program(evidence: Evidence, node: Node, graph: Graph, inference: Inferenc
     if evidence.only_gradient and form is Form.TRACKED and not ends & End.MAY_TRAIN:
         return None
     if test := settings.closing_test(site, inference):
-        evidence = evidence.then(test.node("call"), "no configuration in the project passes this test")
+        evidence = evidence.then(test.node("unknown"), "no configuration in the project passes this test")
     project, definition = graph.workspace.solver.project, graph.body.definition
     is_idle = definition is not None and project.is_idle(identity(definition))
     is_running = not is_idle and project.is_in_program(graph.module.path)

@@ -21,7 +21,9 @@ _COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 def _product(search: Search) -> Cause | None:
     if not search.wants(0):
         return search.follow(search.node.operand)
-    return search.born(Sign.FAR_OUT, "product", "a product of many small factors underflows to 0")
+    underflow = search.born(Sign.FAR_OUT, "product", "a product of many small factors underflows to 0")
+    factor = search.follow(search.node.operand) if search.node.op == "prod" else None
+    return factor if factor and factor.is_ordinary and factor.last("norm", "clamp") else underflow
 
 
 def _may_select_nothing(mask: Node, inference: Inference) -> bool:
@@ -34,12 +36,10 @@ def _may_select_nothing(mask: Node, inference: Inference) -> bool:
 
 
 def _over_everything(cause: Cause, search: Search) -> Cause:
-    """One file can be blank, and a comparison can pick nothing from a whole batch. Little else is."""
+    """One file can be blank, and a mask can pick nothing from a whole batch, unless it only drops padding."""
     birth, reduction = cause.steps[0].node, search.node
-    sides = map(search.inference, birth.operands if birth.op in _COMPARISONS else ())
-    is_picked = birth.op == "one_hot" or any(
-        side.source <= Source.SETTING and not side.is_tensor for side in sides
-    )
+    is_padding = birth.op in _COMPARISONS and any(before(side).op == "arange" for side in birth.operands)
+    is_picked = bool(cause.last("mask", "count")) and not is_padding
     is_one_file = any(one.op == "call" and names.reads_a_file(one) for one in map(maker_of, cause.path[:1]))
     takes_all = "dim" in OPERATIONS[reduction.op].signature.defaults and reduction.literal("dim") is None
     return cause.noting(Sign.WHOLE_TENSOR, takes_all and not (is_picked or is_one_file))

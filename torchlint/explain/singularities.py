@@ -24,9 +24,10 @@ from torchlint.ops.spec import settings_of
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Facts, Kind, Source
-from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 
+_FRACTIONS = between(1e-6, 1 - 1e-6)
 LOGS = tuple(op for op in OPERATIONS if has(op, Trait.LOGARITHM))
 INVERSES = of_family(Family.INVERSE)
 SINGULAR = of_family(*Family)
@@ -79,6 +80,9 @@ def is_fractional(power: Node, inference: Inference) -> bool:
     if exponent.point is not None:
         return exponent.point % 1 != 0 and abs(exponent.point) != INF
     written = before(power.operands[1])
+    choices = [inference(one) for one in alternatives(before(written, selections=True))]
+    if any(one.source is Source.CONSTANT and one.range <= _FRACTIONS for one in choices):
+        return True
     is_reciprocal = written.op == "div" and inference(written.operand).range.point in (1, -1)
     return is_reciprocal or (exponent <= between(-1, 1) | NAN and not inference(power.operands[1]).integral)
 

@@ -37,6 +37,8 @@ def outside(search: Search) -> Cause | None:
         return search.born(sign, "result", f"this {can_be}, for all that is known: {why.reason}")
     if node.op == "network" and node.literal("bias") is False and search.wants(0) and node.sources:
         return search.then(search.follow(node.operand, whole=True), "note", "with no bias, this is 0 too")
+    if node.op == "network" and node.option("padding_idx") and search.wants(0):
+        return search.born(Sign.PARTICULAR, "note", "the embedding of the padding index is 0")
     maker = maker_of(node)
     if maker.op in ("network", "call") and names.is_loaded(maker):
         is_blank = search.wants(0, 1)

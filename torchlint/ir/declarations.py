@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import libcst as cst
 
 from torchlint.ir.terms import Mode
 
+_HALVES = {"half": "float16", "float16": "float16", "bfloat16": "bfloat16"}
 KEYWORDS = {"True": True, "False": False, "None": None}
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*")
 
@@ -85,8 +87,20 @@ def mode_under(manager: cst.BaseExpression, outer: Mode) -> Mode:
             for at, one in enumerate(arguments)
             if (one.keyword.value == "enabled" if one.keyword else at in (0, 2))
         )
-        return outer._replace(autocast="False" not in map(dotted, flags))
+        return outer._replace(
+            autocast="False" not in map(dotted, flags), half=_autocast_dtype(manager, arguments)
+        )
     return outer
+
+
+def _autocast_dtype(manager: cst.BaseExpression, arguments: Sequence[cst.Arg]) -> str | None:
+    named = (one.value for one in arguments if one.keyword and one.keyword.value == "dtype")
+    positional = (one.value for one in arguments[1:2] if not one.keyword)
+    if given := next(chain(named, positional), None):
+        return _HALVES.get(last_name(given))
+    devices = (one.value.raw_value for one in arguments if isinstance(one.value, cst.SimpleString))
+    callee = manager.func if isinstance(manager, cst.Call) else manager
+    return "bfloat16" if "cpu" in (*devices, *dotted(callee).split(".")) else "float16"
 
 
 def assigned(node: cst.CSTNode | None) -> Iterator[str]:

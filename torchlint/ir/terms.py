@@ -24,6 +24,8 @@ class Mode(NamedTuple):
     no_grad: bool = False
     autocast: bool | None = None
     """None where no `with` or decorator of this function says. A flag that is no literal counts as on."""
+    half: str | None = None
+    """The autocast's dtype, where the text shows it."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

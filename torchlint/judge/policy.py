@@ -22,6 +22,7 @@ EASED = {
     Sign.FORESEEN: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
     Sign.GUARDED_ELSEWHERE: {Need.INPUT: HIGH},
     Sign.LENGTH: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
+    Sign.BAND: {Need.LUCK: MEDIUM},
     Sign.SIGNED_SUM: {Need.LUCK: MEDIUM},
 }
 """Where it starts instead, if a sign shows that the need is readily met, or that mending costs nothing."""
@@ -45,6 +46,8 @@ CEILINGS = {
     Sign.OTHERWISE_CONFIGURED: LOW,
     Sign.CONSTRAINED: LOW,
     Sign.RARE_ZERO: LOW,
+    Sign.LAYERS_AT_ZERO: LOW,
+    Sign.OTHER_PRECISION: LOW,
     Sign.BARE_DIVISOR: LOW,
     Sign.ADDITIVE_MASK: LOW,
     Sign.USUAL_IGNORE_INDEX: LOW,
@@ -53,6 +56,7 @@ CEILINGS = {
     Sign.EXCLUDED_DEFAULT: LOW,
     Sign.IDLE: LOW,
     Sign.UNTRACED: LOW,
+    Sign.HALF_SUPPORTED: MEDIUM,
     Sign.MAYBE_LOADED: MEDIUM,
     Sign.ACKNOWLEDGED: MEDIUM,
     Sign.AVOIDED: MEDIUM,
@@ -69,7 +73,7 @@ SHOWN_ANYWAY = {
     Sign.IDLE: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE},
     Sign.UNTRACED: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE, Sign.LENGTH, Sign.FORESEEN},
     Sign.UNTRACED_SCORE: {Sign.SAFE_REWRITE},
-    Sign.SWITCHED_OFF: {Sign.SAFE_REWRITE},
+    Sign.SWITCHED_OFF: {Sign.SOFTMAX, Sign.SAFE_REWRITE},
 }
 """With one of these, that ceiling is medium: what is new, or is switched on later, is worth a look."""
 

@@ -20,6 +20,8 @@ class Rule:
     supersedes: frozenset[str] = frozenset()
     check: Check | None = None
     """None for the rules about the file itself, which are raised where the file is read."""
+    in_half: frozenset[str] = frozenset()
+    """Operations that are everywhere, and so are checked only in code that may run in half precision."""
 
     @property
     def summary(self) -> str:
@@ -27,12 +29,14 @@ class Rule:
 
 
 def rule(
-    code: str, name: str, *, on: Sequence[str], supersedes: Sequence[str] = ()
+    code: str, name: str, *, on: Sequence[str], supersedes: Sequence[str] = (), in_half: Sequence[str] = ()
 ) -> Callable[[Check], Rule]:
     """Declare a check of the operations `on`. Its module's docstring is its documentation."""
 
     def declare(check: Check) -> Rule:
         documentation = inspect.getdoc(sys.modules[check.__module__]) or ""
-        return Rule(code, name, documentation, frozenset(on), frozenset(supersedes), check)
+        return Rule(
+            code, name, documentation, frozenset(on), frozenset(supersedes), check, frozenset(in_half)
+        )
 
     return declare

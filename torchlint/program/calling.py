@@ -225,6 +225,8 @@ class Calls(Members):
         match library.METHODS[name]:
             case "same":
                 self.send(call.result, owner)
+                if isinstance(owner, Instance):
+                    call.site.moved[owner.cls] = None
                 for cell in call.arguments if name == "apply" else ():
                     self.let_escape(cell, call.site.caller.file)
             case "add":

@@ -44,8 +44,12 @@ def merged(files: Iterable[tuple[Path, Iterable[Setting]]]) -> Configuration:
 def of_call(name: str, call: ast.Call) -> Iterator[Setting]:
     if name == "add_argument":
         yield from _of_argument(call)
-    elif name == "set_defaults":
-        yield from ((keyword.arg, literal(keyword.value)) for keyword in call.keywords if keyword.arg)
+    elif name == "set_defaults" or name.endswith(("Trainer", "TrainingArguments")):
+        yield from (
+            (keyword.arg, literal(keyword.value))
+            for keyword in call.keywords
+            if keyword.arg and (name == "set_defaults" or literal(keyword.value) is not ...)
+        )
 
 
 def _of_argument(call: ast.Call) -> Iterator[Setting]:

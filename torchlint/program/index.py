@@ -55,6 +55,10 @@ class Flows(NamedTuple):
     extends_path: bool
     trainers: list[int]
     """The scopes that start a backward pass, or that a framework's trainer calls."""
+    halvers: list[int]
+    """The scopes that mention a half type or autocast."""
+    halving: list[int]
+    """The calls that are `.half()`, or are passed float16."""
     words: tuple[str, ...] | None
     """Those of the text, or of a notebook's cells, where it does not parse."""
 
@@ -71,7 +75,7 @@ class Outline(NamedTuple):
     strings: frozenset[str]
     """The short ones."""
     marks: frozenset[str]
-    """`*`; `/` other than by a plain number; `**` other than to a whole power; `large` for a number that
+    """`*`; `@`; `/` other than by a plain number; `**` other than to a whole power; `large` for a number that
     float16 cannot hold; `unparsed` where all this is a guess from the file's words."""
 
 

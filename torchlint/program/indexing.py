@@ -62,6 +62,7 @@ class _Indexer(Writer):
         self._sites: list[tuple[int, int, int]] = []
         self._stars: list[tuple[int, str]] = []
         self._aliases: set[tuple[str, str]] = set()
+        self._halving: list[int] = []
         self._settings: list[configuration.Setting] = []
         self._guarded: set[str | None] = set()
 
@@ -81,8 +82,20 @@ class _Indexer(Writer):
             for one in self.scopes
             if one.name in library.TRAINING_HOOKS or "backward" in one.called
         ]
+        halvers = [one.number for one in self.scopes if one.names & library.HALF_PRECISION]
         constraints = list(self.constraints)
-        flows = Flows(self.size, scopes, constraints, self._stars, is_script, extends_path, trainers, None)
+        flows = Flows(
+            self.size,
+            scopes,
+            constraints,
+            self._stars,
+            is_script,
+            extends_path,
+            trainers,
+            halvers,
+            self._halving,
+            None,
+        )
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
         aliases, guarded = sorted(self._aliases), sorted(filter(None, self._guarded))
         return Index(
@@ -218,6 +231,10 @@ class _Indexer(Writer):
         row = node.end_lineno or 0
         self._sites.append((self.scope.number, row, self._column(row, node.end_col_offset or 0)))
         starred, site = self.union(*given[fixed:]), (len(self._sites) - 1, self.scope.number)
+        if not library.FLOAT16.isdisjoint(
+            map(last_name, [node.func, *node.args, *(one.value for one in node.keywords)])
+        ):
+            self._halving.append(site[0])
         if name in ("get", "pop", "add_module") and given and item(node.args[0]) != ITEM:
             name += item(node.args[0])
         return self.new("call", callee, name, tuple(given[:fixed]), starred, keywords, site)

@@ -108,10 +108,15 @@ class Layout:
                 )
                 is_library = bool(is_listed) or inside[0] == "src"
             else:
-                is_library = bool(home) or (package is not None and package not in run)
+                is_library = bool(home) or (
+                    package is not None and (package not in run or self._has_a_version(package))
+                )
             if is_library and path.suffix == ".py":
                 exporting[path] = not any(part[0] == "_" and part != INIT for part in inside)
         return exporting
+
+    def _has_a_version(self, package: Path) -> bool:
+        return "__version__" in self.files[package / INIT].scopes[0].variables
 
     def _runs(self, path: Path, package: Path | None) -> bool:
         """A script deeper in a package is most often a demonstration."""

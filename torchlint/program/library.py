@@ -72,6 +72,9 @@ TRAINING_HOOKS = _words("training_step compute_loss")
 EVALUATION_HOOKS = _words("validation_step test_step predict_step prediction_step")
 """They call these with autograd off."""
 
+FLOAT16 = _words("half float16")
+HALF_PRECISION = FLOAT16 | _words("bfloat16 autocast HalfTensor")
+
 REPORTS = _words(
     "print pprint format str repr info debug warning warn error log_dict log_metric log_metrics log_value"
     " add_scalar add_scalars add_histogram set_description set_postfix plot imshow isinstance"

@@ -25,7 +25,7 @@ from torchlint.program.objects import (
 )
 
 _T = TypeVar("_T")
-_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], False, False, [], None)
+_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], False, False, [], [], [], None)
 _EVERYWHERE = ("__init__", "__call__", "forward")
 """These are reached on something unknown only if their instance has escaped, as by `model(x)`."""
 _LONGEST_NAME = 6

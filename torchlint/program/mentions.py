@@ -46,7 +46,7 @@ def mark(operator: ast.operator, right: ast.expr) -> str | None:
         return None if number else "/"
     if isinstance(operator, ast.Pow):
         return None if number and number % 1 == 0 else "**"
-    return "*" if isinstance(operator, ast.Mult) else None
+    return "*" if isinstance(operator, ast.Mult) else "@" if isinstance(operator, ast.MatMult) else None
 
 
 def attributes_along(node: ast.expr) -> list[str]:

@@ -129,6 +129,8 @@ class Site:
     made: dict[Class, None] = field(default_factory=dict)
     is_open: bool = False
     """Whether it may also call something else."""
+    moved: dict[Class, None] = field(default_factory=dict)
+    """The classes of the modules that it casts or moves, as `.to()` does."""
 
 
 @dataclass(eq=False)

@@ -55,6 +55,12 @@ class _File:
             children.setdefault(scope.parent, []).append(number)
         return children
 
+    def scopes_within(self, number: int) -> list[int]:
+        numbers = [number]
+        for one in numbers:
+            numbers += self._children.get(one, ())
+        return numbers
+
     def outline(self, number: int) -> Outline:
         if number not in self._outlines:
             inner = map(self.outline, self._children.get(number, ()))
@@ -132,6 +138,20 @@ class Project:
         """Whether it belongs to scripts that train a model, and to no installable package."""
         return str(path) in self._solved().program
 
+    def is_halved(self, cls: FunctionId) -> bool:
+        """Whether an instance of it, or of a subclass, is built in float16 or cast to it."""
+        return self._key(cls) in self._solved().halved
+
+    def may_run_in_half(self, function: FunctionId, *, or_inside: bool = False) -> bool:
+        """Whether it mentions half precision, or may be called from code that does."""
+        path, number = self._key(function)
+        numbers = self._files[function.path].scopes_within(number) if or_inside else [number]
+        return any((path, one) in self._solved().in_half for one in numbers)
+
+    def supports_half(self, path: Path) -> bool:
+        """Whether it is of an installable package that mentions half precision."""
+        return str(path) in self._solved().supporting_half
+
     @property
     def configuration(self) -> Configuration:
         """An answer that rests on it has read `CONFIGURED`."""
@@ -198,7 +218,7 @@ class Project:
             return facts
         facts.append([file.text])
         if file.is_code:
-            facts.append(self.is_in_program(path))
+            facts += self.is_in_program(path), self.supports_half(path)
             # The analysis reads some syntax that is too new for the index, and may ask for any module.
             facts.append(layout.imports(path) if file.index.flows.words is None else list(layout.files))
             for function in (FunctionId(path, *place) for place in file.index.places):
@@ -207,6 +227,8 @@ class Project:
                     self.constructions(function),
                     self.has_unknown_caller(function),
                     self.is_idle(function),
+                    self.is_halved(function),
+                    self.may_run_in_half(function),
                 )
             for number in range(len(file.index.sites)):
                 if found := self._solved().callees.get((str(path), number)):

@@ -24,6 +24,7 @@ from torchlint.program.objects import (
     Site,
     Super,
 )
+from torchlint.program.reach import Reach
 
 _STEPS_FOR_A_CONSTRAINT = 20
 _STEPS_FOR_ANY_PROJECT = 2_000_000
@@ -48,6 +49,12 @@ class Solution(NamedTuple):
     """The functions that a training program holds and never runs."""
     program: set[str]
     """The files of a training program, less those that others may install."""
+    halved: set[Key]
+    """The classes that are cast to float16."""
+    in_half: set[Key]
+    """The scopes that a mention of half precision may reach."""
+    supporting_half: set[str]
+    """The files of installable packages, if any of them mentions it."""
 
 
 def solve(files: Mapping[Path, Flows], layout: Layout) -> Solution:
@@ -75,7 +82,7 @@ class _Solver(Calls):
         self._expose_to_libraries()
         self.drain()
         functions = [one for one in self.definitions if isinstance(one, Function)]
-        running = self._program()
+        running = Reach(self.files.values(), self._sites).program(self.exposed | self.implicit)
         # Each step assumes more than the one before, and only of what that left open.
         called = self._called()
         for function in functions:
@@ -208,36 +215,12 @@ class _Solver(Calls):
             pending += fresh
         return reached
 
-    def _program(self) -> set[Definition]:
-        """All that the project's scripts may run, if they train a model that another file defines."""
-        sites: dict[Definition, list[Site]] = defaultdict(list)
-        for site in self._sites:
-            in_class_body = isinstance(site.caller, Class)
-            sites[site.caller.parent if in_class_body else site.caller].append(site)
-        unseen: dict[Definition, list[Definition]] = defaultdict(list)
-        for one in self.exposed | self.implicit:
-            # A library calls a method only on an instance that something makes.
-            is_method = isinstance(one, Function) and isinstance(one.parent, Class)
-            unseen[one.parent if is_method else one.file.definitions[0]].append(one)
-        pending = [file.definitions[0] for file in self.files.values() if not file.is_test]
-        running, spans_files = set(pending), False
-        for one in pending:
-            onward = [*unseen[one], *(one.lineage if isinstance(one, Class) else ())]
-            onward += [one.parent] if isinstance(one.parent, Class) else []
-            for site in sites[one]:
-                onward += [*site.made, *(function for function, _, _ in site.targets)]
-                spans_files |= any(function.file is not one.file for function, _, _ in site.targets)
-            pending += (fresh := set(onward) - running)
-            running |= fresh
-        trainers = (file.definitions[scope] for file in self.files.values() for scope in file.flows.trainers)
-        return running if spans_files and not running.isdisjoint(trainers) else set()
-
     def _solution(self, running: set[Definition]) -> Solution:
         is_finished = self.budget > 0
         wrapped = {
             one for one, call in self._decorated if call.site.targets and one not in call.result.objects
         }
-        solution = Solution({}, {}, {}, set(), set(), set())
+        solution = Solution({}, {}, {}, set(), set(), set(), set(), set(), set())
         known: set[Definition] = set()
         for site in self._sites:
             functions = dict.fromkeys(function for function, _, _ in site.targets if _counts(site, function))
@@ -260,27 +243,26 @@ class _Solver(Calls):
         if is_finished:
             unknown = self.exposed | self.implicit
             unknown |= {base for cls in unknown if isinstance(cls, Class) for base in cls.lineage}
-            own = {
-                one
-                for one in self.definitions
-                if running and isinstance(one, Function) and one.file.path not in self.layout.exporting
-            }
-            # What a program hands to a library, it is presumed to use as its own calls show.
-            called = {
-                one
-                for caller, callees in self._graph().items()
-                if caller in running
-                for one in callees
-                if one is not caller
-            }
-            unknown -= {
-                one for one in own & called if one.scope.name not in library.TRAINING_HOOKS
-            } - self.implicit
+            unknown -= self._place(solution, running)
             solution.closed.update(map(_key, known - unknown))
-            own_files = self.files.keys() - self.layout.exporting.keys() if running else ()
-            solution.program.update(map(str, own_files))
-            solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
         return solution
+
+    def _place(self, solution: Solution, running: set[Definition]) -> set[Definition]:
+        """Note where each file and function stands. Gives those that are judged by their calls in view.
+
+        What a program hands to a library, it is presumed to use as its own calls show.
+        """
+        reach, library_files = Reach(self.files.values(), self._sites), self.layout.exporting.keys()
+        solution.halved.update(map(_key, halved := reach.halved()))
+        solution.in_half.update(map(_key, reach.in_half(halved)))
+        if any(self.files[path].flows.halvers for path in library_files):
+            solution.supporting_half.update(map(str, library_files))
+        files = [file for path, file in self.files.items() if running and path not in library_files]
+        solution.program.update(str(file.path) for file in files)
+        own = {one for file in files for one in file.definitions if isinstance(one, Function)}
+        solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
+        called = {callee for one in running for callee in reach.callees(one) if callee is not one}
+        return {one for one in called & own if one.scope.name not in library.TRAINING_HOOKS} - self.implicit
 
 
 def _counts(site: Site, callee: Definition) -> bool:

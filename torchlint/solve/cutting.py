@@ -15,6 +15,7 @@ _MOST_TESTS = 4
 _FREE = frozenset({"constant", "external", "module", "class"})
 _SHAPES = frozenset({"size", "repeats", "dims", "sizes", "other", "device", "axes"})
 """Options of a reshaping or a move, which say nothing of values."""
+_OF_A_LAYER = frozenset({"bias", "dtype", "padding_idx"})
 BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
 
 
@@ -81,7 +82,7 @@ class _Cutter:
         sources, options = node.sources, node.options
         if node.op == "network":
             # Nothing is known of a layer's output, whatever goes in, unless it has no bias.
-            options = {name: option for name, option in options.items() if name == "bias"}
+            options = {name: option for name, option in options.items() if name in _OF_A_LAYER}
             sources = sources[:1] if node.literal("bias") is False else ()
         elif node.op in OPERATIONS and OPERATIONS[node.op].role is Role.KEEPS:
             options = {

@@ -184,6 +184,20 @@ def is_normalised(division: Node) -> bool:
     return all(factor.op in ("norm", "vector_norm") for factor in factors)
 
 
+def is_an_extent(difference: Node, inference: Inference) -> bool:
+    """Whether it is of two fixed parts of one tensor, as a box's side or a grid's spacing is."""
+    ends = [before(end) for end in difference.operands]
+    if difference.op != "sub" or any(end.op != "index" or not _is_fixed(end.option("key")) for end in ends):
+        return False
+    wholes = [before(end, selections=True) for end in ends]
+    return inference.number(wholes[0]) == inference.number(wholes[1])
+
+
+def _is_fixed(key: Node | None) -> bool:
+    last = key.operands[-1] if key and key.op == "tuple" and key.sources else key
+    return last is not None and last.op == "constant"
+
+
 def shares_a_term(division: Node, inference: Inference) -> bool:
     """Whether one side of a quotient is computed from the other, as in an IoU, a relative error or a sinc."""
     numerator, denominator = division.operands

@@ -28,7 +28,7 @@ from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
 from torchlint.program.configuration import Configuration
 from torchlint.solve.facts import narrowing, presumptions, propagation
 from torchlint.solve.facts.record import Facts, Kind, Source, either
-from torchlint.solve.graph.nodes import Node, Unknown, alternatives
+from torchlint.solve.graph.nodes import Node, Site, Unknown, alternatives
 from torchlint.solve.graph.numbering import Numbering
 
 T = TypeVar("T")
@@ -52,6 +52,8 @@ class Inference:
         self.configuration = configuration or {}
         self._longest_chain = longest_chain
         self.options = options
+        self.autocast: Dtype | None = None
+        """That of the callers, where no `with` in view says otherwise."""
         self.precision = dtypes.BY_NAME[options.precision]
         self._any_value = stored(FINITE, self.precision)
         self.number = Numbering()
@@ -92,6 +94,13 @@ class Inference:
     def format(self, facts: Facts) -> Dtype:
         """What a value is rounded to."""
         return facts.dtype or (FLOAT64 if facts.kind is Kind.NUMBER else self.precision)
+
+    def autocast_at(self, site: Site | None) -> Dtype | None:
+        while site and site.term.mode.autocast is None:
+            site = site.unit.caller
+        if site is None:
+            return self.autocast
+        return dtypes.BY_NAME.get(site.term.mode.half or "") if site.term.mode.autocast else None
 
     def apply(self, node: Node, ranges: Sequence[Range], dtype: Dtype | None = None) -> Range:
         """What the node's operation gives for operands in `ranges`."""

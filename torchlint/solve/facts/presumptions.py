@@ -11,7 +11,7 @@ from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
-from torchlint.ops import OPERATIONS, Role
+from torchlint.ops import OPERATIONS, Role, autocast
 from torchlint.solve.facts import names, settings
 from torchlint.solve.facts.record import Facts, Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, force
@@ -30,6 +30,7 @@ _TENSOR_ONLY = frozenset(
 _TENSOR_ONLY |= {"unsqueeze", "view", "permute", "expand", "gather", "unbind", "new_zeros", "new_ones"}
 _TENSOR_ONLY |= {"clamp", "pow", "sqrt", "log", "exp", "abs", "norm", "softmax", "masked_fill"}
 _OF_ARRAYS = frozenset({"shape", "size", "sum", "mean", "reshape", "dtype", "ndim", "T"})
+_LEAVE = frozenset({"item", "tolist", "numpy"})
 _OTHER_ONLY = frozenset({"astype", "iloc", "startswith", "exists"})
 _ARRAY_LIBRARIES = frozenset({"np", "numpy", "math", "cv2", "scipy", "jnp", "tf"})
 _MOST_VALUES = 3
@@ -83,6 +84,8 @@ def of_call(node: Node, inference: Inference) -> Facts:
         return replace(outside(node, inference, kind, Source.DATA), gradient=False)
     if node.op == "network" or (node.library == "operator" and names.is_model(node)):
         facts = outside(node, inference, Kind.TENSOR, Source.DATA)
+        if dtype := _dtype_of_layer(node, inference):
+            facts = replace(facts, dtype=dtype, range=stored(facts.range, dtype))
         return replace(
             facts, gradient=not node.site.no_grad, structure=facts.structure or Structure.LAYER_OUTPUT
         )
@@ -102,6 +105,15 @@ def of_call(node: Node, inference: Inference) -> Facts:
     if node.detail == "load" or not (node.library == "torch" or is_method_of_data):
         return replace(facts, gradient=facts.gradient and not node.site.no_grad)
     return replace(facts, gradient=any(f.gradient for f in given) and not node.site.no_grad)
+
+
+def _dtype_of_layer(node: Node, inference: Inference) -> Dtype | None:
+    """A model out of view is presumed to end in a linear layer or a convolution."""
+    is_lowered = node.op != "network" or not node.detail or node.detail.startswith(autocast.LOWERED_LAYERS)
+    if is_lowered and (half := inference.autocast_at(node.site)):
+        return half
+    named = node.option("dtype") if node.op == "network" else None
+    return inference.dtype_named(named) if named else None
 
 
 def outside(node: Node, inference: Inference, kind: Kind, source: Source) -> Facts:
@@ -205,6 +217,12 @@ def _used_as(parameter: ir.Term, name: str, is_foreign: bool) -> Kind:
                     return Kind.TENSOR
                 kind = Kind.NUMBER if attribute in _OTHER_ONLY else kind
                 is_array |= attribute in _OF_ARRAYS
+                if (
+                    attribute in OPERATIONS
+                    and OPERATIONS[attribute].role is Role.KEEPS
+                    and attribute not in _LEAVE
+                ):
+                    pending += [use for call in user.users for use in call.users if isinstance(use, ir.Bind)]
             case ir.Call(callee, (first, *_), (None, *_)):
                 library, _, function = (path_of(callee) or "").partition(".")
                 if function in ("from_numpy", "tensor") or library in _ARRAY_LIBRARIES:

@@ -10,7 +10,7 @@ from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, I
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Constant
-from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
+from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, autocast, has
 from torchlint.solve.facts import names, presumptions, relations
 from torchlint.solve.facts.record import Facts, Kind, Source
 from torchlint.solve.graph.nodes import Node, force
@@ -140,6 +140,8 @@ def _dtype(
         return next((facts.dtype for facts in given if facts.kind is not Kind.NUMBER), None)
     if isinstance(operation.result, Dtype):
         return operation.result
+    if kind is not Kind.NUMBER and (cast := _under_autocast(node, given, inference)):
+        return cast
     if like := node.option("like"):
         return inference(like).dtype
     if node.op == "to" and "*" in node.options:
@@ -167,6 +169,17 @@ def _dtype(
         is_widened = operation.role in (Role.REDUCES, Role.MIXES) or (dtype is BOOL and numbers)
         return INTEGER if is_widened else dtype
     return dtype
+
+
+def _under_autocast(node: Node, given: list[Facts], inference: Inference) -> Dtype | None:
+    name = node.op if node.spelled[:1].isupper() else node.spelled
+    if name not in autocast.LOWERED and name not in autocast.WIDENED:
+        return None
+    half = inference.autocast_at(node.site)
+    dtypes = [facts.dtype for facts in given if facts.kind is not Kind.NUMBER]
+    if half is None or any(dtype and (dtype.is_integer or dtype.rank > FLOAT32.rank) for dtype in dtypes):
+        return None
+    return half if name in autocast.LOWERED else FLOAT32
 
 
 def _is_device(node: Node) -> bool:

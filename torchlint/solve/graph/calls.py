@@ -47,6 +47,9 @@ def evaluate(site: Site) -> Node:
     owner = receiver()
     if owner.op in ("instance", "layer", "sequential"):
         made_by = objects.class_of(site.graph.workspace, owner.detail) if owner.op == "instance" else None
+        if name == "half" and owner.op == "layer":
+            options = {**owner.options, "dtype": site.constant("float16")}
+            return site.node("layer", *owner.sources, detail=owner.detail, options=options)
         if name in _KEEP_MODULE and not (made_by and made_by.graph.own(name)):
             return owner
         if name == "forward" and owner.op != "instance":

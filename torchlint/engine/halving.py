@@ -1,0 +1,105 @@
+"""Which operations are checked again in half precision, and with which facts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.domains.dtypes import FLOAT16
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
+from torchlint.ir import terms as ir
+from torchlint.ir.definitions import Definition
+from torchlint.ir.terms import Body, Term
+from torchlint.model.rules import Rule
+from torchlint.ops import names_of
+from torchlint.program.links import FunctionId
+from torchlint.program.project import Project
+from torchlint.solve import halves
+from torchlint.solve.facts import settings
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.evaluation import Workspace
+from torchlint.solve.graph.nodes import Node
+from torchlint.solve.halves import Regime
+from torchlint.solve.solver import Solver
+
+_OPTIMIZERS = frozenset({"Adam", "AdamW"})
+_ARITHMETIC = names_of(["sum", "matmul"]) | _OPTIMIZERS
+_SUPPORTED = Regime(FLOAT16, False, "the package supports float16")
+
+
+class View(NamedTuple):
+    """One way in which a function may run."""
+
+    inference: Inference
+    regime: Regime | None
+
+    def noted(self, evidence: Evidence, node: Node) -> Evidence:
+        if self.regime is None:
+            return evidence
+        origin = self.regime.origin
+        is_off = origin and settings.closing_test(origin, self.inference)
+        is_constant = bool(evidence.steps) and evidence.steps[0].reason == "constant"
+        return (
+            evidence.then(origin.node("unknown") if origin else node, self.regime.reason)
+            .noting(Sign.SWITCHED_OFF, is_off)
+            .noting(Sign.HALF_SUPPORTED, self.regime is _SUPPORTED and is_constant)
+            .noting(Sign.OTHER_PRECISION, self.regime is _SUPPORTED and not is_constant)
+        )
+
+
+def has_arithmetic(project: Project, path: Path) -> bool:
+    """Whether a file has anything that only half precision could make a hazard."""
+    outline = project.outline(FunctionId(path, 0, 0))
+    return bool(outline.marks & {"large", "*", "@"} or outline.called & _ARITHMETIC)
+
+
+def concerns(solver: Solver, function: FunctionId) -> bool:
+    """By the outlines alone. Of a module's own code, whether anything in the file may."""
+    project, options = solver.project, solver.options
+    if options.precision != "float32" or halves.is_configured(solver.configuration):
+        return True
+    is_wanted = not options.hides_unlikely or "large" in project.outline(function).marks
+    return project.may_run_in_half(function, or_inside=True) or (
+        is_wanted and project.supports_half(function.path)
+    )
+
+
+class Halving:
+    def __init__(self, workspace: Workspace, rule: Rule, usual: Inference) -> None:
+        self.rule = rule
+        self._workspace = workspace
+        self._usual = usual
+        self._inferences: dict[tuple[object, bool], Inference] = {}
+        functions = names_of(rule.on | rule.in_half)
+        self._names = {*functions, *(f"{name}_" for name in functions), *rule.in_half, *_OPTIMIZERS}
+
+    def candidates(self, body: Body) -> Iterator[Term]:
+        for term in body.terms:
+            if isinstance(term, ir.Call | ir.Operator):
+                name = term.callee.name if isinstance(term, ir.Call) else term.operation
+                yield from [term] * (name in self._names)
+
+    def views(self, definition: Definition | None) -> list[View]:
+        """The first shows the function's own casts and autocasts."""
+        solver, found = self._workspace.solver, list[Regime]()
+        if definition and not definition.is_class:
+            found += halves.regimes(solver, self._workspace.reads, definition)
+            found += [_SUPPORTED] * solver.project.supports_half(definition.module.path)
+        return [View(self._usual, None), *(View(self._under(regime), regime) for regime in found)]
+
+    def strictest(self, views: list[View]) -> list[Inference]:
+        """Where these find nothing for an unknown caller, no caller in view is worth asking."""
+        dtypes = dict.fromkeys([FLOAT16, *(view.regime.dtype for view in views if view.regime)])
+        return [self._under(Regime(dtype, False, "")) for dtype in dtypes] + [
+            view.inference for view in views
+        ]
+
+    def _under(self, regime: Regime) -> Inference:
+        if regime[:2] not in self._inferences:
+            options, configuration = self._usual.options, self._usual.configuration
+            if not regime.is_autocast:
+                options = replace(options, precision="float16" if regime.dtype is FLOAT16 else "bfloat16")
+            self._inferences[regime[:2]] = inference = Inference(options, configuration)
+            inference.autocast = regime.dtype if regime.is_autocast else None
+        return self._inferences[regime[:2]]
