@@ -53,13 +53,14 @@ def check(angle: Node, inference: Inference) -> Hazard | None:
     if len(causes) < len(angle.operands):
         return None
     cause = max(causes, key=lambda cause: cause.need)
-    are_layers = len(causes) > 1 and all(
+    is_remote = len(causes) > 1 and all(
         before(one, selections=True).op == "network" for one in angle.operands
     )
+    is_remote |= all(not one.is_ordinary for one in causes) and Sign.SEVERAL in cause.signs
     band = "2e-4 to 4e-3" if inference.format(inference(angle)) is FLOAT16 else "up to 5e-20"
     return Hazard(
         f"the gradient of this angle is not finite for tiny magnitudes ({band}), though it is 0 at exactly 0",
-        Evidence.of(cause, only_gradient=True).noting(Sign.BAND).noting(Sign.LAYERS_AT_ZERO, are_layers),
+        Evidence.of(cause, only_gradient=True).noting(Sign.BAND).noting(Sign.RESULTS_AT_ZERO, is_remote),
         "substitute a small constant where the magnitude is tiny, before taking the angle",
         [guards.lift_phasor],
     )

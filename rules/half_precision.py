@@ -29,7 +29,6 @@ def log_gate(x):
 Unsafe: the epsilon is raised to one that the dtype holds.
 """
 
-from dataclasses import replace
 from functools import partial
 
 from torchlint.domains.dtypes import FLOAT16
@@ -38,7 +37,7 @@ from torchlint.explain import overflows
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
-from torchlint.explain.signs import Sign
+from torchlint.explain.signs import Need, Sign
 from torchlint.explain.singularities import SINGULAR, singularities
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
@@ -66,9 +65,9 @@ def check(node: Node, inference: Inference) -> Hazard | None:
         return found_constant
     if node.op in ("normalize", "cosine_similarity"):
         return _builtin_epsilon(node, inference)
-    if step := overflows.in_float16(node, inference):
+    if evidence := overflows.in_float16(node, inference):
         advice = "compute this in float32, with autocast off if it is a matrix product"
-        return Hazard("this can pass 65504, where float16 stops", Evidence.seen(Sign.FAR_OUT, step), advice)
+        return Hazard("this can pass 65504, where float16 stops", evidence, advice)
     if node.op not in SINGULAR:
         return None
     for found in singularities(node, inference):
@@ -92,9 +91,11 @@ def _builtin_epsilon(node: Node, inference: Inference) -> Hazard | None:
     cause = find_cause(node.operand, ZERO, node, inference)
     if cause is None:
         return None
+    is_chance = cause.need is Need.LUCK
+    steps = cause.steps if cause.need <= Need.LUCK else ()
     return Hazard(
         f"the epsilon of `{node.spelled}` is 0 in float16, so a zero vector gives NaN",
-        replace(Evidence.of(cause), elements="all").noting(Sign.PARTICULAR),
+        Evidence.seen(Sign.ALL_BY_CHANCE if is_chance else Sign.PARTICULAR, *steps, elements="all"),
         "pass `eps=1e-4`, or compute in float32",
         [guards.half_epsilon],
     )

@@ -79,7 +79,9 @@ def _observed(evidence: Evidence, cause: Cause) -> Evidence:
     if not evidence.only_gradient:
         return evidence
     # `x*x + y*y` takes two arguments that are 0 together, where a mean square takes one blank input.
-    is_elementwise = not cause.last("sum", "norm", "note", "deviation")
+    is_elementwise = not cause.last("sum", "norm", "note", "deviation") and all(
+        node.op != "matmul" for node in cause.path
+    )
     if is_elementwise and not cause.is_ordinary and Sign.SEVERAL not in cause.signs:
         return evidence
     is_unlikely = (

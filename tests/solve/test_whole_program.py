@@ -137,6 +137,12 @@ def test_a_comparison_can_pick_nothing_from_a_whole_batch():
     assert levels(SHARE.format(""), "loss = score((y > 0).float(), pred)") == ["high"]
 
 
+@pytest.mark.parametrize(("width", "dim", "level"), [(4, 1, "medium"), (128, 1, "low"), (128, 0, "medium")])
+def test_a_wide_layer_is_not_off_all_at_once(width, dim, level):
+    step = f"loss = score(nn.Linear(4, {width})(x).relu(), pred)"
+    assert levels(SHARE.format(dim), step) == [level]
+
+
 CONTRAST = """
 def score(x, temperature):
     x = x / x.pow(2).sum(1, keepdim=True).add(1e-6).pow(0.5)

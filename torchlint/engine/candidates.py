@@ -18,9 +18,9 @@ from torchlint.program.index import Outline
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
 
-# These are everywhere, so they are examined only in a body that holds the constant which makes them a hazard.
+# These are everywhere, so they are examined only in a body that mentions a value that is not finite.
 _PRODUCTS = frozenset({"mul", "mul_", "multiply", "multiply_"})
-_INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b")
+_INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b|^(?:isnan|isfinite|nan_to_num)$")
 _FILLS = frozenset({"where", "masked_fill", "masked_fill_"})
 # A layer that is one of a list is called by any name, and is known by what it is passed.
 _MASK_KEYWORDS = frozenset(
@@ -59,7 +59,7 @@ class Candidates:
             if name in _PRODUCTS:
                 wanted = has_infinity
             elif name in _FILLS:
-                wanted = any(map(_is_large_literal, term.operands[1:]))
+                wanted = has_infinity or any(map(_is_large_literal, term.operands[1:]))
             else:
                 wanted = self._everything or name in self._names or (self._attends and _is_masked(term))
             if wanted:
@@ -76,7 +76,7 @@ def _may_hold_any(outline: Outline, names: frozenset[str]) -> bool:
         return True
     if "large" in marks and not called.isdisjoint(_FILLS):
         return True
-    has_product = "*" in marks or not called.isdisjoint(_PRODUCTS)
+    has_product = "*" in marks or not called.isdisjoint(_PRODUCTS | _FILLS)
     return has_product and any(map(_is_infinity, (*outline.names, *outline.strings)))
 
 

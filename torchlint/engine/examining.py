@@ -28,6 +28,7 @@ from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 from torchlint.solve.identities import identity
 from torchlint.solve.obligations import arguments_behind, may_be_changed, rests_on_a_presumption
 from torchlint.solve.solver import Solver
@@ -85,17 +86,14 @@ class Examination:
             for node in report.hazard.covers
             if node.site.term is not report.node.site.term
         }
-        rules = {report.node.site.term: report.rule for report in shown}
+        roots = {report.node.site.term: report.confidence for report in shown if report.node.op == "pow"}
         for report in shown:
+            term = report.node.site.term
             # In `1 / x.sqrt()` under a `where`, mending the root mends the division.
-            inner = report.node.operands[-1].site.term if report.node.op == "div" else None
-            repeats = (
-                inner
-                and inner is not report.node.site.term
-                and rules.get(inner) is report.rule
-                and inner.statement is report.node.site.term.statement
-            )
-            if not repeats and report.confidence > covered.get(report.node.site.term, 0):
+            is_gradient = report.node.op == "div" and report.rule.name == "where-gradient"
+            inner = before(report.node.operands[-1]).site.term if is_gradient else term
+            repeats = inner is not term and roots.get(inner, 0) >= report.confidence
+            if not repeats and report.confidence > covered.get(term, 0):
                 yield place(report.rule, report.hazard, report.node, self._fix(report))
 
     def _fix(self, report: Report) -> Fix | None:

@@ -14,6 +14,9 @@ from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Given, Node
 from torchlint.solve.graph.numbering import before
 
+_WIDE = 32
+"""So many units, each active half the time, are all off for one sample in four billion."""
+
 
 @origin("sub")
 def _difference(search: Search) -> Cause | None:
@@ -114,6 +117,12 @@ def _rectifier(search: Search) -> Cause | None:
         cause = search.through_operands()
         return cause and replace(cause, live=cause.live and not search.wants(0))
     sign = _floored(search, search.node.operand, NEGATIVE)
+    layer = before(search.node.operand)
+    width = layer.option("width") if search.goal.whole and layer.op == "network" else None
+    if width and search.inference(width).range.low >= _WIDE and search.goal.along != 0:
+        return search.born(
+            Sign.ALL_BY_CHANCE, "rectifier", "0 only if none of its many units is active", live=False
+        )
     return search.born(sign, "rectifier", "0 wherever {0} is not positive", live=False)
 
 

@@ -2,6 +2,8 @@
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.explain.chain import Step
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Sign
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 from torchlint.solve.facts import formulas, relations
@@ -14,7 +16,7 @@ from torchlint.solve.graph.uses import consumers
 _FARTHEST_SOFTMAX = 4
 
 
-def in_float16(node: Node, inference: Inference) -> Step | None:
+def in_float16(node: Node, inference: Inference) -> Evidence | None:
     is_square = (node.op == "pow" and inference(node.operands[1]).range.point == 2) or (
         node.op == "mul" and relations.is_square(node, inference)
     )
@@ -26,11 +28,14 @@ def in_float16(node: Node, inference: Inference) -> Step | None:
     if facts.range.high < FLOAT16.max:
         return None
     if is_square and _is_averaged_activation(node):
-        return Step("overflow", node, "inf once an activation passes 256")
-    if node.op == "sum" and _spans_an_image(node) and _has_one_sign(node.operand, inference):
-        return Step("overflow", node, "a 256 by 256 image has 65536 terms, and these do not cancel")
+        return Evidence.seen(Sign.FAR_OUT, Step("overflow", node, "inf once an activation passes 256"))
+    if node.op == "sum" and _spans_an_image(node):
+        sign = Sign.FAR_OUT if _has_one_sign(node.operand, inference) else Sign.UNEXPLAINED
+        return Evidence.seen(sign, Step("overflow", node, "a 256 by 256 image has 65536 terms"))
     if node.op == "matmul" and len(node.sources) == 2 and _is_unscaled(node, inference):
-        return Step("overflow", node, "64 products of features near 32 pass it, before any scale is applied")
+        return Evidence.seen(
+            Sign.FAR_OUT, Step("overflow", node, "64 products of features near 32 are enough")
+        )
     return None
 
 

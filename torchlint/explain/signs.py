@@ -54,7 +54,7 @@ class Sign(Enum):
     WHOLE_TENSOR = "a whole batch or data set must have the value"
     SOFTMAX = "the formula is a softmax"
     RARE_ZERO = "the root's input is 0 only by underflow or by a random draw"
-    LAYERS_AT_ZERO = "the outputs of biased layers must all be about 0 together"
+    RESULTS_AT_ZERO = "several computed results must all be about 0 together"
     BARE_DIVISOR = "nothing in the code drives the denominator to 0"
     ADDITIVE_MASK = "the log of a mask is the usual way to make an additive one"
     USUAL_IGNORE_INDEX = "the loss names no index of its own to ignore"

@@ -46,7 +46,7 @@ CEILINGS = {
     Sign.OTHERWISE_CONFIGURED: LOW,
     Sign.CONSTRAINED: LOW,
     Sign.RARE_ZERO: LOW,
-    Sign.LAYERS_AT_ZERO: LOW,
+    Sign.RESULTS_AT_ZERO: LOW,
     Sign.OTHER_PRECISION: LOW,
     Sign.BARE_DIVISOR: LOW,
     Sign.ADDITIVE_MASK: LOW,
@@ -63,11 +63,11 @@ CEILINGS = {
     Sign.UNUSED: MEDIUM,
 }
 
-GRADIENT_CEILINGS = {Sign.OF_TARGET: MEDIUM, Sign.IN_CONSTRUCTOR: MEDIUM}
-"""These count too where only a gradient suffers, since nobody may ever take it."""
+GRADIENT_CEILINGS = {Sign.OF_TARGET: MEDIUM, Sign.IN_CONSTRUCTOR: MEDIUM, Sign.WHOLE_TENSOR: HIGH}
+"""Where only a gradient suffers. Nobody may ever take it, but training does drive a whole error to 0."""
 
-PROGRAM_CEILINGS = {Sign.WHOLE_TENSOR: LOW, Sign.UNTRACED_SCORE: LOW}
-"""These count for a value whose use is in view: a program's batches are not a library user's odd inputs."""
+PROGRAM_CEILINGS = {Sign.WHOLE_TENSOR: LOW, Sign.UNTRACED_SCORE: LOW, Sign.SIGMOID_ZERO: LOW}
+"""These count where its use is in view: a program's batches are not a library user's odd inputs."""
 
 SHOWN_ANYWAY = {
     Sign.IDLE: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE},
@@ -92,10 +92,10 @@ def verdict(evidence: Evidence) -> Verdict:
     starts = [Verdict(EASED[sign][need], sign) for sign in EASED if sign in signs and need in EASED[sign]]
     start = max([Verdict(BY_NEED[need], needed), *starts], key=_level)
     ceilings = CEILINGS | ({} if Sign.SAFE_REWRITE in signs else UNLIKELY)
+    if Sign.IN_TRAINING_PROGRAM in signs or Sign.AVOIDED in signs:
+        ceilings |= PROGRAM_CEILINGS
     if evidence.only_gradient:
         ceilings |= GRADIENT_CEILINGS
-    elif Sign.IN_TRAINING_PROGRAM in signs or Sign.AVOIDED in signs:
-        ceilings |= PROGRAM_CEILINGS
     ceilings |= {
         sign: MEDIUM for sign, reasons in SHOWN_ANYWAY.items() if reasons & signs and sign in ceilings
     }

@@ -387,7 +387,10 @@ class _Indexer(Writer):
     def _FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         kinds = (_BINDINGS[name] for name in map(last_name, node.decorator_list) if name in _BINDINGS)
         kind = next(kinds, "method") if self.scope.kind == "class" else "function"
-        self._define(self._function(self._open(kind, node.name, node.lineno, 0), node), node.decorator_list)
+        draft = self._function(self._open(kind, node.name, node.lineno, 0), node)
+        # A decorator can set the mode that it runs in.
+        draft.names.update(last_name(one.func) for one in node.decorator_list if isinstance(one, ast.Call))
+        self._define(draft, node.decorator_list)
 
     def _Lambda(self, node: ast.Lambda) -> int:
         kind = "method" if self.scope.kind == "class" else "function"

@@ -15,7 +15,7 @@ _MOST_TESTS = 4
 _FREE = frozenset({"constant", "external", "module", "class"})
 _SHAPES = frozenset({"size", "repeats", "dims", "sizes", "other", "device", "axes"})
 """Options of a reshaping or a move, which say nothing of values."""
-_OF_A_LAYER = frozenset({"bias", "dtype", "padding_idx"})
+_OF_A_LAYER = frozenset({"bias", "dtype", "padding_idx", "width"})
 BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
 
 

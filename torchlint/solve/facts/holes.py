@@ -1,6 +1,6 @@
 """Tensors that the code tests for NaN, and so expects to hold some."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
@@ -15,31 +15,31 @@ _CURVED = frozenset({"pow", "mse_loss", "log", "exp"})
 
 def tested_by(mask: Node, inference: Inference) -> dict[int, Node]:
     """The tests for NaN that a mask or a weight is made from, by the number of what each tests."""
-    return {
-        inference.number(node.operand): node
-        for node in _sources(mask, through_tests=True, inference=inference)
-        if node.op in ("isnan", "isfinite")
-    }
+    sources = _sources(mask, lambda _: True)
+    return {inference.number(node.operand): node for node in sources if node.op in ("isnan", "isfinite")}
 
 
 def unrepaired(value: Node, tests: dict[int, Node], inference: Inference) -> tuple[Node, bool] | None:
     """The test of a tensor whose NaN gets into `value`, and whether it gets into its gradient too."""
-    sources = list(_sources(value, through_tests=False, inference=inference))
+
+    def passes_it_on(node: Node) -> bool:
+        dtype = inference(node).dtype
+        return inference.number(node) not in tests and not (dtype and dtype.is_integer)
+
+    sources = _sources(value, passes_it_on)
     test = next((tests[number] for number in map(inference.number, sources) if number in tests), None)
-    is_curved = any(node.op in _CURVED and inference(node).gradient for node in sources)
+    is_curved = any(
+        node.op in _CURVED and passes_it_on(node) and inference(node).gradient for node in sources
+    )
     return (test, is_curved) if test else None
 
 
-def _sources(start: Node, *, through_tests: bool, inference: Inference) -> Iterator[Node]:
+def _sources(start: Node, is_followed: Callable[[Node], bool]) -> list[Node]:
     """What it is computed from, element by element."""
     reached = [before(start)]
     for node in reached:
-        yield node
         spec = OPERATIONS.get(node.op)
-        is_elementwise = spec is not None and (
-            spec.role is Role.ELEMENTWISE or node.literal("reduction") == "none"
-        )
-        if is_elementwise and node.op not in _REPAIRS and len(reached) < _MOST_VALUES:
-            is_test = (dtype := inference(node).dtype) is not None and dtype.is_integer
-            if through_tests or not is_test:
-                reached += [one for one in map(before, node.operands) if one not in reached]
+        is_elementwise = spec and (spec.role is Role.ELEMENTWISE or node.literal("reduction") == "none")
+        if is_elementwise and node.op not in _REPAIRS and len(reached) < _MOST_VALUES and is_followed(node):
+            reached += [one for one in map(before, node.operands) if one not in reached]
+    return reached

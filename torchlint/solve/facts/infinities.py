@@ -50,11 +50,6 @@ def fillings(node: Node, inference: Inference) -> Iterator[Node]:
         pending += [(operand, depth + 1) for operand in operands]
 
 
-def _is_one_column(key: Node) -> bool:
-    last = key.operands[-1] if key.op == "tuple" and len(key.sources) > 1 else None
-    return last is not None and last.op == "constant" and type(last.detail) is int
-
-
 def can_cover_a_row(mask: Node, filling: Node, inference: Inference) -> bool:
     """False for a mask that is built from sizes alone, or from a ranking of the scores themselves."""
     scores = {
@@ -68,8 +63,6 @@ def can_cover_a_row(mask: Node, filling: Node, inference: Inference) -> bool:
         if inference.number(node) in scores:
             return False
         if node.op == "where" and node.spelled == "store":
-            if _is_one_column(node.operand):
-                return False  # As in `illegal[..., 0] = False`, which keeps one entry of each row open.
             depends_on_data |= inference(node.operand).source is Source.DATA
         if node.op in ("input", "attribute", "call", "network"):
             depends_on_data |= inference(node).source is Source.DATA or is_named(node, _LENGTHS)

@@ -71,6 +71,17 @@ def evaluate(site: Site) -> Node:
     return found or site.node("call", receiver, *arguments.all(), detail=name)
 
 
+def item_of_instance(site: Site) -> Node | None:
+    """For `self[key]` in a class that wraps a tensor."""
+    container, key = site.operands
+    if container.term.name != "self" or (owner := container()).op != "instance":
+        return None
+    getter = objects.class_of(site.graph.workspace, owner.detail).member("__getitem__")
+    if getter is None or getter.op != "function":
+        return None
+    return _function(site, objects.bound(site, owner, getter), Arguments((key,)))
+
+
 def arguments_of(site: Site) -> Arguments:
     assert isinstance(site.term, Call)
     positional: list[Operand] = []

@@ -210,6 +210,8 @@ class Graph(Unit):
                 return objects.attribute(site, self.node(owner), name)
             case ir.Call():
                 return calls.evaluate(site)
+            case ir.Index() if item := calls.item_of_instance(site):
+                return item
             case ir.Operator() as operator:
                 return spelling.operator(site, operator)
             case ir.Await(value) | ir.Loop(value, None):

@@ -35,9 +35,12 @@ def apply(site: Site, layer: Node, arguments: Arguments) -> Node:
     if is_in_order and (found := spelling.operation(site, "torch.nn", name, merged, "torch")):
         return found
     inner = [_attention(site, layer, arguments)] if name in ATTENTION_LAYERS and arguments.all() else []
-    return site.node(
-        "network", *arguments.all(), *inner, detail=name, options=settings.named, library="torch"
-    )
+    options = dict(settings.named or {})
+    if name.startswith(("Linear", "Conv")):
+        widths = (*settings.positional[1:2], options.get("out_features"), options.get("out_channels"))
+        if width := next(filter(None, widths), None):
+            options["width"] = width
+    return site.node("network", *arguments.all(), *inner, detail=name, options=options, library="torch")
 
 
 def _attention(site: Site, layer: Node, arguments: Arguments) -> Node:

@@ -40,6 +40,7 @@ _PYTHON_RESULTS = (
     "decimal.",
     "fractions.",
 )
+_REDUCED: dict[object, str] = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin", "prod": "prod"}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "tau": math.tau}
 _FLOAT_INFO = {"epsilon": sys.float_info.epsilon, "min": sys.float_info.min, "max": sys.float_info.max}
 
@@ -103,6 +104,12 @@ def function(site: Site, dotted: str, arguments: Arguments) -> Node | None:
         namespace = "torch.distributions"
     if dotted == "einops.einsum":  # Its equation comes last.
         namespace, arguments = "torch", Arguments((*arguments.positional[-1:], *arguments.positional[:-1]))
+    if (
+        dotted == "einops.reduce"
+        and len(given := arguments.positional) > 2
+        and (how := _REDUCED.get(value_of(given[2])))
+    ):
+        return site.node(how, given[0], options={"dim": given[1]}, library="method", spelled=name)
     if found := operation(site, namespace, name, arguments, _LIBRARIES.get(namespace, "torch")):
         return found
     if dotted.startswith(_PYTHON_RESULTS):

@@ -1,0 +1,90 @@
+"""Guards that come after the damage, and divisors from geometry: each against torch."""
+
+import math
+
+import pytest
+import torch
+from linting import function, is_finite, lint, load, observe, trainable
+
+ONES, ZEROS, MISSING = torch.ones(2), torch.zeros(2), torch.tensor([1.0, math.nan])
+FLAT_BOX = torch.tensor([[0.0, 1, 2, 1]])
+ERROR = "(x - y) ** 2"
+MASKED = "p = x.masked_fill(y > 0, -math.inf).log_softmax(0)\n"
+RATIO = "r = (x - y).exp()\nreturn "
+
+PAIRS = [
+    (
+        "zero-times-inf",
+        f"({ERROR} * ~y.isnan()).sum()",
+        "((x - y.nan_to_num()) ** 2 * ~y.isnan()).sum()",
+        ONES,
+        MISSING,
+    ),
+    (
+        "zero-times-inf",
+        "(F.mse_loss(x, y, reduction='none') * y.isfinite().float()).nan_to_num().sum()",
+        "((x - y.nan_to_num()).abs() * y.isfinite().float()).sum()",
+        ONES,
+        MISSING,
+    ),
+    (
+        "where-gradient",
+        f"torch.where(y.isnan(), 0, {ERROR})",
+        "torch.where(y.isnan(), 0, (x - y).abs())",
+        ONES,
+        MISSING,
+    ),
+    ("exp-overflow", f"{RATIO}(r - 1).clamp(max=10)", "(x - y).clamp(max=10).exp()", ONES * 100, ZEROS),
+    ("exp-overflow", "(x - y).sum(0).exp()", "(x - y).sum(0).clamp(max=20).exp()", ONES * 50, ZEROS),
+    ("unguarded-division", "(1 / x.float()).nan_to_num()", "1 / x.abs().clamp_min(1e-6)", ZEROS, ZEROS),
+    (
+        "unguarded-division",
+        "y[0] / (x[:, 3] - x[:, 1]).float()",
+        "y[0] / (x[:, 3] - x[:, 1]).clamp(min=1)",
+        FLAT_BOX,
+        ONES,
+    ),
+    (
+        "division-by-sum",
+        "y / x.norm(dim=1).prod(0)",
+        "y / x.norm(dim=1).prod(0).clamp(min=1e-6)",
+        torch.zeros(2, 3),
+        ONES,
+    ),
+    (
+        "root-of-negative",
+        "w = torch.tensor([0.3, 0.7]) if len(y) > 1 else y\nreturn (x - y) ** w",
+        "w = torch.tensor([0.3, 0.7]) if len(y) > 1 else y\nreturn (x - y).clamp(min=1e-6) ** w",
+        ZEROS,
+        ONES,
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "bad", "good", "x", "y"), PAIRS)
+def test_the_first_fails_and_is_found_and_the_second_does_neither(rule, bad, good, x, y):
+    for body, is_sound in ((bad, False), (good, True)):
+        source = function(body, "x: torch.Tensor, y: torch.Tensor")
+        assert is_finite(observe(load(source).f, *trainable(x), y)) == is_sound
+        assert [finding.name for finding in lint(source)] == [rule] * (not is_sound)
+
+
+def test_repairing_an_entropy_afterwards_leaves_its_gradient():
+    arguments = (*trainable(ONES), torch.tensor([0.0, 1.0]))
+    late = function(f"{MASKED}return (p.exp() * p).nan_to_num().sum()", "x, y")
+    early = function(f"{MASKED}return (p.exp() * p.nan_to_num(neginf=0)).sum()", "x, y")
+    assert not is_finite(observe(load(late).f, *arguments))
+    assert is_finite(observe(load(early).f, *trainable(ONES), arguments[1]))
+    assert ["zero-times-inf" in [one.name for one in lint(source)] for source in (late, early)] == [
+        True,
+        False,
+    ]
+
+
+def test_a_policy_s_ratio_is_no_hazard_for_being_clipped():
+    assert not lint(function(f"{RATIO}torch.min(r * y, r.clamp(0.8, 1.2) * y)", "x, y"))
+
+
+def test_an_expanded_distance_is_seen_through_einops():
+    body = "from einops import reduce\nreturn (reduce(x**2, 'n d -> n', 'sum') - 2 * (x * y).sum(1)).sqrt()"
+    assert [finding.name for finding in lint(function(body, "x, y"))] == ["root-of-negative"]

@@ -1,0 +1,170 @@
+"""Half precision is followed from where it is switched on into the functions that run under it."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from linting import IMPORTS, function, lint, module, verdicts
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from torchlint.ops import autocast
+
+GATE = module("""
+    class Gate(nn.Module):
+        def __init__(self, dtype=None):
+            super().__init__()
+            self.score = nn.Linear(4, 4, dtype=dtype)
+
+        def forward(self, x, mask):
+            return FORMULA
+""")
+LOST = "torch.log(self.score(x).sigmoid() + 1e-8)"
+FILLED = "self.score(x).masked_fill(mask, -1e9)"
+
+
+def used(formula, user, **files):
+    files = {"train.py": f"{IMPORTS}from library import Gate\n{user}", **files}
+    return [one.name for one in lint(GATE.replace("FORMULA", formula), path="library.py", files=files)]
+
+
+def under(context):
+    relay = "def relay(gate, x):\n    return gate(x, x > 0)\n"
+    return f"{relay}def f(x):\n    with {context}:\n        return relay(Gate(), x)"
+
+
+@pytest.mark.parametrize("formula", [LOST, FILLED])
+@pytest.mark.parametrize(
+    ("user", "is_found"),
+    [
+        (under("torch.autocast('cuda')"), True),
+        (under("torch.cuda.amp.autocast(enabled=fast)"), True),
+        (under("torch.autocast('cpu', dtype=torch.half)"), True),
+        ("@torch.autocast('cuda')\ndef f(x):\n    return Gate()(x, x > 0)", True),
+        ("def f(x):\n    gate = Gate()\n    gate.half()\n    return gate(x, x > 0)", True),
+        ("def f(x):\n    return Gate().to(torch.float16)(x, x > 0)", True),
+        ("def build():\n    return Gate(dtype=torch.float16)", True),
+        (under("torch.autocast('cuda', dtype=torch.bfloat16)"), False),
+        (under("torch.autocast('cpu')"), False),
+        (under("torch.autocast('cuda', enabled=False)"), False),
+        (under("torch.no_grad()"), False),
+        ("def f(x):\n    return Gate()(x, x > 0).half()", False),
+    ],
+)
+def test_a_caller_puts_a_model_in_float16(formula, user, is_found):
+    assert used(formula, user) == ["half-precision"] * is_found
+
+
+@pytest.mark.parametrize(
+    ("trainer", "files", "is_found"),
+    [
+        ("Trainer(precision='16-mixed')", {}, True),
+        ("Trainer(**config)", {"run.yaml": "trainer:\n  precision: 16\n"}, True),
+        ("Trainer(precision='bf16-mixed')", {}, False),
+        ("Trainer()", {}, False),
+    ],
+)
+def test_so_does_a_trainer(trainer, files, is_found):
+    task = "class Task(LightningModule):\n    def training_step(self, x):\n        return Gate()(x, x > 0)\n"
+    assert used(LOST, f"{task}{trainer}.fit(Task())", **files) == ["half-precision"] * is_found
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "torch.log(self.score(x).softmax(1) + 1e-8)",
+        "torch.log(self.score(x).float().sigmoid() + 1e-8)",
+        "self.score(x).sigmoid().sum()",
+    ],
+)
+def test_what_autocast_runs_in_float32_is_spared(formula):
+    assert not used(formula, under("torch.autocast('cuda')"))
+
+
+def test_a_package_that_supports_float16_is_shown_the_constants_that_do_not_fit():
+    files = {"pyproject.toml": "[project]\n", "kit/__init__.py": "def cast(x):\n    return x.half()\n"}
+
+    def levels(formula, files):
+        found = lint(GATE.replace("FORMULA", formula), path="kit/gate.py", files=files, low=True)
+        return [str(one.confidence) for one in found if one.name == "half-precision"]
+
+    assert (levels(FILLED, files), levels(LOST, files)) == (["medium"], ["low"])
+    assert not levels(FILLED, files | {"kit/__init__.py": ""})
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "cured"),
+    [
+        (
+            "x.half().sigmoid().sum()",
+            torch.full((256, 256), 20.0),
+            "x.half().sigmoid().sum(dtype=torch.float)",
+        ),
+        ("x.half().pow(2).mean(-1)", torch.full((2,), 256.0), "x.float().pow(2).mean(-1)"),
+        ("h = x.half()\nreturn h @ h.T", torch.full((1, 64), 32.0), "h = x.float()\nreturn h @ h.T"),
+        ("(1 - x.half()) * -1e9", torch.zeros(1), "(1 - x.half()) * -1e4"),
+    ],
+)
+def test_what_passes_the_largest_float16(body, x, cured):
+    for source, is_finite in ((function(body), False), (function(cured), True)):
+        names = {}
+        exec(source, names)
+        assert names["f"](x).isfinite().all() == is_finite
+        assert [one.name for one in lint(source)] == ["half-precision"] * (not is_finite)
+
+
+def test_a_boolean_mask_times_a_large_number_is_float32():
+    assert (torch.ones(1, dtype=torch.bool) * -1e9).dtype is torch.float32
+    assert not lint(function("x.half() + (x > 0) * -1e9"), precision="float16")
+
+
+@pytest.mark.parametrize(
+    ("made", "options", "is_found"),
+    [
+        ("net = nn.Linear(2, 2).half()", "", True),
+        ("net = nn.Linear(2, 2)\nnet.to(torch.float16)", "", True),
+        ("net = nn.Linear(2, 2).half()", ", eps=1e-4", False),
+        ("net = nn.Linear(2, 2).half()\nnet.float()", "", False),
+        ("net = nn.Linear(2, 2)", "", False),
+    ],
+)
+def test_adam_s_epsilon_is_lost_on_float16_parameters(made, options, is_found):
+    source = function(f"{made}\nreturn net, torch.optim.Adam(net.parameters(){options})", "")
+    names = {}
+    exec(source, names)
+    net, optimizer = names["f"]()
+    (net.weight * 0).sum().backward()
+    optimizer.step()
+    assert net.weight.isnan().any() == is_found
+    assert verdicts(source) == ["half-precision high"] * is_found
+
+
+def _called(name, x):
+    call = getattr(F, name, None) or getattr(torch, name, None) or getattr(torch.linalg, name)
+    classes = torch.zeros(2, dtype=torch.long, device="cuda")
+    rank = int(name[4]) + 2 if name.startswith("conv") else 3
+    cube, row = (torch.ones([2] * count, device="cuda") for count in (rank, 1))
+    arguments = {
+        "einsum": ("ij,jk->ik", x, x),
+        "mv": (x, row),
+        "addmm": (x, x, x),
+        "baddbmm": (cube,) * 3,
+        "pow": (x, 2),
+        **dict.fromkeys(("bmm", "conv1d", "conv2d", "conv3d"), (cube, cube)),
+        **dict.fromkeys(("cross_entropy", "nll_loss"), (x, classes)),
+        **dict.fromkeys(("softmax", "log_softmax", "softmin", "cumsum", "cumprod", "logsumexp"), (x, 0)),
+        **dict.fromkeys(("matmul", "mm", "linear", "cosine_similarity", "cdist", "dist", "kl_div"), (x, x)),
+    }
+    return call(*arguments.get(name, (x, x) if "loss" in name or "logits" in name else (x,)))
+
+
+@pytest.mark.filterwarnings("ignore:reduction")
+@pytest.mark.parametrize("name", sorted(autocast.LOWERED | autocast.WIDENED))
+def test_the_lists_are_cuda_s(name):
+    """Fake tensors go through CUDA's own autocast rules, with no GPU."""
+    is_lowered = name in autocast.LOWERED
+    with FakeTensorMode():
+        x = torch.ones(2, 2, device="cuda", dtype=torch.float if is_lowered else torch.half)
+        torch.set_autocast_enabled("cuda", True)
+        try:
+            assert _called(name, x).dtype is (torch.half if is_lowered else torch.float)
+        finally:
+            torch.set_autocast_enabled("cuda", False)
