@@ -64,7 +64,8 @@ def check(node: Node, inference: Inference) -> Hazard | None:
     if node.op in ("where", "mul", "add", "sub") and (found_constant := _filler(node, inference)):
         return found_constant
     if node.op in ("normalize", "cosine_similarity"):
-        return _builtin_epsilon(node, inference)
+        # A tensor has no such methods, so the receiver is something else.
+        return None if node.library == "method" else _builtin_epsilon(node, inference)
     if evidence := overflows.in_float16(node, inference):
         advice = "compute this in float32, with autocast off if it is a matrix product"
         return Hazard("this can pass 65504, where float16 stops", evidence, advice)

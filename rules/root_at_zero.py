@@ -43,6 +43,7 @@ from torchlint.fixes import guards, stable
 from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
+from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.uses import consumers
@@ -52,7 +53,7 @@ from torchlint.solve.graph.uses import consumers
 def check(root: Node, inference: Inference) -> Hazard | None:
     if pole(root, inference) or not (found := likeliest(root, inference, ZERO)):
         return None
-    cause, evidence = found.cause, _observed(found.evidence, found.cause)
+    cause, evidence = found.cause, _observed(found.evidence, found.cause, inference)
     noun = "square root" if inference(root.operands[-1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
     if found.breaks_value:
@@ -71,7 +72,7 @@ def check(root: Node, inference: Inference) -> Hazard | None:
     return Hazard(message, evidence, "keep the input above 0 before taking the root", fixes)
 
 
-def _observed(evidence: Evidence, cause: Cause) -> Evidence:
+def _observed(evidence: Evidence, cause: Cause, inference: Inference) -> Evidence:
     if cause.steps[0].reason in ("product", "random") or cause.steps[0].node.op == "exp":
         return evidence.noting(Sign.RARE_ZERO)
     if not cause.last("square", "deviation", "magnitude", "norm"):
@@ -84,11 +85,13 @@ def _observed(evidence: Evidence, cause: Cause) -> Evidence:
     )
     if is_elementwise and not cause.is_ordinary and Sign.SEVERAL not in cause.signs:
         return evidence
+    is_one_magnitude = cause.last("magnitude") and Sign.SEVERAL not in cause.signs
     is_unlikely = (
         cause.steps[0].reason == "mask"
         or _is_along_edges(cause.steps[0].node)
         or any(node.op == "network" for node in cause.path)
-        or (is_elementwise and (Sign.SEVERAL in cause.signs or not cause.last("magnitude")))
+        or (is_elementwise and cause.steps[0].reason == "input" and not is_one_magnitude)
+        or (is_elementwise and formulas.is_an_extent(cause.steps[0].node, inference))
     )
     return evidence.noting(Sign.LENGTH).noting(Sign.UNLIKELY_LENGTH, is_unlikely)
 

@@ -111,6 +111,11 @@ def test_what_passes_the_largest_float16(body, x, cured):
         assert [one.name for one in lint(source)] == ["half-precision"] * (not is_finite)
 
 
+def test_a_method_named_normalize_is_no_tensor_s():
+    assert not hasattr(torch.Tensor, "normalize")
+    assert not lint(function("x.normalize()"), precision="float16", low=True)
+
+
 def test_a_boolean_mask_times_a_large_number_is_float32():
     assert (torch.ones(1, dtype=torch.bool) * -1e9).dtype is torch.float32
     assert not lint(function("x.half() + (x > 0) * -1e9"), precision="float16")

@@ -143,9 +143,8 @@ class Examination:
         return report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
 
     def _in_half(self, own: Graph, term: Term) -> Iterator[Report | None]:
-        views = self._halving.views(own.body.definition)
-        if any(self._worst(own, term, one, self._half_rules) for one in self._halving.strictest(views)):
-            for view in views:
+        if any(self._worst(own, term, one, self._half_rules) for one in self._halving.strictest):
+            for view in self._halving.views(own.body.definition):
                 yield self._judged(own, term, partial(self._check_in, view), is_open=True)
 
     def _check_in(self, view: View, graph: Graph, term: Term) -> Report | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.domains.dtypes import FLOAT16
+from torchlint.domains.dtypes import BFLOAT16, FLOAT16
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.ir import terms as ir
@@ -75,8 +75,14 @@ class Halving:
         self._names = {*functions, *(f"{name}_" for name in functions), *rule.in_half, *_OPTIMIZERS}
 
     def candidates(self, body: Body) -> Iterator[Term]:
+        """Plain arithmetic counts only as a square, or beside a constant that float16 cannot hold."""
+        numbers = (term.value for term in body.terms if isinstance(term, ir.Constant))
+        has_large = any(isinstance(number, int | float) and number > FLOAT16.max for number in numbers)
         for term in body.terms:
-            if isinstance(term, ir.Call | ir.Operator):
+            if isinstance(term, ir.Operator) and term.operation in ("add", "sub", "mul"):
+                left, right = map(ir.path_of, term.inputs)
+                yield from [term] * (has_large or (left is not None and left == right))
+            elif isinstance(term, ir.Call | ir.Operator):
                 name = term.callee.name if isinstance(term, ir.Call) else term.operation
                 yield from [term] * (name in self._names)
 
@@ -88,12 +94,10 @@ class Halving:
             found += [_SUPPORTED] * solver.project.supports_half(definition.module.path)
         return [View(self._usual, None), *(View(self._under(regime), regime) for regime in found)]
 
-    def strictest(self, views: list[View]) -> list[Inference]:
+    @property
+    def strictest(self) -> list[Inference]:
         """Where these find nothing for an unknown caller, no caller in view is worth asking."""
-        dtypes = dict.fromkeys([FLOAT16, *(view.regime.dtype for view in views if view.regime)])
-        return [self._under(Regime(dtype, False, "")) for dtype in dtypes] + [
-            view.inference for view in views
-        ]
+        return [self._under(Regime(dtype, False, "")) for dtype in (FLOAT16, BFLOAT16)]
 
     def _under(self, regime: Regime) -> Inference:
         if regime[:2] not in self._inferences:

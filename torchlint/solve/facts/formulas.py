@@ -194,8 +194,9 @@ def is_an_extent(difference: Node, inference: Inference) -> bool:
 
 
 def _is_fixed(key: Node | None) -> bool:
-    last = key.operands[-1] if key and key.op == "tuple" and key.sources else key
-    return last is not None and last.op == "constant"
+    while key and key.op == "tuple" and key.sources:
+        key = key.operands[-1]
+    return key is not None and key.op == "constant"
 
 
 def shares_a_term(division: Node, inference: Inference) -> bool:
