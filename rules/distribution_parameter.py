@@ -4,7 +4,8 @@
 A scale, rate or concentration must be above 0. A raw parameter or layer goes negative in ordinary training,
 `relu` gives 0, and `softplus` and `exp` give 0 below -104 and an infinite gradient long before that. The
 distribution then raises, or gives NaN with `validate_args=False`. So does a `Categorical` whose `probs` are
-all masked. A parameter that comes from elsewhere is presumed valid.
+all masked. A parameter that comes from elsewhere is presumed valid, and so is a `softplus` or an `exp` in a
+distribution that is only sampled.
 
 `Beta` at 0 or 1, and `Gamma` and `Dirichlet` at 0, pass validation and give an infinite `log_prob`. A
 `TanhTransform` gives NaN at ±1, which its own samples reach from about 9 unless it has `cache_size=1`.
@@ -45,6 +46,7 @@ from torchlint.ops import OPERATIONS
 from torchlint.ops.distributions import DENSITIES, DISTRIBUTIONS, SQUASHED
 from torchlint.solve.facts import checks, training
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
 from torchlint.solve.graph import distributions
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
@@ -59,7 +61,10 @@ def check(node: Node, inference: Inference) -> Hazard | None:
 
 
 def _parameter(node: Node, inference: Inference) -> Hazard | None:
-    cases = [(found, domains.observed(found, inference)) for found in singularities(node, inference)]
+    cases = [
+        (found, domains.observed(found, inference).noting(Sign.RARE_ZERO, _is_remote(node, found, inference)))
+        for found in singularities(node, inference)
+    ]
     if not (case := domains.plainest(cases)):
         return None
     found, evidence = case
@@ -71,6 +76,25 @@ def _parameter(node: Node, inference: Inference) -> Hazard | None:
         return Hazard(message, evidence, advice, covers=uses)
     fixes: Fixes = [partial(library.positive, position=found.position)]
     return Hazard(message, evidence, "add a small floor to it", fixes, covers=uses)
+
+
+def _is_remote(node: Node, found: Singularity, inference: Inference) -> bool:
+    """Whether it takes a curve's far end, and nothing drives it there as a likelihood does."""
+    cause = found.cause
+    if cause.steps[0].reason not in ("underflow", "sigmoid", "softmax"):
+        return False
+    users = list(consumers(node))
+    is_only_sampled = users and all(one and one.detail in ("sample", "rsample") for one in users)
+    is_variance = cause.steps[0].node.op == "exp" and any(one.op == "pow" for one in cause.path)
+    # A floor that some caller sets to 0 is that caller's choice.
+    has_a_floor = any(
+        one.op == "add" and any(inference(term).source <= Source.SETTING for term in one.operands)
+        for one in cause.path
+    )
+    is_trained = inference(node).gradient and Sign.MODERATE not in cause.signs
+    return bool(is_only_sampled or is_variance or not is_trained) or (
+        has_a_floor and cause.steps[0].node.op != "elu"
+    )
 
 
 def _uses(distribution: Node, depth: int = 0) -> list[Node]:

@@ -278,6 +278,8 @@ NOT_SHOWN = [
     "D.Normal(x, y).log_prob(x)",
     "D.Normal(x, y.exp()).log_prob(x)",
     "D.Normal(x, (0.5 * self.head(y)).clamp(max=2).exp()).rsample()",
+    "D.Normal(x, F.softplus(y)).rsample()",
+    "D.Beta(self.p.sigmoid(), 1.0).entropy()",
     "D.Categorical(x).sample()",
     "F.kl_div(x, y)",
     "F.kl_div(x.log_softmax(-1), y.softmax(-1))",
