@@ -30,6 +30,7 @@ Unsafe: a parameter that can only fall to 0 gets a floor of 1e-6, or 1e-4 in flo
 would stop its training: it needs a `softplus`.
 """
 
+from dataclasses import replace
 from functools import partial
 
 from torchlint.domains.ranges import NEGATIVE, ZERO
@@ -51,6 +52,8 @@ from torchlint.solve.graph import distributions
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
+
+_RESCALINGS = (["add", "div"], ["add", "mul"])
 
 
 @rule("TL502", "distribution-parameter", on=[*DISTRIBUTIONS, *DENSITIES, "categorical"])
@@ -152,8 +155,16 @@ def _value(node: Node, inference: Inference) -> Hazard | None:
 
 def _at_an_edge(found: Singularity, inference: Inference) -> Evidence:
     """Data may well lie on the edge, as a dry day or a full throttle does."""
-    is_data = found.is_edge and found.cause.steps[0].reason in ("input", "mask")
-    return found.evidence if is_data else domains.observed(found, inference)
+    cause, evidence = found.cause, found.evidence
+    if not found.is_edge or cause.steps[0].reason not in ("input", "mask", "difference"):
+        return domains.observed(found, inference)
+    # `(action + 1) / 2` says that the action reaches -1.
+    is_rescaled = cause.steps[0].reason == "input" and [one.op for one in cause.path[-2:]] in _RESCALINGS
+    return (
+        replace(evidence, signs=evidence.signs - {Sign.EXACT_HIT} | {Sign.ARBITRARY})
+        if is_rescaled
+        else evidence
+    )
 
 
 def _own_sample(tanh: Node, sample: Node) -> Hazard | None:

@@ -9,7 +9,8 @@ afterwards cures a `masked_fill`, but leaves the gradient NaN if the -inf was ad
 
 `nn.MultiheadAttention` gives NaN for it unless it has `need_weights=False`, `add_zero_attn` or `add_bias_kv`.
 Self-attention and the Transformer layers with `batch_first=True` train without fault, and give NaN in
-`eval()` under `no_grad`, where a fused kernel runs. These are shown only if the mask is made in view.
+`eval()` under `no_grad`, where a fused kernel runs. These are shown only if the mask is made in view, or
+is searched for such rows.
 `F.scaled_dot_product_attention` gives 0 for such a row.
 
 ## Example
@@ -42,6 +43,7 @@ from torchlint.solve.facts.conditions import is_tested
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
 
 _SOFTMAXES = ["softmax", "log_softmax", "gumbel_softmax", "logsumexp", "categorical"]
 _ADVICE = "fill with `torch.finfo(dtype).min`, and zero the masked weights afterwards if such rows matter"
@@ -81,6 +83,8 @@ def _in_a_layer(layer: Node, inference: Inference) -> Hazard | None:
     if not masks or not (always or flow.fate(layer.site(), NAN, inference).survives):
         return None
     made = [one for one in masks if before(one).op not in ("input", "attribute", "call", "unknown", "index")]
+    # Whoever looks for wholly masked rows expects some.
+    made += [one for one in masks if any(user and user.op == "all" for user in consumers(one))]
     step = Step("mask", (made or masks)[0], "this can mask every key of a sequence")
     evidence = Evidence.seen(Sign.MASKED, step, elements="all").noting(Sign.UNEXPLAINED, not made)
     message = f"`{layer.detail}` gives NaN for a row that is wholly masked"

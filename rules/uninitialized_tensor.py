@@ -135,7 +135,10 @@ def _is_size(argument: Node, memory: Node, inference: Inference) -> bool:
 
 def _reads(user: Node, memory: Node) -> bool:
     operation = OPERATIONS.get(user.op)
-    if not (operation.role in _READING if operation else _runs_a_model(user)):
+    is_accumulated = user.op == "index" and any(
+        isinstance(one, ir.Operator) and one.is_augmented for one in user.site.term.users
+    )
+    if not (is_accumulated or (operation.role in _READING if operation else _runs_a_model(user))):
         return False
     has_out = isinstance(user.site.term, ir.Call) and "out" in user.site.term.keywords
     if has_out or not any(_holds(operand, memory, user) for operand in user.operands):

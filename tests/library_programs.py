@@ -52,6 +52,9 @@ FAILING = {
         ("D.Categorical(x.softmax(-1) * y).entropy()", f"{ROW}, {BLANK}"),
         ("D.Exponential(y + self.head(x)).mean", f"{FAR}, {ROW}"),
         ("D.Gamma(2.0, 1.0).log_prob(x)", BLANK),
+        ("D.Gamma(2.0, 1.0).log_prob(x.diff())", BLANK),
+        ("D.Beta(2.0, 2.0).log_prob((x + 1) / 2)", "[[-1.0, 0.0, 0.5]]"),
+        ("D.Poisson(x.clamp(1, 9) * (y > 0)).log_prob(torch.ones(3))", f"{ROW}, {BLANK}"),
         ("D.Independent(D.LogNormal(x, 1.0), 1).log_prob(x.clamp(min=0))", FAR),
         ("D.Dirichlet(torch.ones(3) * 2).log_prob(x.softmax(-1))", FAR),
         ("D.Beta(2.0, 2.0).log_prob(x.sigmoid())", FAR),
@@ -122,6 +125,11 @@ FAILING = {
             "for block in self.blocks:\n    x, _ = block(x, x, x, key_padding_mask=~y.T.bool())\nreturn x",
             PADDED,
         ),
+        (
+            "self.block = nn.MultiheadAttention(4, 2, batch_first=True)\n---\n"
+            "return self.block(x, x, x, y)[0].masked_fill(y.all(-1), 0)",
+            "torch.ones(1, 2, 4), [[True, True]]",
+        ),
         (f"self.block = {ENCODER.format('batch_first=True')}\n---\n{SERVED}", PADDED),
         (
             f"self.block = nn.TransformerEncoder({ENCODER.format('batch_first=True, norm_first=True')}, 1)\n"
@@ -144,6 +152,7 @@ FAILING = {
     ],
     "uninitialized-tensor": [
         ("x.new(1, 3) + x", ROW),
+        ("out = x.new_empty(1, 3)\nout[0] += x[0]\nreturn out", ROW),
         ("h = x.new(x.size(1))\nfor row in x:\n    h = torch.tanh(row + h)\nreturn h", ROW),
         ("out = torch.empty_like(x)\nout[x > 0] = 1.0\nreturn out * x", FAR),
         ("self.head(torch.empty(1, 3))", ROW),
@@ -275,6 +284,8 @@ SOUND = [
 NOT_SHOWN = [
     "torch.inverse(x)",
     "torch.linalg.solve(x, y)",
+    "torch.inverse(x @ y @ x.T)",
+    "y.new('RGB', x.shape) + 1",
     "D.Normal(x, y).log_prob(x)",
     "D.Normal(x, y.exp()).log_prob(x)",
     "D.Normal(x, (0.5 * self.head(y)).clamp(max=2).exp()).rsample()",

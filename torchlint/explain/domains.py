@@ -50,7 +50,8 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
         return evidence.noting(Sign.RARE_ZERO, not training.is_unconstrained(exponent))
     is_signed = not found.is_edge and not any(node.op in ("add", "sub") for node in cause.path)
     is_signed &= any(node.op in _SIGNED_CURVES for node in cause.path)
-    is_shown = birth.reason in _MADE_IN_VIEW or is_signed
+    is_masked = birth.reason == "mask" and any(node.op in ("mul", "where") for node in cause.path)
+    is_shown = birth.reason in _MADE_IN_VIEW or is_signed or is_masked
     return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
         Sign.SIGMOID_ZERO, birth.reason in ("sigmoid", "softmax")
     )

@@ -127,9 +127,11 @@ def _is_broadcast(node: Node) -> bool:
 
 
 def _factors(node: Node, product: Node, inference: Inference, depth: int = 0) -> list[Node]:
-    """`x` in `x.T @ w`, `(w * x).T` and `x.T / n`."""
+    """`x` in `x.T @ w.diag()`, `(w * x).T` and `x.T / n`."""
     node = before(node)
-    is_product = node.op in ("mul", "div") or (node.op == "matmul" and product.op == "matmul")
+    is_product = node.op in ("mul", "div") or (
+        node.op == product.op == "matmul" and before(node.operands[-1]).op in _DIAGONALS
+    )
     if depth == 2 or not is_product:
         return [node]
     inner = node.operands if node.op == "mul" else node.operands[:1]

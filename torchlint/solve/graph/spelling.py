@@ -157,7 +157,8 @@ def method(site: Site, receiver: Site, name: str, arguments: Arguments) -> Node 
 def is_sized(given: Sequence[Operand]) -> bool:
     """Whether the arguments of `x.new(...)` are plainly sizes."""
     if len(given) != 1:
-        return bool(given)
+        first = force(given[0]) if given else None  # `Image.new("RGB", size)` is another method.
+        return first is not None and not (first.op == "constant" and isinstance(first.detail, str))
     only = force(given[0])
     while only.op in ("index", "given"):
         only = only.operand
