@@ -66,6 +66,8 @@ def _is_never_called(body: Body, made: Site) -> bool:
         return False
     if [base.name for base in method.owner.bases] != ["Module"]:
         return False  # Another base's constructor may call it.
+    if "forward" not in method.enclosing.bindings:
+        return False  # So may a subclass's.
     project = made.graph.workspace.solver.project
     whole = project.outline(FunctionId(method.module.path, 0, 0))
     # A parameter on the meta device is left for the code that places it.

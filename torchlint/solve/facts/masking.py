@@ -63,6 +63,8 @@ def can_block_a_row(masking: Masking, inference: Inference) -> bool:
     mask, filling = masking.mask, masking.filling
     if mask is None or not can_be_all(mask, masking.blocks, inference):
         return False
+    while (store := before(mask)).op == "where" and _is_a_column(store, inference):
+        mask = store.operands[2]  # It blocks one more column, so the others decide.
     return infinities.can_cover_a_row(mask, filling, inference)
 
 
