@@ -25,9 +25,10 @@ Unsafe: the mean becomes `(selected / selected.numel()).sum()`, which is 0 for a
 branch for torch.fx to refuse. It is not offered in float16, where the quotients can underflow.
 """
 
-from torchlint.domains.ranges import NAN
+from torchlint.domains.ranges import NAN, ZERO
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
+from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
@@ -35,6 +36,7 @@ from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, labels, selections
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 _LOSSES = ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "cross_entropy", "nll_loss"]
 _LOSSES += ["binary_cross_entropy", "binary_cross_entropy_with_logits"]
@@ -48,7 +50,8 @@ def check(mean: Node, inference: Inference) -> Hazard | None:
     if selection := selections.by_mask(mean, inference):
         step = Step("mask", selection, "empty when the mask is false everywhere")
         message = "this mean is NaN when nothing is selected"
-        evidence = Evidence.seen(Sign.MASKED, step, elements="all")
+        sign = Sign.ALL_BY_CHANCE if _drops_only_zeros(selection, inference) else Sign.MASKED
+        evidence = Evidence.seen(sign, step, elements="all")
     elif mean.op in ("cross_entropy", "nll_loss") and (ignored := _all_ignored(mean, inference)):
         message, evidence = "this loss is NaN when every target is ignored", ignored
     else:
@@ -57,6 +60,21 @@ def check(mean: Node, inference: Inference) -> Hazard | None:
         return None
     advice = "sum instead, and divide by a count that is floored at 1"
     return Hazard(message, evidence, advice, [guards.mean_of_none])
+
+
+def _drops_only_zeros(selection: Node, inference: Inference) -> bool:
+    """As `d[d > 0]` does of distances, unless an ordinary input makes them 0."""
+    mask = flow.selector(selection, inference)
+    if (
+        mask is None
+        or (mask := before(mask)).op not in ("gt", "ne")
+        or inference(mask.operands[1]).range.point != 0
+    ):
+        return False
+    if inference(mask.operand).range.low < 0:
+        return False
+    cause = find_cause(mask.operand, ZERO, mask, inference)
+    return cause is None or not cause.is_ordinary
 
 
 def _all_ignored(loss: Node, inference: Inference) -> Evidence | None:

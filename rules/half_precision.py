@@ -9,7 +9,7 @@ step is NaN.
 
 The rule applies where the code casts to a half type, in all that runs under an autocast or a trainer's
 16-bit precision, by CUDA's lists, and in a model that is built or cast in float16. In an installable
-package that mentions half precision, constants that do not fit are shown, and the rest is of low
+package that mentions half precision, guards and fillers that do not fit are shown, and the rest is of low
 confidence. The `precision` setting applies it everywhere.
 
 ## Example

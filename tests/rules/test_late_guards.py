@@ -85,6 +85,27 @@ def test_a_policy_s_ratio_is_no_hazard_for_being_clipped():
     assert not lint(function(f"{RATIO}torch.min(r * y, r.clamp(0.8, 1.2) * y)", "x, y"))
 
 
+@pytest.mark.parametrize(("made", "is_found"), [("x.relu()", True), ("x.abs() + 1\nd[0] = 0", False)])
+def test_a_mask_that_drops_only_zeros_is_empty_only_if_all_can_be_zero(made, is_found):
+    source = function(f"d = {made}\nreturn d[d > 0].mean()", "x: torch.Tensor")
+    assert load(source).f(-ONES).isnan() == is_found
+    assert bool(lint(source)) == is_found
+
+
+def test_an_exponential_that_is_sampled_from_matters_without_a_gradient():
+    body = "with torch.no_grad():\n    return torch.multinomial(F.linear(x, y).div(0.01).exp(), 1)"
+    source = function(body, "x, y")
+    with pytest.raises(RuntimeError, match="inf"):
+        load(source).f(ONES, torch.ones(2, 2))
+    assert [finding.name for finding in lint(source)] == ["exp-overflow"]
+
+
+def test_a_model_of_the_project_s_can_be_left_empty():
+    model = "class Net(nn.Module):\n    def __init__(self):\n        self.fc = nn.Linear(2, 2)\n"
+    source = function("return Net().to_empty(device='cpu')(x)") + model
+    assert [finding.name for finding in lint(source)] == ["uninitialized-tensor"]
+
+
 def test_an_expanded_distance_is_seen_through_einops():
     body = "from einops import reduce\nreturn (reduce(x**2, 'n d -> n', 'sum') - 2 * (x * y).sum(1)).sqrt()"
     assert [finding.name for finding in lint(function(body, "x, y"))] == ["root-of-negative"]

@@ -39,7 +39,7 @@ class View(NamedTuple):
             return evidence
         origin = self.regime.origin
         is_off = origin and settings.closing_test(origin, self.inference)
-        is_constant = bool(evidence.steps) and evidence.steps[0].reason == "constant"
+        is_constant = any(step.reason in ("constant", "lost-epsilon") for step in evidence.steps)
         return (
             evidence.then(origin.node("unknown") if origin else node, self.regime.reason)
             .noting(Sign.SWITCHED_OFF, is_off)
@@ -59,10 +59,7 @@ def concerns(solver: Solver, function: FunctionId) -> bool:
     project, options = solver.project, solver.options
     if options.precision != "float32" or halves.is_configured(solver.configuration):
         return True
-    is_wanted = not options.hides_unlikely or "large" in project.outline(function).marks
-    return project.may_run_in_half(function, or_inside=True) or (
-        is_wanted and project.supports_half(function.path)
-    )
+    return project.supports_half(function.path) or project.may_run_in_half(function, or_inside=True)
 
 
 class Halving:

@@ -84,7 +84,7 @@ class Sign(Enum):
     ONLY_REPORTED = "the result is only printed, logged, compared or ranked"
     SWITCHED_OFF = "the project's configuration, or a constant, closes its branch"
     OTHERWISE_CONFIGURED = "the project's configuration avoids it, but another may not"
-    HALF_SUPPORTED = "it fails whenever the package is used in float16, which it supports"
+    HALF_SUPPORTED = "the package supports float16, which cannot hold the constant"
     OTHER_PRECISION = "the package supports float16, but nothing shows that this runs in it"
     CONSTRAINED = "other code keeps the parameter in range"
     GUARDED_ELSEWHERE = "the project guards the same formula elsewhere"

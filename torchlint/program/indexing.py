@@ -151,7 +151,8 @@ class _Indexer(Writer):
         return None
 
     def _BinOp(self, node: ast.BinOp) -> int:
-        self._guarded.add(twins.guarded_form(node))
+        if isinstance(node.op, ast.Div):
+            self._guarded.add(twins.guarded_form(node))
         return self._operate(node.left, node.op, node.right)
 
     def _operate(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> int:
@@ -212,7 +213,8 @@ class _Indexer(Writer):
     def _Call(self, node: ast.Call) -> int:
         name = last_name(node.func)
         self.scope.called.add(name)
-        self._guarded.update([twins.guarded_form(node)], twins.constraints(node))
+        if name.startswith(twins.NAMES):
+            self._guarded.update([twins.guarded_form(node)], twins.constraints(node))
         self._settings += configuration.of_call(name, node)
         self.scope.assigned.update(written_by(node, name))
         callee, given = self.visit(node.func), self._all(node.args)

@@ -8,6 +8,8 @@ from torchlint.program.mentions import last_name, written_by
 _UNARY = frozenset({"log", "log2", "log10", "sqrt", "rsqrt"})
 _FLOORS = frozenset({"clamp", "clamp_min", "clip"})
 _LIMITS = ("clamp", "clip", "abs", "relu", "max")
+NAMES = (*_UNARY, *_LIMITS, "copy_")
+"""How the name of any call that is of interest here starts."""
 _EPSILON = re.compile(r"(?i)(?:^|_)eps(?:ilon)?$")
 _LARGEST_EPSILON = 1e-3
 _LONGEST_GENERIC_NAME = 2

@@ -236,6 +236,8 @@ class _Walk:
 def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]:
     if isinstance(result, ir.Operator) and result.operation in ("format", "is", "is_not", "in", "not_in"):
         yield End.REPORTED
+    elif spec and spec.name == "multinomial":
+        yield End.KEPT  # It raises on a NaN.
     elif spec is None:
         yield result, _Held(held.form)
     elif spec.role is Role.MEASURES or (spec.role in (Role.CREATES, Role.DRAWS) and _takes_a_shape(spec)):

@@ -123,7 +123,7 @@ def _carried(node: Node, carrier: Node, values: Range, inference: Inference) -> 
         return Range()
     if node.op == "where":
         return values
-    if node.op not in OPERATIONS:
+    if node.op not in OPERATIONS or node.op == "multinomial":
         return None
     role, dtype = OPERATIONS[node.op].role, inference(node).dtype
     if has(node.op, Trait.DETECTS) or role in (Role.CREATES, Role.DRAWS, Role.MEASURES):

@@ -45,6 +45,8 @@ def evaluate(site: Site) -> Node:
         return _resolved(site, callee(), arguments)
     receiver, name = site.at(callee.term.owner), callee.term.attribute
     owner = receiver()
+    if name == "to_empty" and (emptied := spelling.method(site, receiver, name, arguments)):
+        return emptied
     if owner.op in ("instance", "layer", "sequential"):
         made_by = objects.class_of(site.graph.workspace, owner.detail) if owner.op == "instance" else None
         if name == "half" and owner.op == "layer":
