@@ -68,6 +68,7 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         subject = subject if survives else "the gradient of this softmax is NaN"
         step = Step("mask", found.filling, "this can fill a whole row with -inf")
         evidence = Evidence(frozenset({Sign.MASKED}), (step,), "all", only_gradient=not survives)
+        evidence = evidence.noting(Sign.VALIDITY_MASK, masking.marks_validity(found.mask, inference))
         return Hazard(f"{subject} for a row that is wholly masked", evidence, _ADVICE)
     return None
 

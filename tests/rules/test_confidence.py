@@ -47,7 +47,6 @@ def test_what_the_author_knows_or_avoids_is_not_high(change, confidence):
         ("y / torch.max(x.clamp(min=0), (y - x).clamp(min=0))", "unguarded-division medium"),
         ("m = x.amax(1)\nreturn (y - m).exp() / (x - m).exp().sum(1)", "manual-softmax medium"),
         ("def rate():\n    return y * x.exp()\nmu = rate()\nreturn mu / mu.sum()", "manual-softmax medium"),
-        ("s = model(x)\nreturn torch.where(s > 0, x / s**2, x)", "where-gradient medium"),
     ],
 )
 def test_what_is_seldom_met_or_seldom_seen_is_medium(body, verdict):

@@ -102,7 +102,7 @@ def test_an_exponential_that_is_sampled_from_matters_without_a_gradient():
 
 def test_a_model_of_the_project_s_can_be_left_empty():
     model = "class Net(nn.Module):\n    def __init__(self):\n        self.fc = nn.Linear(2, 2)\n"
-    source = function("return Net().to_empty(device='cpu')(x)") + model
+    source = function("net = Net().to_empty(device='cpu')\nreturn net(x)") + model
     assert [finding.name for finding in lint(source)] == ["uninitialized-tensor"]
 
 

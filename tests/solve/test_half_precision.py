@@ -86,7 +86,11 @@ def test_a_package_that_supports_float16_is_shown_the_constants_that_do_not_fit(
         found = lint(GATE.replace("FORMULA", formula), path="kit/gate.py", files=files, low=True)
         return [str(one.confidence) for one in found if one.name == "half-precision"]
 
-    assert [levels(one, files) for one in (FILLED, LOST, "x.sigmoid().sum()")] == [["medium"], ["medium"], ["low"]]
+    assert [levels(one, files) for one in (FILLED, LOST, "x.sigmoid().sum()")] == [
+        ["medium"],
+        ["medium"],
+        ["low"],
+    ]
     assert not levels(FILLED, files | {"kit/__init__.py": ""})
 
 

@@ -29,7 +29,7 @@ from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
-from torchlint.solve.identities import identity
+from torchlint.solve.identities import identity, place_of
 from torchlint.solve.obligations import arguments_behind, may_be_changed, rests_on_a_presumption
 from torchlint.solve.solver import Solver
 
@@ -139,6 +139,8 @@ class Examination:
         callers = self._callers(definition, term)
         called = [check(graph, term) for graph in callers.graphs]
         is_unused = bool(definition and definition.is_private and self._is_uncalled(definition))
+        if alone and callers.are_all and self.workspace.solver.project.is_exported(place_of(alone.node.site)):
+            called.append(alone.on(alone.evidence.noting(Sign.OTHER_CALLERS)))
         report = policy.among_callers(alone, called, has_unknown=not callers.are_all, is_unused=is_unused)
         return report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
 

@@ -25,6 +25,7 @@ from torchlint.solve.solver import Solver
 
 _OPTIMIZERS = frozenset({"Adam", "AdamW"})
 _ARITHMETIC = names_of(["sum", "matmul"]) | _OPTIMIZERS
+_MADE_BY_THE_CODE = ("constant", "softmax", "sigmoid", "lost-epsilon")
 _SUPPORTED = Regime(FLOAT16, False, "the package supports float16")
 
 
@@ -39,7 +40,7 @@ class View(NamedTuple):
             return evidence
         origin = self.regime.origin
         is_off = origin and settings.closing_test(origin, self.inference)
-        is_constant = any(step.reason in ("constant", "lost-epsilon") for step in evidence.steps)
+        is_constant = bool(evidence.steps) and evidence.steps[0].reason in _MADE_BY_THE_CODE
         return (
             evidence.then(origin.node("unknown") if origin else node, self.regime.reason)
             .noting(Sign.SWITCHED_OFF, is_off)

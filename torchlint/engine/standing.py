@@ -10,41 +10,45 @@ from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.evaluation import Graph
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.numbering import before
-from torchlint.solve.identities import identity
+from torchlint.solve.identities import place_of
 
 _STEPS_OF_A_PLAIN_FORMULA = 2
 
 
 def in_program(evidence: Evidence, node: Node, graph: Graph, inference: Inference) -> Evidence | None:
     """None where only a gradient suffers, and nothing takes it."""
-    site = Site(graph, node.site.term)
-    form = Form.TRACKED if inference(node).gradient else Form.DETACHED
+    site, project = Site(graph, node.site.term), graph.workspace.solver.project
+    function, facts = place_of(site), inference(node)
+    is_offered = project.is_exported(function) and project.has_unknown_caller(function)
+    is_idle, is_running = project.is_idle(function), project.is_running(function) and not is_offered
+    form = Form.TRACKED if facts.gradient else Form.DETACHED
     ends = ends_of(site, form, graph.workspace, graph.caller)
     if evidence.only_gradient and form is Form.TRACKED and not ends & End.MAY_TRAIN:
         return None
     if test := settings.closing_test(site, inference):
         evidence = evidence.then(test.node("unknown"), "no configuration in the project passes this test")
-    project, definition = graph.workspace.solver.project, graph.body.definition
-    is_idle = definition is not None and project.is_idle(identity(definition))
-    is_running = not is_idle and project.is_in_program(graph.module.path)
-    is_untraced = is_running and _starts_at_an_argument(evidence)
-    is_uncalled = definition is None or is_idle or not project.callers(identity(definition))
+    is_untraced = is_running and _starts_out_of_view(evidence)
+    is_trained = facts.is_learned or End.LOSS in ends
+    is_uncalled = is_idle or not project.callers(function)
     return (
         _beside_other_code(evidence, node, graph)
         .noting(Sign.SWITCHED_OFF, test or graph.is_switched_off())
         .noting(Sign.ONLY_REPORTED, ends is End.REPORTED)
         .noting(Sign.IDLE, is_idle)
         .noting(Sign.UNTRACED, is_untraced)
-        .noting(Sign.PLAIN, (is_idle or is_untraced) and is_uncalled and _is_plain(evidence))
+        .noting(Sign.UNTRACED_GRADIENT, is_running and evidence.only_gradient and not is_trained)
+        .noting(Sign.PLAIN, (is_idle or is_running) and is_uncalled and _is_plain(evidence))
         .noting(Sign.IN_TRAINING_PROGRAM, is_running)
     )
 
 
-def _starts_at_an_argument(evidence: Evidence) -> bool:
+def _starts_out_of_view(evidence: Evidence) -> bool:
     """What a trainer hands to its hook is known: it is the data."""
-    if not evidence.steps or evidence.steps[0].reason != "input":
+    if not evidence.steps or evidence.steps[0].reason not in ("input", "network"):
         return False
     maker = maker_of(evidence.steps[0].node)
+    if evidence.steps[0].reason == "network":
+        return maker.op == "call"
     definition = maker.site.unit.body.definition
     is_batch = maker.op == "input" and definition is not None and definition.name in library.TRAINING_HOOKS
     return not (is_batch or names.is_loaded(maker))

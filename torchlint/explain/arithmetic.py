@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from torchlint.domains.dtypes import BOOL
-from torchlint.domains.ranges import NEGATIVE, Range, above, below
+from torchlint.domains.ranges import NEGATIVE, ZERO, Range, above, below
 from torchlint.explain.chain import Cause
 from torchlint.explain.curves import saturation
 from torchlint.explain.reductions import cosine
@@ -24,7 +24,7 @@ def _difference(search: Search) -> Cause | None:
     left, right = node.operands
     if search.wants(0) and relations.is_at_least(left, right, inference):
         if before(left, selections=True).op == "amax":
-            return search.born(Sign.MADE, "spread", "0 when all the values are equal")
+            return _spread(search, before(left, selections=True))
         if before(right, selections=True).op == "amin":
             return search.born(
                 search.made(), "spread", "0 at the smallest value, and everywhere if all are equal"
@@ -47,12 +47,30 @@ def _difference(search: Search) -> Cause | None:
         # A union, `a.sum() + b.sum() - both`, is 0 when its sums are.
         if before(right).op == "sum" and (cause := search.through_operands()) and cause.last("sum", "count"):
             return cause
-        return search.born(Sign.PARTICULAR, "difference", "0 wherever {0} equals {1}")
+        return _coincidence(search, "0 wherever {0} equals {1}")
     if formulas.cancels(node, inference):
         return search.born(
             Sign.MADE, "cancellation", "rounding makes this negative where its terms nearly cancel"
         )
-    return search.born(Sign.PARTICULAR, "difference", "negative wherever {1} exceeds {0}")
+    return _coincidence(search, "negative wherever {1} exceeds {0}")
+
+
+def _coincidence(search: Search, message: str) -> Cause:
+    """Nothing keeps a predicted box from collapsing. Other values are kept apart by what they mean."""
+    is_predicted = search.inference(search.node).is_learned and formulas.is_an_extent(
+        search.node, search.inference
+    )
+    return search.born(Sign.PARTICULAR, "difference", message).noting(Sign.COINCIDENCE, not is_predicted)
+
+
+def _spread(search: Search, maximum: Node) -> Cause:
+    """A rectified map is flat whenever it is off. Otherwise a sample may be, but hardly a whole tensor."""
+    blank = search.follow(maximum.operand, ZERO)
+    is_made = blank and blank.last("rectifier", "clamp", "mask")
+    cause = search.born(
+        Sign.MADE if is_made else Sign.PARTICULAR, "spread", "0 when all the values are equal"
+    )
+    return cause.noting(Sign.WHOLE_TENSOR, not is_made and maximum.literal("dim") is None)
 
 
 @origin("add")

@@ -8,7 +8,7 @@ from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Sign
 from torchlint.explain.sources import any_operand, maker_of, unexplained
 from torchlint.ops import OPERATIONS
-from torchlint.solve.facts import flow, formulas, names, relations
+from torchlint.solve.facts import flow, formulas, masking, names, relations
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -36,10 +36,9 @@ def _may_select_nothing(mask: Node, inference: Inference) -> bool:
 
 
 def _over_everything(cause: Cause, search: Search) -> Cause:
-    """One file can be blank, and a mask can pick nothing from a whole batch, unless it only drops padding."""
+    """One file can be blank, and a mask can pick nothing from a batch, unless it only marks padding."""
     birth, reduction = cause.steps[0].node, search.node
-    is_padding = birth.op in _COMPARISONS and any(before(side).op == "arange" for side in birth.operands)
-    is_picked = bool(cause.last("mask", "count")) and not is_padding
+    is_picked = bool(cause.last("mask", "count")) and not masking.marks_validity(birth, search.inference)
     is_one_file = any(one.op == "call" and names.reads_a_file(one) for one in map(maker_of, cause.path[:1]))
     takes_all = "dim" in OPERATIONS[reduction.op].signature.defaults and reduction.literal("dim") is None
     return cause.noting(Sign.WHOLE_TENSOR, takes_all and not (is_picked or is_one_file))

@@ -277,7 +277,7 @@ class Search:
         if is_gate and len(births) > len(dict(births)) and (self.goal.whole or causes[0].last("count")):
             return None  # It cannot be 0 everywhere and 1 everywhere.
         live = any(cause.live for cause in causes) or any(
-            inference(o).gradient for o, part in pairs if not part
+            inference(o).gradient and inference(o).is_tensor for o, part in pairs if not part
         )
         # An accumulator's starting value is certain, so it does not make the rest less likely.
         uncertain = [

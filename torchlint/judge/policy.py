@@ -19,7 +19,7 @@ BY_NEED = {Need.NOTHING: HIGH, Need.INPUT: MEDIUM, Need.LUCK: LOW, Need.SETTING:
 EASED = {
     Sign.SAFE_REWRITE: {Need.INPUT: HIGH},
     Sign.UNCONSTRAINED: {Need.INPUT: HIGH},
-    Sign.FORESEEN: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
+    Sign.FORESEEN: {Need.INPUT: HIGH, Need.LUCK: HIGH},
     Sign.GUARDED_ELSEWHERE: {Need.INPUT: HIGH},
     Sign.LENGTH: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
     Sign.BAND: {Need.LUCK: MEDIUM},
@@ -27,52 +27,46 @@ EASED = {
 }
 """Where it starts instead, if a sign shows that the need is readily met, or that mending costs nothing."""
 
-UNLIKELY = {
-    Sign.BAND: MEDIUM,
-    Sign.UNLIKELY_LENGTH: MEDIUM,
-    Sign.SIGMOID_ZERO: MEDIUM,
-    Sign.SAMPLED: MEDIUM,
-    Sign.COUNTED: MEDIUM,
-    Sign.PARTLY_SHIFTED: MEDIUM,
-    Sign.BOUNDED_IN_HALF: MEDIUM,
-    Sign.RATE: MEDIUM,
-    Sign.RIGHT_VALUE: MEDIUM,
-}
-"""Ceilings for a failure that is less likely than it looks. A safe rewrite lifts them."""
+UNLIKELY = (
+    *(Sign.BAND, Sign.UNLIKELY_LENGTH, Sign.SIGMOID_ZERO, Sign.SAMPLED, Sign.COUNTED),
+    *(Sign.PARTLY_SHIFTED, Sign.BOUNDED_IN_HALF, Sign.RATE, Sign.RIGHT_VALUE),
+)
+"""The failure is less likely than it looks."""
 
 CEILINGS = {
-    Sign.ONLY_REPORTED: LOW,
-    Sign.SWITCHED_OFF: LOW,
-    Sign.OTHERWISE_CONFIGURED: LOW,
-    Sign.CONSTRAINED: LOW,
-    Sign.RARE_ZERO: LOW,
-    Sign.RESULTS_AT_ZERO: LOW,
+    # The rest of the program.
+    **dict.fromkeys((Sign.ONLY_REPORTED, Sign.IDLE, Sign.UNTRACED, Sign.UNTRACED_GRADIENT), LOW),
+    **dict.fromkeys((Sign.OTHER_CALLERS, Sign.CONSTRAINED), LOW),
+    **dict.fromkeys((Sign.AVOIDED, Sign.UNUSED, Sign.ACKNOWLEDGED, Sign.MAYBE_LOADED), MEDIUM),
+    # Its configuration.
+    **dict.fromkeys((Sign.SWITCHED_OFF, Sign.OTHERWISE_CONFIGURED, Sign.EXCLUDED_DEFAULT), LOW),
     Sign.OTHER_PRECISION: LOW,
-    Sign.BARE_DIVISOR: LOW,
-    Sign.ADDITIVE_MASK: LOW,
-    Sign.USUAL_IGNORE_INDEX: LOW,
-    Sign.ONLY_IMPRECISE: LOW,
-    Sign.NOT_TRAINED: LOW,
-    Sign.EXCLUDED_DEFAULT: LOW,
-    Sign.IDLE: LOW,
-    Sign.UNTRACED: LOW,
     Sign.HALF_SUPPORTED: MEDIUM,
-    Sign.MAYBE_LOADED: MEDIUM,
-    Sign.ACKNOWLEDGED: MEDIUM,
-    Sign.AVOIDED: MEDIUM,
-    Sign.UNUSED: MEDIUM,
+    # The operation itself.
+    **dict.fromkeys((Sign.RARE_ZERO, Sign.RESULTS_AT_ZERO, Sign.BARE_DIVISOR, Sign.ADDITIVE_MASK), LOW),
+    **dict.fromkeys((Sign.USUAL_IGNORE_INDEX, Sign.ONLY_IMPRECISE, Sign.NOT_TRAINED), LOW),
+    **dict.fromkeys(UNLIKELY, MEDIUM),
 }
+
+PROGRAM_CEILINGS = dict.fromkeys(
+    (Sign.WHOLE_TENSOR, Sign.VALIDITY_MASK, Sign.COINCIDENCE, Sign.SIGMOID_ZERO, Sign.UNTRACED_SCORE), LOW
+)
+"""These count in a training program, whose batches are not a library user's odd inputs."""
 
 GRADIENT_CEILINGS = {Sign.OF_TARGET: MEDIUM, Sign.IN_CONSTRUCTOR: MEDIUM, Sign.WHOLE_TENSOR: HIGH}
 """Where only a gradient suffers. Nobody may ever take it, but training does drive a whole error to 0."""
 
-PROGRAM_CEILINGS = {Sign.WHOLE_TENSOR: LOW, Sign.UNTRACED_SCORE: LOW, Sign.SIGMOID_ZERO: LOW}
-"""These count where its use is in view: a program's batches are not a library user's odd inputs."""
+LIFTED = {
+    **{sign: {Sign.SAFE_REWRITE} for sign in UNLIKELY},
+    Sign.COINCIDENCE: {Sign.LENGTH, Sign.FORESEEN, Sign.GUARDED_ELSEWHERE},
+}
+"""With one of these, that ceiling does not count."""
 
 SHOWN_ANYWAY = {
     Sign.IDLE: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE},
     Sign.UNTRACED: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE, Sign.LENGTH, Sign.FORESEEN},
     Sign.UNTRACED_SCORE: {Sign.SAFE_REWRITE},
+    Sign.UNTRACED_GRADIENT: {Sign.PLAIN, Sign.SAFE_REWRITE},
     Sign.SWITCHED_OFF: {Sign.SOFTMAX, Sign.SAFE_REWRITE},
 }
 """With one of these, that ceiling is medium: what is new, or is switched on later, is worth a look."""
@@ -91,15 +85,14 @@ def verdict(evidence: Evidence) -> Verdict:
     needed = next((sign for sign in Sign if sign in signs and sign.need is need), Sign.MADE)
     starts = [Verdict(EASED[sign][need], sign) for sign in EASED if sign in signs and need in EASED[sign]]
     start = max([Verdict(BY_NEED[need], needed), *starts], key=_level)
-    ceilings = CEILINGS | ({} if Sign.SAFE_REWRITE in signs else UNLIKELY)
-    if Sign.IN_TRAINING_PROGRAM in signs or Sign.AVOIDED in signs:
-        ceilings |= PROGRAM_CEILINGS
-    if evidence.only_gradient:
-        ceilings |= GRADIENT_CEILINGS
-    ceilings |= {
-        sign: MEDIUM for sign, reasons in SHOWN_ANYWAY.items() if reasons & signs and sign in ceilings
-    }
-    found = min([start, *(Verdict(ceilings[sign], sign) for sign in ceilings if sign in signs)], key=_level)
+    ceilings = CEILINGS | (PROGRAM_CEILINGS if Sign.IN_TRAINING_PROGRAM in signs else {})
+    ceilings |= GRADIENT_CEILINGS if evidence.only_gradient else {}
+    limits = [
+        Verdict(max(level, MEDIUM) if signs & SHOWN_ANYWAY.get(sign, set()) else level, sign)
+        for sign, level in ceilings.items()
+        if sign in signs and not signs & LIFTED.get(sign, set())
+    ]
+    found = min([start, *limits], key=_level)
     return max(found, Verdict(MEDIUM, Sign.SAFE_REWRITE), key=_level) if signs >= ALWAYS_SHOWN else found
 
 

@@ -20,6 +20,7 @@ class Layout:
 
     def __init__(self, root: Path, files: Mapping[Path, Flows], metadata: Mapping[Path, str]) -> None:
         self._root = root
+        self.depth = len(root.parts)
         self.files = files
         self._distributions = {
             path.parent: text for path, text in metadata.items() if _PACKAGING.search(text)

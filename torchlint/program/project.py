@@ -134,9 +134,13 @@ class Project:
         """Whether the project is a training program that never runs it."""
         return self._key(function) in self._solved().idle
 
-    def is_in_program(self, path: Path) -> bool:
-        """Whether it belongs to scripts that train a model, and to no installable package."""
-        return str(path) in self._solved().program
+    def is_running(self, function: FunctionId) -> bool:
+        """Whether the project's scripts train a model, and may run it."""
+        return self._key(function) in self._solved().running
+
+    def is_exported(self, function: FunctionId) -> bool:
+        """Whether they run it, and an installable package offers it to others too."""
+        return self._key(function) in self._solved().exported
 
     def is_halved(self, cls: FunctionId) -> bool:
         """Whether an instance of it, or of a subclass, is built in float16 or cast to it."""
@@ -218,7 +222,7 @@ class Project:
             return facts
         facts.append([file.text])
         if file.is_code:
-            facts += self.is_in_program(path), self.supports_half(path)
+            facts.append(self.supports_half(path))
             # The analysis reads some syntax that is too new for the index, and may ask for any module.
             facts.append(layout.imports(path) if file.index.flows.words is None else list(layout.files))
             for function in (FunctionId(path, *place) for place in file.index.places):
@@ -227,6 +231,8 @@ class Project:
                     self.constructions(function),
                     self.has_unknown_caller(function),
                     self.is_idle(function),
+                    self.is_running(function),
+                    self.is_exported(function),
                     self.is_halved(function),
                     self.may_run_in_half(function),
                 )

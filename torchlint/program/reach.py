@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from torchlint.program.objects import Class, Definition, File, Function, Site
 
+_DEMONSTRATIONS = frozenset({"examples", "example", "tutorials", "docs", "benchmarks", "demo", "demos"})
+"""Their scripts show a few uses of a library, and not all."""
+
 
 class Reach:
     def __init__(self, files: Iterable[File], sites: Sequence[Site]) -> None:
@@ -17,8 +20,11 @@ class Reach:
                     site
                 )
 
-    def program(self, handed_on: Iterable[Definition]) -> set[Definition]:
-        """All that the project's scripts may run, if they train a model with code from another file."""
+    def program(self, handed_on: Iterable[Definition], depth: int) -> set[Definition]:
+        """All that the project's scripts may run, if they train a model with code from another file.
+
+        `depth` is that of the project's folder.
+        """
         unseen: dict[Definition, list[Definition]] = defaultdict(list)
         for one in handed_on:
             # A library calls a method only on an instance that something makes.
@@ -29,7 +35,8 @@ class Reach:
             lineage = one.lineage if isinstance(one, Class) else [one.parent] * _is_method(one)
             return [*self.callees(one), *made, *lineage, *unseen[one]]
 
-        running = _closure((file.definitions[0] for file in self._files), onward)
+        scripts = (file for file in self._files if _DEMONSTRATIONS.isdisjoint(file.path.parts[depth:-1]))
+        running = _closure((file.definitions[0] for file in scripts), onward)
         trains = any(file.definitions[at] in running for file in self._files for at in file.flows.trainers)
         spans_files = any(callee.file is not one.file for one in running for callee in self.callees(one))
         return running if trains and spans_files else set()

@@ -47,8 +47,10 @@ class Solution(NamedTuple):
     """The scopes that are judged by their known callers alone."""
     idle: set[Key]
     """The functions that a training program holds and never runs."""
-    program: set[str]
-    """The files of a training program, less those that others may install."""
+    running: set[Key]
+    """The scopes that a training program runs."""
+    exported: set[Key]
+    """Those of them that others may install and call too."""
     halved: set[Key]
     """The classes that are cast to float16."""
     in_half: set[Key]
@@ -81,8 +83,12 @@ class _Solver(Calls):
         self.settle_classes()
         self._expose_to_libraries()
         self.drain()
+        running = Reach(self.files.values(), self._sites).program(
+            self.exposed | self.implicit, self.layout.depth
+        )
+        self._export()
+        self.drain()
         functions = [one for one in self.definitions if isinstance(one, Function)]
-        running = Reach(self.files.values(), self._sites).program(self.exposed | self.implicit)
         # Each step assumes more than the one before, and only of what that left open.
         called = self._called()
         for function in functions:
@@ -173,10 +179,12 @@ class _Solver(Calls):
 
         self.watch(receivers, skip)
 
-    def _expose_to_libraries(self) -> None:
+    def _export(self) -> None:
         for path, is_public in self.layout.exporting.items():
             for found in self._public(self.module(path)) if is_public else ():
                 self.watch(found, self.escape)
+
+    def _expose_to_libraries(self) -> None:
         for one in self.definitions:
             if isinstance(one, Function) and isinstance(cls := one.parent, Class):
                 name = one.scope.name
@@ -220,7 +228,7 @@ class _Solver(Calls):
         wrapped = {
             one for one, call in self._decorated if call.site.targets and one not in call.result.objects
         }
-        solution = Solution({}, {}, {}, set(), set(), set(), set(), set(), set())
+        solution = Solution({}, {}, {}, *(set() for _ in Solution._fields[3:]))
         known: set[Definition] = set()
         for site in self._sites:
             functions = dict.fromkeys(function for function, _, _ in site.targets if _counts(site, function))
@@ -257,12 +265,15 @@ class _Solver(Calls):
         solution.in_half.update(map(_key, reach.in_half(halved)))
         if any(self.files[path].flows.halvers for path in library_files):
             solution.supporting_half.update(map(str, library_files))
+        solution.running.update(map(_key, running))
+        solution.exported.update(
+            _key(one) for one in running & self.exposed if one.file.path in library_files
+        )
         files = [file for path, file in self.files.items() if running and path not in library_files]
-        solution.program.update(str(file.path) for file in files)
         own = {one for file in files for one in file.definitions if isinstance(one, Function)}
         solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
         called = {callee for one in running for callee in reach.callees(one) if callee is not one}
-        return {one for one in called & own if one.scope.name not in library.TRAINING_HOOKS} - self.implicit
+        return {one for one in called if one.scope.name not in library.TRAINING_HOOKS} - self.implicit
 
 
 def _counts(site: Site, callee: Definition) -> bool:

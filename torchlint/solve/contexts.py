@@ -68,12 +68,12 @@ class Contexts:
         return Callers(graphs, are_all and bool(contexts), are_all and not contexts)
 
     def calls_of(self, reads: Reads, definition: Definition) -> Sequence[CallSite]:
-        """Less those that never run, if the function itself does."""
+        """Less those that a training program never runs, if it runs the function."""
         every = self._project.callers(function := identity(definition))
-        if self._project.is_idle(function):
+        if not self._project.is_running(function):
             return every
         reads.update(call.caller.path for call in every)
-        return [call for call in every if not self._project.is_idle(call.caller)]
+        return [call for call in every if self._project.is_running(call.caller)] or every
 
     def _contexts(
         self, reads: Reads, definition: Definition, names: frozenset[str]

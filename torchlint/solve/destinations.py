@@ -21,7 +21,7 @@ from torchlint.program import library
 from torchlint.program.links import Target
 from torchlint.solve.graph.evaluation import Workspace
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import call_site, identity
+from torchlint.solve.identities import call_site, identity, place_of
 from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class _Walk:
                     reached.add(step)
                     pending.append(step)
         for question in questions:
-            if not ends & End.MAY_TRAIN:
+            if not self._is_settled(ends):
                 ends |= question()
         return ends
 
@@ -128,7 +128,7 @@ class _Walk:
                 case ir.Return():
                     yield partial(self._returned, held)
                 case ir.Escape():
-                    yield held.lost if self._is_constructor else held.stored
+                    yield End.KEPT if self._is_constructor else held.stored
                 case ir.Call():
                     yield from self._called(user, term, onward)
                 case ir.Attribute(_, name):
@@ -156,6 +156,11 @@ class _Walk:
                 case _:
                     yield user, held
 
+    def _is_settled(self, ends: End) -> bool:
+        """Only a training program is searched on for its loss."""
+        is_running = self._solver.project.is_running(place_of(self._start))
+        return bool(ends & (End.LOSS if is_running else End.MAY_TRAIN))
+
     @property
     def _is_constructor(self) -> bool:
         return self._body.definition is not None and self._body.definition.name == "__init__"
@@ -165,7 +170,8 @@ class _Walk:
         first = body.bindings.get(name, [binding])[0]
         is_written_into = binding.span is None and not isinstance(binding.value, ir.Argument)
         if "." in name or name in body.shared or (is_written_into and not _is_made_here(first)):
-            yield held.stored
+            # No backward pass goes through what a constructor worked out.
+            yield End.KEPT if self._is_constructor else held.stored
         elif body.definition and body.definition.is_class:
             yield held.lost
         elif body.final.get(name) is binding or any(
@@ -225,7 +231,7 @@ class _Walk:
             own.add(definition.module.path)
             ends = End.NONE
             for call in self._solver.contexts.calls_of(own, definition):
-                if not ends & End.MAY_TRAIN:
+                if not self._is_settled(ends):
                     site = self._solver.contexts.site(own, call)
                     ends |= (site and _Walk(self._solver, own, site).run(held)) or held.lost
             return ends
@@ -251,7 +257,7 @@ def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]
     elif isinstance(result, ir.Operator) and result.operation == "remainder" and _is_text(result.inputs[0]):
         yield End.REPORTED
     else:
-        is_cut = Trait.LEAVES_TORCH in spec.traits or not (spec.differentiable or spec.role is Role.CREATES)
+        is_cut = Trait.LEAVES_TORCH in spec.traits or not spec.differentiable
         yield result, held.at_most(Form.DETACHED if is_cut else Form.TRACKED)
 
 

@@ -15,11 +15,15 @@ def identity(definition: Definition) -> FunctionId:
     return FunctionId(definition.module.path, *definition.place)
 
 
+def place_of(site: Site) -> FunctionId:
+    """The function, class or module that it stands in."""
+    definition = site.unit.body.definition
+    return identity(definition) if definition else FunctionId(site.unit.module.path, 0, 0)
+
+
 def call_site(call: Site) -> CallSite | None:
-    body, module = call.unit.body, call.unit.module
-    caller = identity(body.definition) if body.definition else FunctionId(module.path, 0, 0)
-    extent = body.extent(call.term)
-    return extent and CallSite(caller, module.lines.position(extent.end))
+    extent = call.unit.body.extent(call.term)
+    return extent and CallSite(place_of(call), call.unit.module.lines.position(extent.end))
 
 
 def calls_in(graph: "Graph") -> dict[CallSite | None, Site]:

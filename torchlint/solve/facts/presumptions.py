@@ -82,12 +82,17 @@ def of_call(node: Node, inference: Inference) -> Facts:
         # Only `torch.load` restores `requires_grad`.
         kind = {"python": Kind.NUMBER, "torch": Kind.TENSOR}.get(node.library, Kind.UNKNOWN)
         return replace(outside(node, inference, kind, Source.DATA), gradient=False)
+    if node.detail == "state_dict":
+        return replace(outside(node, inference, Kind.UNKNOWN, Source.LEARNED), gradient=False)
     if node.op == "network" or (node.library == "operator" and names.is_model(node)):
         facts = outside(node, inference, Kind.TENSOR, Source.DATA)
         if dtype := _dtype_of_layer(node, inference):
             facts = replace(facts, dtype=dtype, range=stored(facts.range, dtype))
         return replace(
-            facts, gradient=not node.site.no_grad, structure=facts.structure or Structure.LAYER_OUTPUT
+            facts,
+            gradient=not node.site.no_grad,
+            structure=facts.structure or Structure.LAYER_OUTPUT,
+            is_learned=True,
         )
     given = []
     for argument in node.sources:

@@ -60,6 +60,7 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         node.library == "operator"
         and all(facts.may_be_number or facts.kind is Kind.NUMBER for facts in given),
         relations.structure(node, given, inference),
+        any(facts.gradient and (facts.is_learned or facts.source is Source.LEARNED) for facts in given),
     )
     if node.op in ("index", "element") and values == stored(FINITE, inference.format(facts)):
         return presumptions.by_name(node, facts, inference)

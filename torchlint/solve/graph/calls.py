@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from torchlint.ir.terms import Attribute, Call
 from torchlint.solve.graph import containers, layers, objects, spelling
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
-from torchlint.solve.identities import call_site, identity
+from torchlint.solve.identities import call_site, identity, place_of
 
 if TYPE_CHECKING:
     from torchlint.ir.definitions import Definition
@@ -165,7 +165,7 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
         site.graph.workspace.reads.add(holder.module.path)
         if holder.is_class or solver.project.has_unknown_caller(identity(holder)):
             return None
-    functions = _callees(site, possible=solver.project.is_in_program(site.unit.module.path))
+    functions = _callees(site, possible=solver.project.is_running(place_of(site)))
     if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
         return None
     results = [_function(site, function, arguments) for function in functions]
