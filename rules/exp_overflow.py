@@ -34,6 +34,7 @@ from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Given, Node
 from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers
@@ -54,7 +55,7 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
         and not (
             _unbounded_source(raised.operand, inference)
             or _discarded(raised, inference)
-            or _capped_too_late(raised)
+            or _capped_too_late(raised, inference)
         )
     ):
         return None
@@ -70,9 +71,14 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
         _unbounded_source(raised.operand, inference)
         or _log_of_cosh(raised)
         or _discarded(raised, inference)
-        or (_capped_too_late(raised) if is_trained else None)
+        or (_capped_too_late(raised, inference) if is_trained else None)
     )
-    evidence = Evidence.seen(Sign.FAR_OUT, step) if step else Evidence.seen(Sign.UNEXPLAINED)
+    is_sure = formulas.is_too_cold(inference(raised.operand), inference)
+    evidence = (
+        Evidence.seen(Sign.MADE if is_sure else Sign.FAR_OUT, step)
+        if step
+        else Evidence.seen(Sign.UNEXPLAINED)
+    )
     is_untraced = step and step.node.op == "matmul" and not is_shown_to_grow(raised, inference)
     return Hazard(
         f"`{raised.spelled}` is infinite once its input passes {inference.format(facts).overflows_exp:.0f}",
@@ -88,6 +94,8 @@ def _unbounded_source(node: Node, inference: Inference, depth: int = 0) -> Step 
     is_layer = node.op == "network" and str(node.detail).startswith(("Linear", "Conv"))
     if message := _UNBOUNDED.get("linear" if is_layer else node.op):
         return Step("network", node, message)
+    if node.op == "div" and not depth and formulas.is_too_cold(inference(node), inference):
+        return Step("note", node, f"with so small a divisor, this reaches {inference(node).range.high:.0f}")
     if node.op == "sum" and before(node.operand).op == "sub" and node.literal("dim") is not None:
         return Step("sum", node, "a sum of many log-ratios has no bound")
     if depth < 4 and node.op in ("mul", "div", "add", "neg", "loop", "join", "leaky_relu"):
@@ -112,12 +120,16 @@ def _discarded(raised: Node, inference: Inference) -> Step | None:
     return None
 
 
-def _capped_too_late(raised: Node) -> Step | None:
+def _capped_too_late(raised: Node, inference: Inference) -> Step | None:
     """A ceiling on all its uses shows that it gets large. A policy's ratio is also used without one."""
     values, caps = [raised], []
     for value in values:
         for user in consumers(value):
-            if user and user.op == "minimum" and user.spelled.startswith(("clamp", "clip")):
+            if (
+                user
+                and user.op == "minimum"
+                and any(inference(one).source < Source.LEARNED for one in user.operands)
+            ):
                 caps.append(user)
             elif user and user.op in ("add", "sub", "mul") and len(values) < _FARTHEST_CAP:
                 values.append(user)

@@ -57,7 +57,8 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         return None
     is_total = softmax.op == "logsumexp"
     for found in masking.maskings(softmax.operand, inference):
-        if not found.mask or not masking.can_block_a_row(found, inference):
+        always = masking.always_blocks_a_row(found, inference)
+        if not found.mask or not (always or masking.can_block_a_row(found, inference)):
             continue
         if is_tested(found.mask, softmax, inference):
             continue
@@ -67,7 +68,8 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         subject = "this `logsumexp` is -inf" if is_total else "this softmax is NaN"
         subject = subject if survives else "the gradient of this softmax is NaN"
         step = Step("mask", found.filling, "this can fill a whole row with -inf")
-        evidence = Evidence(frozenset({Sign.MASKED}), (step,), "all", only_gradient=not survives)
+        sign = Sign.MADE if always else Sign.MASKED
+        evidence = Evidence(frozenset({sign}), (step,), "all", only_gradient=not survives)
         evidence = evidence.noting(Sign.VALIDITY_MASK, masking.marks_validity(found.mask, inference))
         return Hazard(f"{subject} for a row that is wholly masked", evidence, _ADVICE)
     return None

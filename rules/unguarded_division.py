@@ -69,7 +69,8 @@ def _is_driven(division: Node, cause: Cause, inference: Inference) -> bool:
         return True
     if Sign.FORESEEN in cause.signs or _has_a_zero_epsilon(division, inference):
         return True
-    if cause.steps[0].reason == "difference" and formulas.is_an_extent(cause.steps[0].node, inference):
+    birth = cause.steps[0].node
+    if birth.op == "sub" and (formulas.is_an_extent(birth, inference) or formulas.is_a_gap(birth, inference)):
         return True
     if underflow := cause.last("underflow"):
         # Dividing by `exp(log_var)` is everywhere, and takes a log-variance of -104.

@@ -86,6 +86,21 @@ def check(memory: Node, inference: Inference) -> Hazard | None:
                 return Hazard(
                     "part of this memory stays uninitialised", Evidence.seen(Sign.MASKED, step), _ADVICE
                 )
+        if padded := _padding_left(memory):
+            step = Step("note", padded.node("unknown"), "this fills each row only as far as its own length")
+            return Hazard(
+                "the padding in this memory stays uninitialised", Evidence.seen(Sign.MADE, step), _ADVICE
+            )
+    return None
+
+
+def _padding_left(memory: Node) -> Site | None:
+    """The one write that it gets, if that is `batch[row, :length] = ...` in a loop."""
+    name = initialisers.bound_to(memory.site.term)
+    match [binding.value for binding in memory.site.unit.body.bindings.get(name or "", ())]:
+        case [_, ir.Store(_, ir.Tuple((row, ir.Slice(ir.Constant(None | 0), stop), *_))) as store]:
+            is_ragged = isinstance(row, ir.Read) and not isinstance(stop, ir.Constant)
+            return memory.site.at(store) if is_ragged and store.statement and store.statement.loop else None
     return None
 
 

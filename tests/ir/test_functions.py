@@ -115,10 +115,12 @@ def test_it_says_how_a_name_was_bound():
     [
         ("torch.no_grad()", ir.Mode(True, None)),
         ("torch.inference_mode(False)", ir.Mode(False, None)),
-        ("torch.autocast('cuda')", ir.Mode(False, True)),
-        ("torch.autocast('cuda', enabled=amp)", ir.Mode(False, True)),
-        ("torch.autocast('cuda', enabled=False)", ir.Mode(False, False)),
-        ("autocast(False)", ir.Mode(False, False)),
+        ("torch.autocast('cuda')", ir.Mode(False, True, "float16")),
+        ("torch.autocast('cpu')", ir.Mode(False, True, "bfloat16")),
+        ("torch.autocast('cuda', dtype=dtype)", ir.Mode(False, True)),
+        ("torch.autocast('cuda', enabled=amp)", ir.Mode(False, True, "float16")),
+        ("torch.autocast('cuda', enabled=False)", ir.Mode(False, False, "float16")),
+        ("autocast(False)", ir.Mode(False, False, "float16")),
     ],
 )
 def test_a_context_or_a_decorator_sets_the_mode(manager, mode):

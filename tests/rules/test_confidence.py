@@ -98,7 +98,7 @@ def test_a_finding_says_why_it_has_its_confidence(body, verdict, reason):
         ("Metric", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
         ("Loss", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
         ("Loss", "length", "target", "(target**2).sum().sqrt()", "root-at-zero medium"),
-        ("Loss", "__init__", "x", "(x**2).sum().sqrt()", "root-at-zero medium"),
+        ("Loss", "__init__", "x", "(x**2).sum().sqrt()", None),
         ("Loss", "__init__", "x", "x.softmax(1).log()", "log-of-softmax high"),
     ],
 )
@@ -108,7 +108,7 @@ def test_a_gradient_may_go_untaken_for_a_target_or_in_a_constructor(
     source = (
         f"class {owner}:\n    def {method}(self, {argument}: torch.Tensor):\n        self.y = {formula}\n"
     )
-    assert verdicts(module(source)) == [verdict]
+    assert verdicts(module(source)) == [verdict] * bool(verdict)
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,33 @@ def test_a_model_of_the_project_s_can_be_left_empty():
 def test_an_expanded_distance_is_seen_through_einops():
     body = "from einops import reduce\nreturn (reduce(x**2, 'n d -> n', 'sum') - 2 * (x * y).sum(1)).sqrt()"
     assert [finding.name for finding in lint(function(body, "x, y"))] == ["root-of-negative"]
+
+
+@pytest.mark.parametrize("test", ["y == y", "~(y != y)"])
+def test_a_comparison_with_itself_is_a_test_for_nan(test):
+    source = function(f"return ({ERROR} * ({test})).sum()", "x, y")
+    assert load(source).f(ONES, MISSING).isnan()
+    assert [finding.name for finding in lint(source)] == ["zero-times-inf"]
+
+
+def test_a_hole_in_the_labels_reaches_the_gradient_of_a_classification_loss():
+    losses = "F.binary_cross_entropy_with_logits(x, y, reduction='none')"
+    source = function(f"return torch.where(y.isnan(), 0, {losses}).sum()", "x, y")
+    load(source).f(x := ONES.clone().requires_grad_(), MISSING).backward()
+    assert x.grad.isnan().any()
+    assert [finding.name for finding in lint(source)] == ["where-gradient"]
+
+
+def test_two_quantiles_of_one_tensor_can_be_equal():
+    source = function("return x / (x.quantile(0.75) - x.quantile(0.25))", "x: torch.Tensor")
+    assert load(source).f(ONES).isinf().all()
+    assert [finding.name for finding in lint(source)] == ["unguarded-division"]
+
+
+@pytest.mark.parametrize(("columns", "is_found"), [(":len(row)", True), (":", False)])
+def test_the_padding_of_a_ragged_batch_is_never_written(columns, is_found, monkeypatch):
+    filled = f"for i, row in enumerate(x):\n    batch[i, {columns}] = row"
+    source = function(f"batch = torch.empty(len(x), 2)\n{filled}\nreturn batch")
+    monkeypatch.setattr(torch, "empty", lambda *size: torch.full(size, math.nan))
+    assert load(source).f([ONES, ONES[:1]]).isnan().any() == is_found
+    assert [finding.name for finding in lint(source)] == ["uninitialized-tensor"] * is_found

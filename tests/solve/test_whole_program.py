@@ -7,7 +7,7 @@ import torch
 from linting import IMPORTS, lint, module
 
 RMSE = "def score(pred, target):\n    return ((pred - target) ** 2).mean().sqrt()\n"
-PSNR = "def score(pred, target):\n    return torch.log10(((pred - target) ** 2).mean(1))\n"
+LEVEL = "def score(pred, target):\n    return torch.log10(pred) - target\n"
 SHARE = "def score(x, y):\n    return y / x.abs().sum({})\n"
 SCRIPT = """
 import argparse
@@ -101,7 +101,7 @@ lightning.Trainer().fit(Task())
 )
 def test_a_result_matters_unless_it_is_only_shown_or_compared(step, level):
     before = "def show(value):\n    print(value)\ndef relay(a, b):\n    return a, score(a, b)\n"
-    assert levels(PSNR, step, before=before) == [level]
+    assert levels(LEVEL, step, before=before) == [level]
 
 
 @pytest.mark.parametrize(
@@ -289,3 +289,11 @@ def test_a_model_is_followed_through_an_unknown_wrapper():
     step = "model = Net()\nif args.fast:\n    model = apex.wrap(model).cuda()\nloss = score(model(pred))"
     assert not program(library, step)
     assert program(library.replace("x.clamp_min(1e-6)", "x"), step)
+
+
+@pytest.mark.parametrize("is_tested", [False, True])
+def test_a_package_with_tests_is_a_library_that_others_call(is_tested):
+    files = {"pyproject.toml": "[project]\nname = 'library'\n[tool.setuptools]\npy-modules = ['library']\n"}
+    files |= {"tests/test_library.py": "import library\n"} if is_tested else {}
+    scaled = "def score(x):\n    return x / x.abs().amax(1)\n"
+    assert bool(program(scaled, "loss = loss + score(pred.sigmoid() + 1)", files=files)) == is_tested

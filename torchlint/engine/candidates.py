@@ -52,6 +52,7 @@ class Candidates:
 
     def among(self, body: Body) -> Iterator[Term]:
         has_infinity = any(_is_infinity(word) for word in map(_word_of, body.terms) if word)
+        has_infinity |= any(map(_compares_with_itself, body.terms))
         for term in body.terms:
             if not isinstance(term, ir.Call | ir.Operator):
                 continue
@@ -99,6 +100,11 @@ def _name_of(callee: Term) -> str | None:
 
 def _is_masked(term: Term) -> bool:
     return isinstance(term, ir.Call) and not _MASK_KEYWORDS.isdisjoint(term.keywords)
+
+
+def _compares_with_itself(term: Term) -> bool:
+    is_test = isinstance(term, ir.Operator) and term.operation in ("eq", "ne")
+    return is_test and ir.path_of(term.operands[0]) == (ir.path_of(term.operands[1]) or "")
 
 
 def _is_large_literal(term: Term) -> bool:

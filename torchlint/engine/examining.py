@@ -92,7 +92,11 @@ class Examination:
             # In `1 / x.sqrt()` under a `where`, mending the root mends the division.
             is_gradient = report.node.op == "div" and report.rule.name == "where-gradient"
             inner = before(report.node.operands[-1]).site.term if is_gradient else term
-            repeats = inner is not term and roots.get(inner, 0) >= report.confidence
+            repeats = (
+                inner is not term
+                and inner.statement is term.statement
+                and roots.get(inner, 0) >= report.confidence
+            )
             if not repeats and report.confidence > covered.get(term, 0):
                 yield place(report.rule, report.hazard, report.node, self._fix(report))
 

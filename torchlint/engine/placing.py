@@ -39,7 +39,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         lines.span(statement) if statement else None,
         unit.body.definition.qualname if unit.body.definition else "",
         tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
-        judged.because.seen,
+        judged.reason,
     )
 
 

@@ -30,6 +30,7 @@ def in_program(evidence: Evidence, node: Node, graph: Graph, inference: Inferenc
     is_untraced = is_running and _starts_out_of_view(evidence)
     is_trained = facts.is_learned or End.LOSS in ends
     is_uncalled = is_idle or not project.callers(function)
+    is_open = project.is_exported(function) or ((is_idle or is_running) and is_uncalled)
     return (
         _beside_other_code(evidence, node, graph)
         .noting(Sign.SWITCHED_OFF, test or graph.is_switched_off())
@@ -37,7 +38,7 @@ def in_program(evidence: Evidence, node: Node, graph: Graph, inference: Inferenc
         .noting(Sign.IDLE, is_idle)
         .noting(Sign.UNTRACED, is_untraced)
         .noting(Sign.UNTRACED_GRADIENT, is_running and evidence.only_gradient and not is_trained)
-        .noting(Sign.PLAIN, (is_idle or is_running) and is_uncalled and _is_plain(evidence))
+        .noting(Sign.PLAIN, _is_plain(evidence, is_open))
         .noting(Sign.IN_TRAINING_PROGRAM, is_running)
     )
 
@@ -54,10 +55,12 @@ def _starts_out_of_view(evidence: Evidence) -> bool:
     return not (is_batch or names.is_loaded(maker))
 
 
-def _is_plain(evidence: Evidence) -> bool:
-    """Whether it is an argument, or its sum, that goes into the operation."""
+def _is_plain(evidence: Evidence, is_open: bool) -> bool:
+    """Whether an unknown caller's argument or a network's output, or its sum, goes into the operation."""
     computed = [value for value in evidence.path if before(value) is value]
-    is_argument = bool(computed) and computed[0].op == "input"
+    is_argument = bool(computed) and (
+        is_open if computed[0].op == "input" else evidence.steps[0].reason == "network"
+    )
     is_summed = all(value.op == "sum" for value in computed[1:])
     return is_argument and is_summed and len(computed) <= _STEPS_OF_A_PLAIN_FORMULA
 

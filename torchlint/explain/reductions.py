@@ -55,6 +55,8 @@ def _total(search: Search, operand: Node) -> Cause | None:
         return search.follow(operand, whole=False) if picks else None
     if before(operand).op == "one_hot" and node.literal("dim") in (None, -1, 1):
         return None
+    if masking.holds_a_self_term(operand, inference):
+        return None
     is_within_everything = search.goal.whole and search.goal.along is None
     cause = search.follow(operand, whole=True, along=None if is_within_everything else node.literal("dim"))
     cause = cause and _over_everything(cause, search)
@@ -163,7 +165,7 @@ def _inner_product(search: Search) -> Cause | None:
     if not search.wants(0):
         cause = any_operand(search) if search.goal.values.point is None else None
         return cause and cause.noting(Sign.UNEXPLAINED, formulas.is_quadratic(node, inference))
-    if formulas.is_quadratic(node, inference):
+    if formulas.is_quadratic(node, inference) and search.range(node.operand).low < 0:
         cause = search.then(search.follow(node.operand, whole=True), "square", "0 for a zero vector")
         return cause and cause.noting(Sign.EXACT_HIT, not relations.is_square(node, inference))
     factors = node.operands if node.op == "matmul" else node.operands[:2]

@@ -21,25 +21,25 @@ class Sign(Enum):
         self.need = need
 
     # How the value is born, and what lies on its way.
-    MADE = "the code itself makes the value"
+    MADE = "the code itself produces the bad value, on ordinary input"
     UNCONSTRAINED = "nothing keeps a learned parameter on one side of the limit"
-    ARBITRARY = "data, or a network's output, must itself hold the value", Need.INPUT
+    ARBITRARY = "nothing rules the bad value out, and nothing shows that the data holds it", Need.INPUT
     PARTICULAR = "it takes a special but legal input, such as two equal points", Need.INPUT
-    MASKED = "a mask must hold the value", Need.INPUT
-    DRAWN = "a random sample hits the value now and then", Need.INPUT
+    MASKED = "it depends on the data whether a mask selects nothing here", Need.INPUT
+    DRAWN = "a random sample hits the bad value now and then", Need.INPUT
     FAR_OUT = "an exponential or a product must leave the dtype's range", Need.INPUT
     MODERATE = "the logits are no data, and tend to stay where they start", Need.INPUT
     TEMPERED = "a setting, or a value named as a temperature, scales the logits", Need.INPUT
-    ALL_AT_ONCE = "every element of a reduction must have the value", Need.INPUT
+    ALL_AT_ONCE = "every element of a reduction must be bad at once", Need.INPUT
     SEVERAL = "several values must be bad together", Need.INPUT
     ONE_BRANCH = "another branch is sound, and may be the one in use", Need.INPUT
     EXACT_HIT = "a computed result must hit one exact value", Need.LUCK
-    ALL_BY_CHANCE = "many computed results must hit the value together", Need.LUCK
-    LEARNED = "a learned parameter must take the value", Need.LUCK
+    ALL_BY_CHANCE = "many computed results must hit the bad value together", Need.LUCK
+    LEARNED = "a learned parameter must land on the bad value", Need.LUCK
     BOUNDED = "the input of the curve is bounded", Need.LUCK
-    UNEXPLAINED = "the range allows the value, but nothing shows how it arises", Need.LUCK
-    CONFIGURED = "the value comes from a setting, a constant or stored state", Need.SETTING
-    TESTED = "a test or a stand-in may rule the value out", Need.SETTING
+    UNEXPLAINED = "the range allows the bad value, but nothing shows how it arises", Need.LUCK
+    CONFIGURED = "the bad value would have to come from a setting, a constant or stored state", Need.SETTING
+    TESTED = "a test or a stand-in may rule the bad value out", Need.SETTING
     HIDDEN_OPTION = "it rests on an option or an exponent that is not in view", Need.SETTING
     MAYBE_NO_TENSOR = "nothing shows that the operand is a tensor", Need.SETTING
     EXPECTED_POSITIVE = "the code expects a value from elsewhere not to be negative", Need.SETTING
@@ -53,7 +53,7 @@ class Sign(Enum):
     UNTRACED_SCORE = "nothing in the program shows the exponent to grow large"
     VALIDITY_MASK = "a mask that only marks padding or valid data must be empty"
     COINCIDENCE = "two values must coincide or cross, and the program runs on values that do not"
-    WHOLE_TENSOR = "a whole batch or data set must have the value"
+    WHOLE_TENSOR = "a whole batch or data set must be bad at once"
     SOFTMAX = "the formula is a softmax"
     RARE_ZERO = "the root's input is 0 only by underflow or by a random draw"
     RESULTS_AT_ZERO = "several computed results must all be about 0 together"
@@ -80,7 +80,7 @@ class Sign(Enum):
     AVOIDED = "the callers in view avoid it"
     UNUSED = "it stands in a private function that nothing uses"
     IDLE = "the training program never runs it"
-    PLAIN = "an argument goes straight into the operation"
+    PLAIN = "an unchecked value goes straight into the operation"
     UNTRACED = "the program runs it, on an argument that could not be traced"
     UNTRACED_GRADIENT = "the program shows neither a learned value before it nor a loss after it"
     OTHER_CALLERS = "the project's own training avoids it, but another user of the package may not"

@@ -35,8 +35,8 @@ UNLIKELY = (
 
 CEILINGS = {
     # The rest of the program.
-    **dict.fromkeys((Sign.ONLY_REPORTED, Sign.IDLE, Sign.UNTRACED, Sign.UNTRACED_GRADIENT), LOW),
-    **dict.fromkeys((Sign.OTHER_CALLERS, Sign.CONSTRAINED), LOW),
+    **dict.fromkeys((Sign.ONLY_REPORTED, Sign.OTHER_CALLERS, Sign.IDLE, Sign.CONSTRAINED), LOW),
+    **dict.fromkeys((Sign.UNTRACED, Sign.UNTRACED_GRADIENT), LOW),
     **dict.fromkeys((Sign.AVOIDED, Sign.UNUSED, Sign.ACKNOWLEDGED, Sign.MAYBE_LOADED), MEDIUM),
     # Its configuration.
     **dict.fromkeys((Sign.SWITCHED_OFF, Sign.OTHERWISE_CONFIGURED, Sign.EXCLUDED_DEFAULT), LOW),
@@ -65,6 +65,7 @@ LIFTED = {
 SHOWN_ANYWAY = {
     Sign.IDLE: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE},
     Sign.UNTRACED: {Sign.PLAIN, Sign.SOFTMAX, Sign.SAFE_REWRITE, Sign.LENGTH, Sign.FORESEEN},
+    Sign.OTHER_CALLERS: {Sign.PLAIN},
     Sign.UNTRACED_SCORE: {Sign.SAFE_REWRITE},
     Sign.UNTRACED_GRADIENT: {Sign.PLAIN, Sign.SAFE_REWRITE},
     Sign.SWITCHED_OFF: {Sign.SOFTMAX, Sign.SAFE_REWRITE},
@@ -78,12 +79,21 @@ ALWAYS_SHOWN = frozenset({Sign.SOFTMAX, Sign.SAFE_REWRITE})
 class Verdict(NamedTuple):
     confidence: Confidence
     because: Sign
+    although: Sign | None = None
+
+    @property
+    def reason(self) -> str:
+        return self.because.seen + (f", but {self.although.seen}" if self.although else "")
 
 
 def verdict(evidence: Evidence) -> Verdict:
     signs, need = evidence.signs, need_of(evidence.signs)
     needed = next((sign for sign in Sign if sign in signs and sign.need is need), Sign.MADE)
-    starts = [Verdict(EASED[sign][need], sign) for sign in EASED if sign in signs and need in EASED[sign]]
+    starts = [
+        Verdict(levels[need], sign, needed if levels[need] < HIGH else None)
+        for sign, levels in EASED.items()
+        if sign in signs and need in levels
+    ]
     start = max([Verdict(BY_NEED[need], needed), *starts], key=_level)
     ceilings = CEILINGS | (PROGRAM_CEILINGS if Sign.IN_TRAINING_PROGRAM in signs else {})
     ceilings |= GRADIENT_CEILINGS if evidence.only_gradient else {}

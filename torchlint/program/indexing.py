@@ -163,6 +163,11 @@ class _Indexer(Writer):
             return operands[0] if isinstance(left, ast.List | ast.Tuple) else NOTHING
         return self.union(*operands) if isinstance(operator, ast.Add | ast.BitOr) else NOTHING
 
+    def _Compare(self, node: ast.Compare) -> None:
+        if last_name(node.left) and last_name(node.left) == last_name(node.comparators[0]):
+            self.scope.names.add("isnan")  # That is what `x != x` spells.
+        self._all([node.left, *node.comparators])
+
     def _BoolOp(self, node: ast.BoolOp) -> int:
         return self.union(*self._all(node.values))
 
@@ -407,6 +412,7 @@ class _Indexer(Writer):
         for parameter, default in every:
             variable = draft.parameters[parameter.arg] = self.bind(parameter.arg, draft)
             self.copy(variable, self.visit(default))
+            draft.names.update({last_name(default)} & library.HALF_PRECISION)
             if default and (name := aliased(default)):
                 self._aliases.add((name, parameter.arg))
             hint = self.visit(parameter.annotation) if last_name(parameter.annotation) else NOTHING

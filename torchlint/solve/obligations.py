@@ -9,11 +9,16 @@ from torchlint.ops import OPERATIONS
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.objects import captured_names
+
+_HANDED_IN = frozenset({"input", "attribute"})
 
 
 def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     """Whether data may pass it safely only by a default or a name, which a caller is free to contradict."""
+    if node.op == "exp" and (scores := before(node.operand)).op == "div":
+        return inference(scores).source is Source.DATA and before(scores.operands[1]).op in _HANDED_IN
     positions = {OPERATIONS[node.op].position(one.operand) for one in OPERATIONS[node.op].requires}
     guarded = [inference(node.operands[at]) for at in positions if at is not None]
     takes_data = any(one.source >= Source.LEARNED and one.kind is not Kind.NUMBER for one in guarded)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from torchlint.domains.ranges import MOST, between
 from torchlint.ops import Trait, has
 from torchlint.solve.facts import names, relations
-from torchlint.solve.facts.record import Kind, Source
+from torchlint.solve.facts.record import Facts, Kind, Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
@@ -123,12 +123,17 @@ def is_bounded(node: Node, inference: Inference, depth: int = 0) -> bool:
     node = before(node, selections=True)
     if _is_capped_out_of_view(node, inference) or _projects_a_unit_vector(node, inference):
         return True
-    if inference.format(facts).overflows_exp < facts.range.high < _KNOWN_REACH:
-        return False  # The temperature is in view, and too small.
+    if is_too_cold(facts, inference):
+        return False
     if depth == _DEEPEST or node.op not in ("mul", "div", "add", "sub", "neg", "amax", "tuple", "join"):
         return False
     bounded = partial(is_bounded, inference=inference, depth=depth + 1)
     return inference.remember(("bounded", node), lambda: all(map(bounded, node.operands)), False)
+
+
+def is_too_cold(scores: Facts, inference: Inference) -> bool:
+    """Whether their bound is in view, as is that of cosines over a temperature, and too high for `exp`."""
+    return inference.format(scores).overflows_exp < scores.range.high < _KNOWN_REACH
 
 
 def _projects_a_unit_vector(node: Node, inference: Inference) -> bool:
@@ -191,6 +196,17 @@ def is_an_extent(difference: Node, inference: Inference) -> bool:
         return False
     wholes = [before(end, selections=True) for end in ends]
     return inference.number(wholes[0]) == inference.number(wholes[1])
+
+
+def is_a_gap(difference: Node, inference: Inference) -> bool:
+    """Whether it is of two values that are picked from one tensor in the same way: knots, or quantiles."""
+    ends = [before(end) for end in difference.operands]
+    picks = (
+        difference.op == "sub"
+        and ends[0].op == ends[1].op
+        and ends[0].op in ("gather", "quantile", "kthvalue", "take_along_dim")
+    )
+    return picks and inference.number(ends[0].operand) == inference.number(ends[1].operand)
 
 
 def _is_fixed(key: Node | None) -> bool:

@@ -9,14 +9,19 @@ from torchlint.solve.graph.numbering import before
 
 _MOST_VALUES = 24
 _REPAIRS = frozenset({"nan_to_num", "fmax", "fmin"})
-_CURVED = frozenset({"pow", "mse_loss", "log", "exp"})
+_CURVED = frozenset({"pow", "log", "exp", "mse_loss", "binary_cross_entropy_with_logits"})
 """Their slope depends on the value. That of `abs` does only by its sign, which is 0 for a NaN."""
 
 
 def tested_by(mask: Node, inference: Inference) -> dict[int, Node]:
     """The tests for NaN that a mask or a weight is made from, by the number of what each tests."""
     sources = _sources(mask, lambda _: True)
-    return {inference.number(node.operand): node for node in sources if node.op in ("isnan", "isfinite")}
+    return {inference.number(node.operand): node for node in sources if _tests_for_nan(node, inference)}
+
+
+def _tests_for_nan(node: Node, inference: Inference) -> bool:
+    is_with_itself = node.op in ("eq", "ne") and len(set(map(inference.exact_number, node.operands))) == 1
+    return is_with_itself or node.op in ("isnan", "isfinite")
 
 
 def unrepaired(value: Node, tests: dict[int, Node], inference: Inference) -> tuple[Node, bool] | None:

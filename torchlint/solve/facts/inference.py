@@ -128,7 +128,9 @@ class Inference:
     def dtype_named(self, node: Node) -> Dtype | None:
         """The dtype that an expression such as `torch.half` or `x.dtype` stands for."""
         if node.op == "input" and node.sources and node.operand.op == "external":
-            return None
+            # A caller may pass a narrower one, so only a default that is narrow itself says anything.
+            default = self.dtype_named(node.operand)
+            return default if default and default.is_half else None
         if node.op == "constant" and isinstance(node.detail, str):
             return dtypes.BY_NAME.get(node.detail.rpartition(".")[2])
         if node.op == "join" and len(named := set(map(self.dtype_named, alternatives(node)))) == 1:

@@ -72,6 +72,27 @@ def marks_validity(mask: Node, inference: Inference) -> bool:
     return Structure.MASK in inference(mask).structure
 
 
+def always_blocks_a_row(masking: Masking, inference: Inference) -> bool:
+    """A triangle with its diagonal has a full row, and one without it an empty row."""
+    mask, value = masking.mask, masking.blocks
+    while mask and (keeps_values(mask) or mask.op in ("bool", "long", "index", "logical_not", "eq")):
+        other = inference(mask.operands[1]).range.point if mask.op == "eq" else 1
+        if other not in (0, 1):
+            return False
+        mask, value = mask.operand, value != (mask.op == "logical_not" or other == 0)
+    if not mask or mask.op not in ("triu", "tril") or inference(mask.operand).range.point != 1:
+        return False
+    offset = inference.setting(mask, "diagonal").range.point
+    return offset in (-1, 0, 1) and value == (offset <= 0 if mask.op == "triu" else offset >= 0)
+
+
+def holds_a_self_term(mask: Node, inference: Inference) -> bool:
+    """Whether it compares each item with every other, and holds for an item and itself."""
+    while keeps_values(mask) or mask.op in ("bool", "long"):
+        mask = mask.operand
+    return _on_the_diagonal(mask, inference) is True
+
+
 def can_block_a_row(masking: Masking, inference: Inference) -> bool:
     mask, filling = masking.mask, masking.filling
     if mask is None or not can_be_all(mask, masking.blocks, inference):

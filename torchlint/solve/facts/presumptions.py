@@ -43,7 +43,8 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     configures = not definition or definition.is_class or definition.name in ("__init__", "__post_init__")
     setting = Source.STATE if configures else Source.SETTING
     if default and not default.is_none and (facts := inference(default)).range.point is not None:
-        return replace(facts, source=setting, presumed=True)
+        given = (found := settings.configured(node, inference)) and settings.numbers(found)
+        return replace(facts, range=given or facts.range, source=setting, presumed=True)
     types = [name.rpartition(".")[2] for name in parameter.annotation]
     if any(_TENSOR_TYPES.search(name) for name in types):
         kind = Kind.TENSOR

@@ -11,6 +11,7 @@ from torchlint.domains.ranges import Range, exactly, union
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Guard, Term
 from torchlint.program.configuration import Configured
+from torchlint.solve.facts import names
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node, Site, alternatives
 
@@ -28,7 +29,13 @@ _RELATIONS: dict[str, Callable[[Any, Any], object]] = {
 
 
 def configured(node: Node, inference: Inference) -> Configured | None:
-    """For `args.name` or `config["name"]`, where the holder is no data and no class of the project's."""
+    """For `args.name` or `config["name"]`, where the holder is no data and no class of the project's.
+
+    Also for a constructor's epsilon that a file sets to 0: `**config` or a factory may hand that in.
+    """
+    if node.op == "input" and (owner := node.site.unit.body.definition) and owner.name == "__init__":
+        found = inference.configuration.get(node.detail.name)
+        return found if found and 0 in found.values and names.is_named(node, names.EPSILON) else None
     name = node.detail if node.op == "attribute" else node.literal("key") if node.op == "index" else None
     if not isinstance(name, str) or name not in inference.configuration:
         return None
