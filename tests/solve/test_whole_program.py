@@ -291,9 +291,15 @@ def test_a_model_is_followed_through_an_unknown_wrapper():
     assert program(library.replace("x.clamp_min(1e-6)", "x"), step)
 
 
-@pytest.mark.parametrize("is_tested", [False, True])
-def test_a_package_with_tests_is_a_library_that_others_call(is_tested):
-    files = {"pyproject.toml": "[project]\nname = 'library'\n[tool.setuptools]\npy-modules = ['library']\n"}
-    files |= {"tests/test_library.py": "import library\n"} if is_tested else {}
-    scaled = "def score(x):\n    return x / x.abs().amax(1)\n"
-    assert bool(program(scaled, "loss = loss + score(pred.sigmoid() + 1)", files=files)) == is_tested
+@pytest.mark.parametrize("manual", ["docs/source/conf.py", "doc/conf.py", None])
+def test_a_package_with_tests_and_a_manual_is_judged_for_other_callers_too(manual):
+    files = {
+        "pyproject.toml": "[project]\nname = 'kit'\n",
+        "kit/__init__.py": "",
+        "kit/fit.py": "from kit.library import score\ndef fit(x, m):\n    score(x, m).backward()\n",
+        "tests/test_fit.py": "import kit\n",
+        "train.py": "from kit.fit import fit\nfit(*load())\n",
+        manual or "notes.py": "",
+    }
+    source = module("def score(x, mask):\n    return (x * mask).sum() / mask.sum()\n")
+    assert bool(lint(source, path="kit/library.py", files=files)) == bool(manual)

@@ -12,6 +12,7 @@ from torchlint.program.library import LIBRARIES
 
 INIT = "__init__.py"
 _PACKAGING = re.compile(r"(?m)^\s*(?:\[(?:project|metadata|tool\.poetry)\]|Metadata-Version:)|\bsetup\s*\(")
+_MANUAL = re.compile(r"/doc\w*/(?:\w+/)?conf\.py$")
 _TEST = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 
 
@@ -115,6 +116,12 @@ class Layout:
             if is_library and path.suffix == ".py":
                 exporting[path] = not any(part[0] == "_" and part != INIT for part in inside)
         return exporting
+
+    @property
+    def is_a_library(self) -> bool:
+        """A package with tests and a manual is made for others: its own scripts show only a few uses."""
+        has_manual = any(_MANUAL.search(path.as_posix()) for path in self.files)
+        return bool(has_manual and self.tests and self.exporting)
 
     def _has_a_version(self, package: Path) -> bool:
         return "__version__" in self.files[package / INIT].scopes[0].variables

@@ -83,9 +83,8 @@ class _Solver(Calls):
         self.settle_classes()
         self._expose_to_libraries()
         self.drain()
-        running = Reach(self.files.values(), self._sites).program(
-            self.exposed | self.implicit, self.layout.depth
-        )
+        reach, handed_on = Reach(self.files.values(), self._sites), self.exposed | self.implicit
+        running = set() if self.layout.is_a_library else reach.program(handed_on, self.layout.depth)
         self._export()
         self.drain()
         functions = [one for one in self.definitions if isinstance(one, Function)]
@@ -265,17 +264,14 @@ class _Solver(Calls):
         solution.in_half.update(map(_key, reach.in_half(halved)))
         if any(self.files[path].flows.halvers for path in library_files):
             solution.supporting_half.update(map(str, library_files))
-        # A package with tests of its own is made for others, and its scripts show only some of its uses.
-        offered = library_files if self.layout.tests else ()
-        running, every = {one for one in running if one.file.path not in offered}, running
         solution.running.update(map(_key, running))
         solution.exported.update(
             _key(one) for one in running & self.exposed if one.file.path in library_files
         )
-        files = [file for path, file in self.files.items() if every and path not in library_files]
+        files = [file for path, file in self.files.items() if running and path not in library_files]
         own = {one for file in files for one in file.definitions if isinstance(one, Function)}
         solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
-        called = {callee for one in every for callee in reach.callees(one) if callee is not one} & running
+        called = {callee for one in running for callee in reach.callees(one) if callee is not one}
         return {one for one in called if one.scope.name not in library.TRAINING_HOOKS} - self.implicit
 
 
