@@ -1,9 +1,15 @@
 #!/bin/sh
-# Every score in docs/accuracy.md, for the `torchlint` on PATH. Needs torch, and pip to fetch the packages.
+# Every score in docs/accuracy.md, for the `torchlint` on PATH. Needs torch, pip to fetch the packages,
+# and the clones that clones.py describes.
 set -eu
 cd "$(dirname "$0")"
 
+python score.py repos fresh.tsv
+python score.py repos repos.tsv
+python score.py repos more_repos.tsv
+python score.py commits commits.tsv
 python score.py cases ../../tests/cases
+python score.py cases ../../tests/cases/indirect
 python score.py fixes ../../tests/cases
 python score.py fixes ../../tests/cases/rewrites
 python score.py sites sites.tsv

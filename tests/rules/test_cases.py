@@ -8,7 +8,8 @@ MISSED = {
     ("graph_normalization.bad.py", "root-of-negative"): "an argument's sign is of low confidence",
     ("mixture_regressor.bad.py", "exp-overflow"): "the exponential of a plain argument is of low confidence",
 }
-every_case = pytest.mark.parametrize("path", sorted(CASES.glob("*.py")), ids=lambda path: path.stem)
+LABELLED = sorted([*CASES.glob("*.py"), *CASES.glob("indirect/*.py")])
+every_case = pytest.mark.parametrize("path", LABELLED, ids=lambda path: path.stem)
 
 
 def parts(path):

@@ -1,5 +1,6 @@
 """Which files make up the project that a file is judged in. The command line has no say in it."""
 
+import json
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from torchlint.app.checking.discovery import SUFFIXES, project_files
 from torchlint.app.settings.resolving import Resolver
-from torchlint.program.snapshots import METADATA, Snapshot
+from torchlint.program.snapshots import METADATA, Snapshot, is_configuration
 from torchlint.source.loading import read_document
 
 _SITES = ("site-packages", "dist-packages")
@@ -25,14 +26,21 @@ class Disk:
 
     def text(self, path: Path) -> str:
         try:
-            status = path.stat()
+            return self._text(path)
         except OSError:
             return ""
+
+    def _text(self, path: Path) -> str:
+        status = path.stat()
         stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
         if path in self._read and self._read[path][0] == stamp:
             return self._read[path][1]
         is_settled = time.time_ns() - max(stamp[:2]) > _NANOSECONDS_OF_DOUBT
-        text = read_document(path).text
+        if is_configuration(path):
+            data = path.read_bytes()
+            text = data.decode(json.detect_encoding(data), errors="replace")  # YAML's encodings are JSON's.
+        else:
+            text = read_document(path).text
         self._read[path] = stamp if is_settled else (), text
         return text
 
