@@ -177,3 +177,9 @@ def test_the_lists_are_cuda_s(name):
             assert _called(name, x).dtype is (torch.half if is_lowered else torch.float)
         finally:
             torch.set_autocast_enabled("cuda", False)
+
+
+def test_a_floor_that_suits_float32_is_not_held_against_a_package_that_only_mentions_float16():
+    files = {"pyproject.toml": "[project]\n", "kit/__init__.py": "def cast(x):\n    return x.half()\n"}
+    source = GATE.replace("FORMULA", "x / x.abs().amax(1).clamp(min=1e-8)")
+    assert [str(one.confidence) for one in lint(source, path="kit/gate.py", files=files, low=True)] == ["low"]

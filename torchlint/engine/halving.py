@@ -25,7 +25,7 @@ from torchlint.solve.solver import Solver
 
 _OPTIMIZERS = frozenset({"Adam", "AdamW"})
 _ARITHMETIC = names_of(["sum", "matmul"]) | _OPTIMIZERS
-_MADE_BY_THE_CODE = ("constant", "softmax", "sigmoid", "lost-epsilon")
+_MADE_BY_THE_CODE = ("constant", "softmax", "sigmoid")
 _SUPPORTED = Regime(FLOAT16, False, "the package supports float16")
 
 
