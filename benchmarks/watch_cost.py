@@ -2,7 +2,7 @@
 
     python benchmarks/watch_cost.py [DEVICE]
 
-The three ways take turns, so that a busy machine slows them alike. The figures are medians.
+The ways take turns, so that a busy machine slows them alike. The figures are medians, of CPU time on the CPU.
 """
 
 import statistics
@@ -16,12 +16,25 @@ import torch
 from torch import nn
 
 import torchlint
+from torchlint.runtime.run.alarms import Policy, alarmed
+from torchlint.runtime.run.margins.gauges import Gauges
+from torchlint.runtime.tracking.watcher import Watcher
 
 ROUNDS = 25
 STEPS = 3
+
+
+def with_margins() -> AbstractContextManager[None]:
+    watcher = Watcher()
+    watcher.observer = Gauges(watcher)
+    return alarmed(print, watcher)
+
+
 WAYS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "plain": nullcontext,
     "torchlint": torchlint.watch,
+    "--save": lambda: alarmed(print, policy=Policy(capturing=True)),
+    "--margins": with_margins,
     "detect_anomaly": torch.autograd.detect_anomaly,
 }
 
@@ -46,18 +59,19 @@ def transformer() -> tuple[nn.Module, torch.Tensor]:
 def step_times(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-5)
     times: dict[str, list[float]] = {name: [] for name in WAYS}
+    clock = time.process_time if batch.is_cpu else time.perf_counter
     for _ in range(ROUNDS):
         for name, way in WAYS.items():
             with way():
                 for _ in range(STEPS):
-                    started = time.perf_counter()
+                    started = clock()
                     optimizer.zero_grad()
                     labels = torch.randint(10, batch.shape[:1], device=batch.device)
                     loss = nn.functional.cross_entropy(model(batch), labels)
                     loss.backward()
                     optimizer.step()
                     loss.item()
-                    times[name].append(time.perf_counter() - started)
+                    times[name].append(clock() - started)
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 

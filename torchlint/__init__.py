@@ -10,11 +10,21 @@ if TYPE_CHECKING:
 __all__ = ["NonFiniteError", "watch"]
 
 
-def watch(*, save: "str | PathLike[str] | None" = None) -> "AbstractContextManager[None]":
-    """Raise `NonFiniteError` when a NaN or Inf reaches a back-propagated loss, a gradient or a parameter.
+def watch(
+    *,
+    save: "str | PathLike[str] | None" = None,
+    report: "str | PathLike[str] | None" = None,
+    keep_going: bool = False,
+) -> "AbstractContextManager[None]":
+    """Raise `NonFiniteError` when a NaN or Inf reaches a back-propagated loss, a gradient or a model's state.
 
-    The error says where the value was born. `save` names a folder for that operation's operands.
+    The error says where the value was born. `save` names a folder for that operation's operands and a replay,
+    and `report` a file for the same as JSON. With `keep_going` each origin is printed once instead.
     """
+    from torchlint.runtime.versions import objection
+
+    if complaint := objection():
+        raise ImportError(complaint)
     from torchlint.runtime.run.watching import raising
 
-    return raising(save)
+    return raising(save, report, keep_going)

@@ -9,6 +9,10 @@ import torch
 import torch.fx
 import torch.fx.traceback
 from torch.utils import _python_dispatch
+from torch.utils.data import _utils as loading
+from torch.utils.data import dataloader
+
+from torchlint.runtime.patches import replaced, wrapped
 
 Operator = Callable[..., Any]
 ENGINE_ENTRY = "_engine_run_backward"
@@ -38,6 +42,9 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
 
     def step_in(self) -> None:
         _python_dispatch._push_mode(self)
+
+
+innermost_mode: Callable[[], object] = _python_dispatch._get_current_dispatch_mode
 
 
 @dataclass(frozen=True)
@@ -89,19 +96,89 @@ def has_plain_storage(tensor: torch.Tensor) -> bool:
     )
 
 
-@contextmanager
-def around_backward(wrapper: Callable[[Sequence[Any], Callable[[], Any]], Any]) -> Iterator[None]:
-    """Has `wrapper(roots, proceed)` stand in for each backward pass."""
-    original = getattr(torch.autograd, ENGINE_ENTRY)
+def is_sharded_type(kind: type) -> bool:
+    return kind.__name__ == "DTensor"
 
-    def enter(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+
+def shard_of(tensor: Any) -> Any:
+    """This rank's part of a DTensor. Anything else is returned as it is."""
+    return tensor._local_tensor if is_sharded_type(type(tensor)) else tensor
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """It rises at each write."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def norms(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    return list(torch._foreach_norm(list(tensors))) if tensors else []
+
+
+MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+def own_buffers(module: torch.nn.Module) -> dict[str, Any]:
+    return getattr(module, "_buffers", {})
+
+
+def is_wrapper(module: torch.nn.Module, child: str) -> bool:
+    """Whether it only stands between its parent and that child, as DDP does."""
+    parallel = isinstance(module, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel))
+    wrappers = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_forward_module")
+    return child in wrappers or (parallel and child == "module")
+
+
+def around_backward(
+    wrapper: Callable[[Sequence[Any], Callable[[], Any]], Any],
+) -> AbstractContextManager[None]:
+    """Has `wrapper(roots, proceed)` stand in for each backward pass."""
+
+    def enter(original: Operator, roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         return wrapper(roots, lambda: original(roots, *args, **kwargs))
 
-    setattr(torch.autograd, ENGINE_ENTRY, enter)
-    try:
+    return wrapped(torch.autograd, ENGINE_ENTRY, enter)
+
+
+def around_module_calls(make: Callable[[Operator], Operator]) -> AbstractContextManager[None]:
+    """`make(original)` gives what stands in. A global hook would put every module on its slow path."""
+    return replaced(torch.nn.Module, "_call_impl", make(torch.nn.Module._call_impl))
+
+
+@contextmanager
+def around_fetches(wrapper: Operator) -> Iterator[None]:
+    """`wrapper(original, fetcher, indices)` makes each batch of a `DataLoader`, in a worker or not."""
+    with (
+        wrapped(loading.fetch._MapDatasetFetcher, "fetch", wrapper),
+        wrapped(loading.fetch._IterableDatasetFetcher, "fetch", wrapper),
+    ):
         yield
-    finally:
-        setattr(torch.autograd, ENGINE_ENTRY, original)
+
+
+def around_deliveries(wrapper: Operator) -> AbstractContextManager[None]:
+    """`wrapper(original, iterator)` gives each batch of a `DataLoader` to the program."""
+    return wrapped(dataloader._BaseDataLoaderIter, "__next__", wrapper)
+
+
+def around_pinning(wrapper: Operator) -> AbstractContextManager[None]:
+    """`wrapper(original, data, ...)` copies a batch, and then each part of it, to pinned memory."""
+    return wrapped(loading.pin_memory, "pin_memory", wrapper)
+
+
+worker_loop: Operator = loading.worker._worker_loop
+
+
+def in_place_of_worker_loop(loop: Operator) -> AbstractContextManager[None]:
+    return replaced(loading.worker, "_worker_loop", loop)
+
+
+COMPILER = "torch._dynamo"
+
+
+def control_flow_in(filename: str, compiled: Sequence[Any]) -> str | None:
+    """Names the operator, such as `torch.cond`, if it is torch's code for one that is compiling."""
+    if not compiled or not ("/torch/_higher_order_ops/" in filename or "/torch/nn/attention/" in filename):
+        return None
+    return f"torch.{getattr(compiled[0], '__module__', 'cond').rpartition('.')[2]}"
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> torch.fx.GraphModule:

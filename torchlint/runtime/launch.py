@@ -5,23 +5,28 @@ That Python need not have torchlint, and must not see the packages installed bes
 
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-def _launch(entry: str, *arguments: str) -> None:
+
+def load(name: str) -> "Any":
     from importlib import import_module, util
     from pathlib import Path
 
-    if util.find_spec("torch") is None:
-        print(
-            f"error: {sys.executable} has no torch. Activate your project's environment, "
-            "name its interpreter with --python, or install torchlint[confirm].",
-            file=sys.stderr,
-        )
+    if "torchlint" not in sys.modules:
+        spec = util.spec_from_file_location("torchlint", Path(__file__).parents[1] / "__init__.py")
+        assert spec and spec.loader
+        sys.modules["torchlint"] = util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["torchlint"])
+    return import_module(name)
+
+
+def _launch(entry: str, *arguments: str) -> None:
+    if complaint := load("torchlint.runtime.versions").objection():
+        print(f"error: {complaint}", file=sys.stderr)
         sys.exit(2)
-    spec = util.spec_from_file_location("torchlint", Path(__file__).parents[1] / "__init__.py")
-    assert spec and spec.loader
-    sys.modules["torchlint"] = util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["torchlint"])
-    import_module(entry).main(*arguments)
+    load(entry).main(*arguments)
 
 
 if __name__ == "__main__":

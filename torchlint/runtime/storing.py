@@ -1,6 +1,7 @@
 """Saving tensors bit for bit, in a versioned file that replaces no other."""
 
 import shutil
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,14 @@ def store(folder: Path, stem: str, contents: dict[str, Any]) -> Path:
     """Writes `STEM.pt`, or `STEM-2.pt` and so on if that name, with any suffix, is taken."""
     import torch  # `hand_over` runs where there is none.
 
-    path = _unused(folder, stem)
-    with path.open("xb") as file:
+    while True:
+        # Another rank may take the name first.
+        with suppress(FileExistsError):
+            file = (path := _unused(folder, stem)).open("xb")
+            break
+        if not folder.is_dir():
+            raise NotADirectoryError(f"{folder} is not a folder")
+    with file:
         try:
             torch.save({"version": FORMAT_VERSION, **contents}, file)
         except BaseException:

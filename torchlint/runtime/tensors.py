@@ -1,6 +1,7 @@
 """Looking at tensors: which can be read, what they hold, and how to say it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 from typing import Literal
 
 import torch
@@ -26,6 +27,11 @@ def is_checkable(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in INEXACT and is_dense(value)
 
 
+def is_freed(tensor: torch.Tensor) -> bool:
+    """FSDP shrinks the storage under a weight that it has used, and to read that would crash."""
+    return tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0
+
+
 def flattened(values: Iterable[object]) -> Iterator[object]:
     """ATen's arguments and results nest one deep."""
     for value in values:
@@ -33,6 +39,29 @@ def flattened(values: Iterable[object]) -> Iterator[object]:
             yield from value
         else:
             yield value
+
+
+def tensors_in(value: object, key: str = "", depth: int = 4) -> Iterator[tuple[str, torch.Tensor]]:
+    """The dense tensors of a batch or of a module's result, each with the way to it."""
+    if isinstance(value, torch.Tensor):
+        if is_dense(value):
+            yield key, value
+    elif not depth:
+        return
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from tensors_in(item, f"{key}[{name!r}]", depth - 1)
+    elif isinstance(value, (list, tuple)):
+        names = getattr(value, "_fields", None)
+        for index, item in enumerate(value):
+            if not isinstance(item, (int, float, str)):
+                yield from tensors_in(
+                    item, f"{key}.{names[index]}" if names else f"{key}[{index}]", depth - 1
+                )
+    elif is_dataclass(value) or not (callable(value) or isinstance(value, type(torch))):
+        for name, item in getattr(value, "__dict__", {}).items():
+            if isinstance(item, (torch.Tensor, dict, list, tuple)):
+                yield from tensors_in(item, f"{key}.{name}", min(depth - 1, 1))
 
 
 def worst_value(tensor: torch.Tensor) -> Value | None:

@@ -1,12 +1,15 @@
 """`torchlint run`: find where a running program's NaN is born."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import click
 
 from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching
+from torchlint.runtime.run.jobs import JOB, Orders
+from torchlint.runtime.run.reports import start_report
 
 
 class _ProgramCommand(click.Command):
@@ -14,7 +17,7 @@ class _ProgramCommand(click.Command):
         # As for `python`, all that follows `-m MODULE` is the module's own, flags included.
         index = 0
         while index < len(args) and args[index].startswith("--") and args[index] != "--":
-            index += 2 if args[index] in ("--save", "--python") else 1
+            index += 2 if args[index] in ("--save", "--report", "--python") else 1
         if index < len(args) and args[index].startswith("-m"):
             end = index + (2 if args[index] == "-m" else 1)
             args = [*args[:end], "--", *args[end:]] if end <= len(args) else args
@@ -26,31 +29,63 @@ class _ProgramCommand(click.Command):
     "--save",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     metavar="DIR",
-    help="Keep the operands of the guilty operation here, bit for bit.",
+    help="Keep the guilty operation's operands here, and a script that repeats the failure.",
+)
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write one JSON array for all processes, the root cause first.",
+)
+@click.option("--keep-going", is_flag=True, help="Report each origin once, and let the program run on.")
+@click.option(
+    "--margins", is_flag=True, help="At the end, show how near the run came to each static finding."
 )
 @click.option(
     "--python", metavar="PATH", help="The Python to run it with. Default: the active environment's."
 )
 @click.option("-m", "module", metavar="MODULE", help="Run a module, as `python -m` does.")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT | -m MODULE) [ARGS]")
-def run(save: Path | None, python: str | None, module: str | None, arguments: tuple[str, ...]) -> None:
+def run(
+    save: Path | None,
+    report: Path | None,
+    keep_going: bool,
+    margins: bool,
+    python: str | None,
+    module: str | None,
+    arguments: tuple[str, ...],
+) -> None:
     """Run a program unchanged, and report where its first harmful NaN or Inf is born.
 
-    It stops with status 1 when one reaches a loss that is back-propagated, a gradient or a parameter.
-    Otherwise the status is the program's own.
+    Every Python process that it starts is watched too. It stops with status 1 when such a value reaches
+    a back-propagated loss, a gradient, a parameter or a buffer. Otherwise the status is the program's own.
     """
-    if module is not None:
-        arguments = ("-m", module, *arguments)
-    elif not arguments:
+    if module is None and not arguments:
         raise click.UsageError("name a script, or a module with -m.")
-    elif not os.access(arguments[0], os.R_OK):
-        raise click.UsageError(f"cannot read the script {arguments[0]}.")
     try:
         python = interpreter(python)
-        command = launching(
-            python, "run.running", sys.executable, str(save.absolute()) if save else "", *arguments
+        program = (
+            ["-m", module, *arguments]
+            if module is not None
+            else [_script(arguments[0], python), *arguments[1:]]
         )
+        if report:
+            start_report(report)
+        folder, file = (str(path.absolute()) if path else None for path in (save, report))
+        orders = Orders(sys.executable, folder, file, keep_going, margins)
+        os.environ.pop(JOB, None)
         # The program takes this process over, so its streams, signals and status need no relaying.
-        os.execv(python, command)
+        os.execv(python, launching(python, "run.running", str(orders), *program))
     except (NoInterpreter, OSError) as error:
         raise click.UsageError(str(error)) from error
+
+
+def _script(name: str, python: str) -> str:
+    """A file, or a command of that Python's environment, such as `torchrun`."""
+    if os.access(name, os.R_OK):
+        return name
+    if command := shutil.which(name, path=Path(python).parent):
+        with Path(command).open("rb") as file:
+            if file.read(2) == b"#!":
+                return command
+    raise click.UsageError(f"cannot read the script {name}.")

@@ -1,48 +1,79 @@
-"""Deciding when a non-finite value matters: in a loss that is back-propagated, a gradient or a parameter."""
+"""Deciding when a non-finite value matters: in a back-propagated loss, a gradient or a model's state."""
 
+import cmath
+import math
 import os
 import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from torchlint.runtime import internals
 from torchlint.runtime.errors import NonFiniteError
-from torchlint.runtime.run.incidents import Incident
+from torchlint.runtime.patches import wrapped
+from torchlint.runtime.run.compiling import eagerly
+from torchlint.runtime.run.history import History
+from torchlint.runtime.run.incidents import Incident, Role, Sighting
+from torchlint.runtime.run.loaders import Loaders
+from torchlint.runtime.run.modules import ModuleCalls
+from torchlint.runtime.run.scalers import Scalers
 from torchlint.runtime.run.shortcuts import OptimizerSteps, unwatched_nodes
-from torchlint.runtime.tensors import is_checkable, shape_and_dtype, worst_value
-from torchlint.runtime.tracking.watcher import Watcher, finite_flags
+from torchlint.runtime.tensors import is_checkable, is_freed, worst_value
+from torchlint.runtime.tracking.origins import ranked
+from torchlint.runtime.tracking.watcher import Watcher, read_scalars, totals
 
-LOWEST_HEALTHY_SCALE = 2.0**-4
-"""A GradScaler halves its scale at each overflow, so one that sinks this far is not fighting an overflow."""
-REFUSED = "code that raised"
-_watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
-
-
-def _sleep_in_child() -> None:
-    # A DataLoader's forked worker inherits the mode, and nobody would read its ledger.
-    for watcher in _watchers:
-        watcher.asleep = True
+MOST_SKIPS = 10
+"""A loop that skips this many steps in a row has stopped training."""
+_alarms: "weakref.WeakSet[_Alarm]" = weakref.WeakSet()
 
 
-os.register_at_fork(after_in_child=_sleep_in_child)
+@dataclass(frozen=True)
+class Policy:
+    keep_going: bool = False
+    """`sound` returns, and is called once for each origin."""
+    capturing: bool = False
+    """Keep what a replay needs."""
+    in_children: bool = False
+    """Stay awake in a forked process."""
+    skipped: Callable[[Incident], None] = lambda _: None
+    """Is told, once for each origin, of a step that the program dropped or repaired by itself."""
+    passing: Callable[[bool], None] = lambda _: None
+    """Is told of each backward pass and step, and of whether its thread is watched."""
+
+
+def _after_fork() -> None:
+    for alarm in _alarms:
+        alarm.forked()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
-def alarmed(sound: Callable[[Incident], None], watcher: Watcher | None = None) -> Iterator[None]:
-    """Watches this thread, and calls `sound`, which should raise, with the first value that matters."""
-    alarm = _Alarm(watcher or Watcher(), sound)
-    _watchers.add(alarm.watcher)
+def alarmed(
+    sound: Callable[[Incident], None], watcher: Watcher | None = None, policy: Policy | None = None
+) -> Iterator[None]:
+    """Watches this thread, and calls `sound` with each value that matters."""
+    alarm = _Alarm(watcher or Watcher(), sound, policy or Policy())
+    _alarms.add(alarm)
     with ExitStack() as stack:
-        # A compiled graph hides its operations from the watcher.
-        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if isinstance(outer := internals.innermost_mode(), Watcher):
+            # A `watch` inside `run`, or inside a watched test, answers for its own block.
+            stack.callback(setattr, outer, "asleep", outer.asleep)
+            outer.asleep = True
+        for following in (alarm.scalers, alarm.modules, Loaders(alarm.watcher)):
+            stack.enter_context(following.followed())
+        stack.enter_context(eagerly(alarm.watcher))
         stack.enter_context(internals.around_backward(alarm.backward))
-        stack.enter_context(_noting_scalers(alarm))
-        stack.enter_context(register_optimizer_step_pre_hook(alarm.steps.starting))
+        stack.enter_context(wrapped(torch.optim.Optimizer, "add_param_group", alarm.constructing))
+        stack.enter_context(register_optimizer_step_pre_hook(alarm.stepping))
         stack.enter_context(register_optimizer_step_post_hook(alarm.stepped))
         stack.enter_context(alarm.watcher)
         stack.callback(alarm.steps.resume)
@@ -51,114 +82,278 @@ def alarmed(sound: Callable[[Incident], None], watcher: Watcher | None = None) -
         except Exception as error:
             alarm.check_error(error)
             raise
-        alarm.check_parameters(())
+        except SystemExit as leaving:
+            if not leaving.code:
+                alarm.finish()
+            raise
+        alarm.finish()
+
+
+class _Held(NamedTuple):
+    """Bad gradients that the loop may yet drop by itself, before they reach an optimizer."""
+
+    sighting: Sighting
+    leaves: list[torch.Tensor]
+    inspections: int
 
 
 class _Alarm:
-    def __init__(self, watcher: Watcher, sound: Callable[[Incident], None]) -> None:
+    def __init__(self, watcher: Watcher, sound: Callable[[Incident], None], policy: Policy) -> None:
         self.watcher = watcher
-        self.sound = sound
+        self.policy = policy
         self.steps = OptimizerSteps(watcher)
-        self.scaler: torch.amp.GradScaler | None = None
-        """The one that has scaled a loss and has not yet been updated."""
+        self.scalers = Scalers(watcher, self.steps)
+        self.modules = ModuleCalls(watcher, capturing=policy.capturing)
+        self._sound = sound
+        self._history = History()
+        self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._inner_leaves: list[torch.Tensor] = []
-        self._hits_at_last_step = 0
+        self._held: _Held | None = None
+        self._has_raised = False
+        self._skips = 0
+        self._passes = 0
+        self._hits_checked = 0
+        self._told: set[object] = set()
+
+    def forked(self) -> None:
+        self.watcher.forked()
+        self.watcher.asleep |= not self.policy.in_children
+        self._held = None
+
+    def constructing(self, original: internals.Operator, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        self._optimizers.add(optimizer)
+        return original(optimizer, *args, **kwargs)
 
     def backward(self, roots: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         watcher = self.watcher
         self.steps.resume()
-        if watcher.is_idle() or not watcher.is_active():
+        outermost, active = internals.running_node() is None, watcher.is_active()
+        if outermost:
+            self.policy.passing(active)
+        if watcher.is_idle() or not active:
             return proceed()
         if watcher.met_mode_sensitive:
             proceed = unwatched_nodes(watcher, _nodes(roots))(proceed)
-        if internals.running_node() is not None:
+        if not outermost:
             # A re-entrant checkpoint: the outer graph does not lead to the parameters inside it.
             self._inner_leaves += [t for t in _leaves(roots) if isinstance(t, torch.nn.Parameter)]
             return proceed()
-        self._check((root, "the loss") for root in roots)
-        self.check_parameters(())
+        self._passes += 1
+        self._has_raised = False
+        self.steps.differentiated = True
+        self._review(stepping=False)
+        loss, sighting = self._read_loss(roots)
+        may_wait = bool(self._optimizers) and not (self.policy.keep_going or self.scalers.active)
+        if sighting and may_wait:
+            self._held = self._held or _Held(sighting, [], watcher.inspections)
+        elif not self._held:
+            self._raise(sighting)
+            self._check_state(())
         hits, self._inner_leaves = watcher.hits, []
-        gradients = proceed()
-        watcher.settle()
-        if watcher.hits > hits and not self._scaler_will_cope():
-            leaves = [] if gradients else [*_leaves(roots), *self._inner_leaves]
-            self._check((gradient, "a result of `torch.autograd.grad`") for gradient in gradients or ())
-            self._check((leaf.grad, f"the gradient of {_described(leaf)}") for leaf in leaves)
+        gradients = self._differentiate(proceed)
+        if not gradients:
+            step = watcher.step + 1 if self._optimizers else self._passes
+            self._history.note_loss(step, loss)
+        if (watcher.hits > hits or sighting) and not self.scalers.will_cope():
+            self._check_gradients(roots, gradients, may_wait)
         return gradients
 
-    def stepped(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        watcher = self.watcher
-        self.steps.finished(optimizer)
-        if watcher.is_idle() or not watcher.is_active():
-            return
+    def _differentiate(self, proceed: Callable[[], Any]) -> Any:
+        watcher, calls = self.watcher, self.watcher.scopes.calls
+        inside, calls.innermost, watcher.scaled = calls.innermost, None, self.scalers.active is not None
+        try:
+            gradients = proceed()
+        finally:
+            calls.innermost, watcher.scaled = inside, False
         watcher.settle()
-        if watcher.hits > self._hits_at_last_step:
-            self._hits_at_last_step = watcher.hits
-            self.check_parameters(p for group in optimizer.param_groups for p in group["params"])
-        watcher.step += 1
+        return gradients
 
-    def check_parameters(self, parameters: Iterable[torch.Tensor]) -> None:
-        self.watcher.settle()
-        suspects = [*parameters, *self.watcher.spoilt_leaves.values()]
-        self.watcher.spoilt_leaves.clear()
-        # A parameter may hold -inf on purpose, as a CRF's forbidden transitions do.
-        self._check(
-            (suspect, _described(suspect))
-            for suspect in suspects
-            if any(origin.kind != "literal" for origin in self.watcher.origins(suspect))
+    def _read_loss(self, roots: Sequence[Any]) -> tuple[float, Sighting | None]:
+        with self.watcher.unwatched():
+            losses = [tensor for root in roots if (tensor := _readable(root)) is not None]
+            loss = sum(
+                abs(total) / max(t.numel(), 1) for t, total in zip(losses, totals(losses), strict=True)
+            )
+        sighting = None if math.isfinite(loss) else self._sighted(roots, "loss")
+        if sighting and self.scalers.explains(sighting.origins):
+            sighting = None
+        return loss / (self.scalers.scale() or 1), sighting
+
+    def _check_gradients(self, roots: Sequence[Any], results: Sequence[Any], may_wait: bool) -> None:
+        # FSDP leaves the gradients on shards, to which the graph does not lead.
+        sharded = [p for optimizer in self._optimizers for p in _parameters(optimizer)]
+        leaves = [] if results else [*_leaves(roots), *self._inner_leaves, *sharded]
+        sighting = self._sighted(results, "result") if results else self._sighted(leaves, "gradient")
+        held = self._held
+        if sighting and leaves and may_wait:
+            held = held or _Held(sighting, [], self.watcher.inspections)
+            self._held = held._replace(leaves=list({id(t): t for t in (*held.leaves, *leaves)}.values()))
+        else:
+            # A bad loss whose gradients are sound gives the program nothing to skip.
+            self._raise(sighting or (held.sighting if held and not held.leaves else None))
+
+    def stepping(self, optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
+        if self.watcher.is_idle() or not self.watcher.is_active():
+            return None
+        self.policy.passing(True)
+        self._optimizers.add(optimizer)
+        self.steps.open(optimizer)
+        # Lightning, for one, does the forward and the backward pass in the step's closure.
+        if callable(closure := kwargs.get("closure")):
+            return args, kwargs | {"closure": partial(self._close_over, optimizer, closure)}
+        if len(args) == 2 and callable(args[1]):
+            return (args[0], partial(self._close_over, optimizer, args[1])), kwargs
+        self._check_step(optimizer)
+        self.steps.starting(optimizer)
+        return None
+
+    def _close_over(self, optimizer: torch.optim.Optimizer, closure: Any, *args: Any, **kwargs: Any) -> Any:
+        loss = closure(*args, **kwargs)
+        self._check_step(optimizer)
+        return loss
+
+    def _check_step(self, optimizer: torch.optim.Optimizer) -> None:
+        parameters = _parameters(optimizer)
+        with self.watcher.unwatched():
+            gradients = [gradient for p in parameters if (gradient := _readable(p.grad)) is not None]
+            norm = math.hypot(*map(abs, read_scalars(internals.norms(gradients))))
+            rates = tuple(dict.fromkeys(_rates(optimizer)))
+        # A fused optimizer is handed the scaler's overflows, and skips the step by itself.
+        if not math.isfinite(norm) and not self.scalers.will_cope():
+            self._raise(self._sighted(parameters, "gradient"))
+        self._review(stepping=True)
+        self._history.note_gradients(self.watcher.step + 1, norm, rates)
+
+    def stepped(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        self.steps.finished(optimizer)
+        if self.watcher.is_idle() or not self.watcher.is_active():
+            return
+        self._skips = 0
+        self._check_state(_parameters(optimizer))
+        self.steps.close()
+
+    def _review(self, *, stepping: bool) -> None:
+        """Lets go of what is held, if the program has dropped those gradients, or knowingly repaired them."""
+        held = self._held
+        if held is None or self._sighted(held.leaves, "gradient"):
+            return
+        self._skips += 1
+        unnoticed = stepping and self.watcher.inspections == held.inspections
+        updated = any(self._is_spoilt(leaf) for leaf in held.leaves) and self._sighted(
+            held.leaves, "parameter"
+        )
+        if unnoticed or updated or self._skips >= MOST_SKIPS:
+            self._raise(held.sighting)
+        self._let_go()
+
+    def _let_go(self) -> None:
+        held, self._held = self._held, None
+        # The bad batch may have got into a buffer all the same.
+        self._check_state(())
+        if held and self._is_news(held.sighting, "skipped"):
+            with self.watcher.unwatched():
+                self.policy.skipped(Incident.of(held.sighting, None))
+
+    def finish(self) -> None:
+        self.steps.resume()
+        if self.watcher.is_idle():
+            return
+        self._review(stepping=False)
+        if self._held and self.watcher.inspections == self._held.inspections:
+            self._raise(self._held.sighting)
+        self._let_go()
+
+    def _check_state(self, parameters: Iterable[torch.Tensor]) -> None:
+        watcher = self.watcher
+        watcher.settle()
+        if watcher.hits == self._hits_checked and not watcher.spoilt_leaves:
+            return
+        self._hits_checked = watcher.hits
+        suspects = [*parameters, *watcher.spoilt_leaves.values()]
+        watcher.spoilt_leaves.clear()
+        self._raise(self._sighted(filter(self._is_spoilt, suspects), "parameter"))
+        if not self._held:
+            spoilt = [buffer for buffer, since in self.modules.buffers() if self._has_turned(buffer, since)]
+            self._raise(self._sighted(spoilt, "buffer"))
+
+    def _is_spoilt(self, parameter: torch.Tensor) -> bool:
+        """A parameter may hold -inf on purpose, as a CRF's forbidden transitions do."""
+        return any(origin.kind != "literal" for origin in self.watcher.origins(internals.shard_of(parameter)))
+
+    def _has_turned(self, buffer: torch.Tensor, since: int) -> bool:
+        """A buffer may start out non-finite on purpose, as a log-mask or a best score so far does."""
+        origins = self.watcher.origins(buffer)
+        if not origins or not self.watcher.ledger.was_written(buffer):
+            return False
+        return any(
+            origin.kind not in ("literal", "uninitialised")
+            and (origin.sample is not None or (origin.serial > since and origin.kind != "number"))
+            for origin in origins
         )
 
     def check_error(self, error: Exception) -> None:
         """Some of torch refuses a NaN before it can reach a loss, as a distribution does."""
-        self.watcher.settle()
-        origins = self.watcher.ledger.latest_nan
-        if (
-            origins
-            and not isinstance(error, NonFiniteError)
-            and re.search(r"\bnan\b", str(error), re.IGNORECASE)
-        ):
-            reached = f"{REFUSED} {type(error).__name__}"
-            with self.watcher.unwatched():
-                self.sound(Incident.of("NaN", reached, self.watcher.step, origins))
+        self.steps.resume()
+        if isinstance(error, NonFiniteError) or self._has_raised:
+            return
+        message, origins = self.watcher.refusal
+        if message != str(error) or not origins:
+            if not (self._held or re.search(r"\bnan\b|non-finite", str(error), re.IGNORECASE)):
+                return
+            self.watcher.settle()
+            origins = self.watcher.ledger.latest_nan
+        if self._held or any(origin.kind != "literal" for origin in origins):
+            value = "NaN" if origins == self.watcher.ledger.latest_nan else origins[0].value
+            self._raise(Sighting(value, "error", error, self.watcher.step + 1, ranked(origins)))
 
-    def _check(self, candidates: Iterable[tuple[Any, str]]) -> None:
-        with self.watcher.unwatched():
-            named = [(tensor, name) for tensor, name in candidates if is_checkable(tensor)]
-            flags = finite_flags(tensor for tensor, _ in named)
-            spoilt = [
-                (tensor, value, name)
-                for (tensor, name), finite in zip(named, flags, strict=True)
-                if not finite and (value := worst_value(tensor))
+    def _sighted(self, candidates: Iterable[Any], role: Role) -> Sighting | None:
+        watcher = self.watcher
+        watcher.settle()
+        with watcher.unwatched():
+            pairs = [
+                (holder, tensor)
+                for holder in candidates
+                if (tensor := _readable(holder.grad if role == "gradient" else holder)) is not None
             ]
-            if spoilt:
-                origins = [origin for tensor, _, _ in spoilt for origin in self.watcher.origins(tensor)]
-                _, value, name = spoilt[0]
-                self.sound(Incident.of(value, name, self.watcher.step, origins))
+            spoilt = [
+                (holder, tensor, value)
+                for (holder, tensor), total in zip(pairs, totals(tensor for _, tensor in pairs), strict=True)
+                if not cmath.isfinite(total) and (value := worst_value(tensor))
+            ]
+            origins = ranked(o for _, tensor, value in spoilt for o in watcher.ledger.traced(tensor, value))
+        return Sighting(spoilt[0][2], role, spoilt[0][0], watcher.step + 1, origins) if spoilt else None
 
-    def _scaler_will_cope(self) -> bool:
-        with self.watcher.unwatched():
-            return self.scaler is not None and self.scaler.get_scale() >= LOWEST_HEALTHY_SCALE
+    def _raise(self, sighting: Sighting | None) -> None:
+        """What is held came first, so that is what is reported."""
+        if sighting is None:
+            return
+        held, self._held = self._held, None
+        sighting = held.sighting if held else sighting
+        if not self.policy.keep_going or self._is_news(sighting, "sounded"):
+            trend, self._history = self._history.trend(), History()
+            with self.watcher.unwatched():
+                self._has_raised = not self.policy.keep_going
+                self._sound(Incident.of(sighting, trend))
+
+    def _is_news(self, sighting: Sighting, how: str) -> bool:
+        key = how, sighting.origins[0].identity if sighting.origins else None
+        known = key in self._told
+        self._told.add(key)
+        return not known
 
 
-@contextmanager
-def _noting_scalers(alarm: _Alarm) -> Iterator[None]:
-    kind: Any = torch.amp.GradScaler
-    scale, update = kind.scale, kind.update
+def _readable(value: Any) -> torch.Tensor | None:
+    local: torch.Tensor = internals.shard_of(value)
+    return local if is_checkable(local) and not is_freed(local) else None
 
-    def noted_scale(scaler: torch.amp.GradScaler, outputs: Any) -> Any:
-        if scaler.is_enabled():
-            alarm.scaler = scaler
-        return scale(scaler, outputs)
 
-    def noted_update(scaler: torch.amp.GradScaler, new_scale: Any = None) -> Any:
-        alarm.scaler = None
-        return update(scaler, new_scale)
+def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
-    kind.scale, kind.update = noted_scale, noted_update
-    try:
-        yield
-    finally:
-        kind.scale, kind.update = scale, update
+
+def _rates(optimizer: torch.optim.Optimizer) -> Iterator[float]:
+    rates = (group.get("lr") for group in optimizer.param_groups)
+    return (float(rate) for rate in rates if isinstance(rate, (int, float, torch.Tensor)))
 
 
 def _leaves(roots: Sequence[Any]) -> list[torch.Tensor]:
@@ -174,7 +369,3 @@ def _nodes(roots: Sequence[Any]) -> list[Any]:
                 seen.add(following)
                 nodes.append(following)
     return [node for node in nodes if node]
-
-
-def _described(leaf: torch.Tensor) -> str:
-    return f"a {shape_and_dtype(leaf)} {'parameter' if isinstance(leaf, torch.nn.Parameter) else 'tensor'}"

@@ -1,29 +1,46 @@
-"""What the static analysis says of a line at which a NaN was born."""
+"""What the static analysis says of the program, and of a line at which a NaN was born."""
 
 import json
 import linecache
+import os
 import subprocess
+from pathlib import Path
 from typing import Any
 
-_PATIENCE = 60
+from torchlint.runtime.run.jobs import JOB
+
+_PATIENCE = 120
+
+
+class CheckFailed(Exception):
+    """The message is for the user."""
+
+
+def checked(linter: str, arguments: list[str], source: str = "", folder: Path | None = None) -> list[Any]:
+    """Runs `check` in the Python `linter`, since the watched program's own may have no torchlint."""
+    command = [linter, "-P", "-c", "from torchlint.app.cli import main; main()", "check"]
+    command += ["--output-format=json", "--min-confidence=low", "--no-cache", *arguments]
+    unwatched = {name: value for name, value in os.environ.items() if name != JOB}
+    try:
+        done = subprocess.run(
+            command, input=source.encode(), capture_output=True, timeout=_PATIENCE, cwd=folder, env=unwatched
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CheckFailed(str(error)) from error
+    if done.returncode not in (0, 1) or not done.stdout:
+        raise CheckFailed(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return [finding for finding in json.loads(done.stdout) if finding["code"] >= "TL1"]
 
 
 def explained(filename: str, row: int, linter: str) -> list[str]:
-    """Runs `check` in the Python `linter`, since the watched program's own may have no torchlint."""
     source = "".join(linecache.getlines(filename))
     if not source:
         return []
     name = filename if filename.endswith(".py") else "cell.py"
-    command = [linter, "-P", "-c", "from torchlint.app.cli import main; main()", "check", "-"]
-    command += [f"--stdin-filename={name}", "--output-format=json", "--min-confidence=low", "--no-cache"]
     try:
-        done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=_PATIENCE)
-    except (OSError, subprocess.TimeoutExpired) as error:
+        findings = checked(linter, ["-", f"--stdin-filename={name}"], source)
+    except CheckFailed as error:
         return [f"The static check of this line failed: {error}"]
-    if done.returncode not in (0, 1) or not done.stdout:
-        complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return [f"The static check of this line failed: {complaint}"]
-    findings = json.loads(done.stdout)
     here = [f for f in findings if f["location"]["row"] <= row <= f["end_location"]["row"]]
     # A formula is reported at its last operation, with the earlier ones as evidence.
     through = [f for f in findings if any(_is_at(step, f["filename"], row) for step in f["evidence"])]

@@ -1,36 +1,46 @@
-"""The report of a NaN or Inf that has reached a loss, a gradient or a parameter."""
+"""A NaN or Inf that has reached a loss, a gradient or a model's state: as data, as text and as a file."""
 
 import linecache
-import math
-from collections.abc import Iterable, Iterator
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from torchlint.model.escaping import printable
+from torchlint.runtime.run import wording
 from torchlint.runtime.run.explanations import explained
+from torchlint.runtime.run.history import Trend
+from torchlint.runtime.run.names import Names
+from torchlint.runtime.run.reports import REPORT_VERSION, shown_path
 from torchlint.runtime.storing import store
-from torchlint.runtime.tensors import Value, flattened, is_checkable, shape_and_dtype, summary, worst_value
-from torchlint.runtime.tracking.origins import Origin, ranked
-from torchlint.runtime.tracking.sites import Place, is_users_file
+from torchlint.runtime.tensors import Value, shape_and_dtype
+from torchlint.runtime.tracking.origins import Kind, Origin
+from torchlint.runtime.tracking.sites import Place
 
-_OTHERS_SHOWN = 4
-# What `doctor` tests, by the words in the ATen names.
-_LIBRARY_KERNELS = {
-    "mm",
-    "addmm",
-    "bmm",
-    "baddbmm",
-    "mv",
-    "addmv",
-    "dot",
-    "linear",
-    "convolution",
-    "softmax",
-    "fft",
+Role = Literal["loss", "result", "gradient", "parameter", "buffer", "error"]
+Cause = Literal["operation", "data", "divergence", "uninitialized", "other-rank", "unknown"]
+_CAUSES: dict[Kind, Cause] = {
+    "computed": "operation",
+    "turned": "operation",
+    "data": "data",
+    "number": "data",
+    "literal": "data",
+    "uninitialised": "uninitialized",
+    "remote": "other-rank",
+    "unseen": "unknown",
 }
+_OTHERS_SHOWN = 4
+
+
+class Sighting(NamedTuple):
+    value: Value
+    role: Role
+    holder: Any
+    """The tensor, the leaf whose gradient it is, or the error."""
+    step: int
+    origins: tuple[Origin, ...]
 
 
 @dataclass(frozen=True)
@@ -41,38 +51,113 @@ class Incident:
     """Counts from 1: the optimizer step that was under way."""
     origins: tuple[Origin, ...]
     """The root cause first. Empty if the value was made where the watcher cannot see."""
+    tensor: str | None = None
+    """The name of the parameter or buffer that it reached."""
+    module: str | None = None
+    """The name of the innermost module in which it was born."""
+    module_class: str | None = None
+    rank: int | None = None
+    trend: Trend | None = None
+    """If training had been diverging."""
+    error: BaseException | None = None
+    """What the code that refused the value raised."""
 
     @classmethod
-    def of(cls, value: Value, reached: str, steps_done: int, origins: Iterable[Origin]) -> "Incident":
-        return cls(value, reached, steps_done + 1, ranked(origins))
+    def of(cls, sighting: Sighting, trend: Trend | None) -> "Incident":
+        value, role, holder, step, origins = sighting
+        scope = origins[0].site.scope if origins and origins[0].kind != "remote" else None
+        module = scope.module() if scope and scope.module else None
+        named = role in ("gradient", "parameter", "buffer")
+        names = Names() if named or module is not None else None
+        tensor = names.of(holder) if names and named else None
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        rank = os.environ.get("RANK", "")
+        return cls(
+            value,
+            _reached(role, holder, tensor),
+            step,
+            origins,
+            tensor,
+            names.of(module) if names and module is not None else None,
+            None if module is None else type(module).__name__,
+            torch.distributed.get_rank() if distributed else int(rank) if rank.isdecimal() else None,
+            trend if origins and _CAUSES[origins[0].kind] == "operation" else None,
+            holder if role == "error" else None,
+        )
+
+    @property
+    def cause(self) -> Cause:
+        return "divergence" if self.trend else _CAUSES[self.origins[0].kind] if self.origins else "unknown"
 
     @property
     def place(self) -> Place | None:
         """The line of the user's own code that is to blame."""
-        return _blamed(self.origins[0]) if self.origins else None
+        return wording.blamed(self.origins[0]) if self.origins else None
+
+    @property
+    def headline(self) -> str:
+        rank = "" if self.rank is None else f" on rank {self.rank}"
+        return printable(f"{self.value} reached {self.reached} in optimizer step {self.step}{rank}")
 
     def report(self, linter: str) -> str:
         """`linter` is a Python in which torchlint's static half is installed."""
-        lines = [f"{self.value} reached {self.reached} in optimizer step {self.step}"]
         if not self.origins:
-            return f"{lines[0]}\nIts origin is unknown: it was made outside torch, or before the watch began."
+            unknown = "Its origin is unknown: it was made outside torch, or before the watch began."
+            return f"{self.headline}\n{unknown}"
         root, *others = self.origins
-        lines += ["", _headline(root) + (f" (step {root.step + 1})" if root.step + 1 != self.step else "")]
-        lines += _excerpts(root)
-        lines += [f"  {line}" for name, operand in root.operands.items() for line in _operand(name, operand)]
-        if root.source:
-            lines.append(f"The Inf is from a mask, a constant or the data, at {_where(root.source)}.")
-        if _suspect_kernel(root):
+        lines = [""]
+        if self.trend:
+            lines += [*self.trend.lines(), "", "The operation that overflowed in the end is not the cause:"]
+        lines.append(wording.birth(root) + (f" (step {root.step + 1})" if root.step + 1 != self.step else ""))
+        lines += wording.excerpts(root)
+        if self.module_class:
             lines.append(
-                "A sound kernel cannot fail on operands this modest. "
-                "The installation may be broken: run `torchlint doctor`."
+                f"  module: {f'{self.module} ({self.module_class})' if self.module else self.module_class}"
             )
-        others = [origin for origin in others if origin.kind != "literal"][:_OTHERS_SHOWN]
-        if others:
-            lines += ["", "Also on the way:", *(f"  {_where(o)}: {_headline(o)}" for o in others)]
-        if self.place and (findings := explained(self.place.filename, self.place.row, linter)):
-            lines += ["", *findings]
-        return "\n".join(map(printable, lines))
+        lines += wording.circumstances(root)
+        if not self.trend:
+            lines += wording.hints(root)
+            others = [origin for origin in others if origin.kind != "literal"][:_OTHERS_SHOWN]
+            if others:
+                lines += [
+                    "",
+                    "Also on the way:",
+                    *(f"  {wording.where(o)}: {wording.birth(o)}" for o in others),
+                ]
+            lines += self._findings(linter)
+        return "\n".join([self.headline, *map(printable, lines)])
+
+    def _findings(self, linter: str) -> list[str]:
+        """On the user's line, or else on the library's."""
+        root = self.origins[0]
+        if root.kind != "remote":
+            for place in dict.fromkeys(filter(None, [self.place, *root.site.places()[:1]])):
+                if findings := explained(place.filename, place.row, linter):
+                    return ["", *findings]
+        return []
+
+    def entry(self) -> dict[str, Any]:
+        """For the JSON report."""
+        root = self.origins[0] if self.origins else None
+        sample = root.sample if root else None
+        return {
+            "cause": self.cause,
+            "direction": root and root.site.direction,
+            "operation": root and root.operation,
+            "step": root.step + 1 if root else self.step,
+            "rank": self.rank,
+            **_located(self.place),
+            "module": self.module,
+            "rows": sample and list(sample.rows),
+            "indices": list(sample.indices) if sample and sample.indices else None,
+            "key": sample and sample.key,
+            "replay": None,
+            "value": root.value if root else self.value,
+            "reached": self.reached,
+            "tensor": self.tensor,
+            "stack": [_located(place) for place in root.site.places()] if root else [],
+            "version": REPORT_VERSION,
+        }
 
     def save(self, folder: Path) -> Path:
         origins = [
@@ -90,62 +175,22 @@ class Incident:
         return store(folder, "operands", {"reached": self.reached, "step": self.step, "origins": origins})
 
 
-def _blamed(origin: Origin) -> Place | None:
-    places = origin.site.places()
-    return next((place for place in places if is_users_file(place.filename)), places[0] if places else None)
+def _reached(role: Role, holder: Any, name: str | None) -> str:
+    if role == "error":
+        return f"code that raised {type(holder).__name__}"
+    if role in ("loss", "result"):
+        return "the loss" if role == "loss" else "a result of `torch.autograd.grad`"
+    kind = (
+        "buffer" if role == "buffer" else "parameter" if isinstance(holder, torch.nn.Parameter) else "tensor"
+    )
+    described = f"the {kind} `{name}`" if name else f"a {shape_and_dtype(holder)} {kind}"
+    return f"the gradient of {described}" if role == "gradient" else described
 
 
-def _where(origin: Origin) -> str:
-    return str(_blamed(origin) or "an unknown line")
-
-
-def _headline(origin: Origin) -> str:
-    value, operation = origin.value, origin.operation
-    during = f"the backward pass ({origin.site.node})" if origin.site.node else "the forward pass"
-    return {
-        "computed": f"{value} was born in {during}, in {operation}",
-        "turned": f"Inf became NaN in {during}, in {operation}",
-        "data": f"{value} came in with the data, or from elsewhere outside torch, and entered in {operation}",
-        "number": f"NaN came in as a Python number of unknown origin, and entered in {operation}",
-        "uninitialised": f"The value came from uninitialised memory, allocated by {operation}",
-        "literal": f"Inf came from a mask, a constant or the data, and entered in {operation}",
-    }[origin.kind]
-
-
-def _excerpts(origin: Origin) -> Iterator[str]:
-    places, blamed = origin.site.places(), _blamed(origin)
-    if blamed is None:
-        return
-    yield f"  --> {blamed}"
-    if text := linecache.getline(blamed.filename, blamed.row).rstrip():
-        encoded = text.encode()
-        before = encoded[: blamed.column].decode(errors="replace")
-        marked = encoded[blamed.column : blamed.end_column if blamed.end_row == blamed.row else None]
-        indent = "".join(character if character == "\t" else " " for character in before)
-        yield f"   | {text}"
-        yield f"   | {indent}{'^' * len(marked.decode(errors='replace'))}"
-    at = places.index(blamed)
-    yield from (f"  inside {place}" for place in places[:at])
-    yield from (f"  called from {place}" for place in places[at + 1 :])
-
-
-def _operand(name: str, operand: Any) -> Iterator[str]:
-    if isinstance(operand, torch.Tensor):
-        lost = f"{shape_and_dtype(operand)}, overwritten before it could be read"
-        yield f"{name}: {lost if operand.is_meta else summary(operand)}"
-    elif isinstance(operand, list) and any(isinstance(item, torch.Tensor) for item in operand):
-        for index, item in enumerate(operand):
-            yield from _operand(f"{name}[{index}]", item)
-    elif operand is not None:
-        yield f"{name}: {operand!r}"
-
-
-def _suspect_kernel(origin: Origin) -> bool:
-    if origin.kind != "computed" or not _LIBRARY_KERNELS & set(origin.operation.partition(".")[2].split("_")):
-        return False
-    operands: list[Any] = [t for t in flattened(origin.operands.values()) if isinstance(t, torch.Tensor)]
-    if not operands or not all(is_checkable(t) and t.numel() and not worst_value(t) for t in operands):
-        return False
-    # No sum of products of these operands can exceed this.
-    bound = max(t.numel() for t in operands) * math.prod(max(1.0, t.abs().max().item()) for t in operands)
-    return bool(bound < min(torch.finfo(t.dtype).max for t in operands))
+def _located(place: Place | None) -> dict[str, Any]:
+    """As `check` counts: columns from 1, in characters."""
+    if place is None:
+        return {"filename": None, "location": None}
+    before = linecache.getline(place.filename, place.row).encode()[: place.column]
+    column = len(before.decode(errors="replace")) if before else place.column
+    return {"filename": shown_path(place.filename), "location": {"row": place.row, "column": column + 1}}

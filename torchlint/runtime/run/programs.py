@@ -54,11 +54,14 @@ def _without_our_frames(kind: type[BaseException], error: BaseException, trace: 
     sys.__excepthook__(kind, error.with_traceback(trace), trace)
 
 
-def when_imported(name: str, action: Callable[[], None]) -> None:
+def when_imported(name: str, action: Callable[[], object]) -> Callable[[], None]:
+    """Returns what calls it off."""
+    finder = _AfterImport(name, action)
     if name in sys.modules:
         action()
     else:
-        sys.meta_path.insert(0, _AfterImport(name, action))
+        sys.meta_path.insert(0, finder)
+    return finder.withdraw
 
 
 class _AfterImport:
@@ -67,10 +70,14 @@ class _AfterImport:
     Importing torch beforehand would ignore what the program first sets up, such as `OMP_NUM_THREADS`.
     """
 
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
+    def __init__(self, name: str, action: Callable[[], object]) -> None:
         self._name = name
         self._action = action
         self._searching = False
+
+    def withdraw(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != self._name or self._searching:
@@ -84,7 +91,7 @@ class _AfterImport:
             execute = spec.loader.exec_module
 
             def execute_then_act(module: ModuleType) -> None:
-                sys.meta_path.remove(self)
+                self.withdraw()
                 execute(module)
                 self._action()
 

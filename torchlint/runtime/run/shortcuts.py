@@ -1,5 +1,6 @@
 """The stretches of torch's own code that run unwatched, and whose results are checked afterwards."""
 
+import cmath
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,9 +9,10 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from torchlint.runtime import internals
 from torchlint.runtime.tensors import is_checkable, worst_value
 from torchlint.runtime.tracking.operations import MODE_SENSITIVE_NODES
-from torchlint.runtime.tracking.watcher import Watcher, finite_flags
+from torchlint.runtime.tracking.watcher import Watcher, totals
 
 
 class OptimizerSteps:
@@ -22,20 +24,33 @@ class OptimizerSteps:
         """The thread whose step is under way."""
         self._values: Any = WeakIdKeyDictionary()
         """For each parameter, its worst value before its first step."""
+        self.differentiated = False
+        """Whether a backward pass has run since the last step."""
+        self._number = 0
+        self._partners: set[int] = set()
 
-    def starting(self, optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
+    def open(self, optimizer: object) -> None:
+        """Optimizers that share a backward pass, or that wrap one another, share a step."""
+        if self.differentiated or not self._partners or id(optimizer) in self._partners:
+            self._number, self._partners, self.differentiated = self._watcher.step, set(), False
+        self._partners.add(id(optimizer))
+        self._watcher.step = self._number
+
+    def close(self) -> None:
+        self._watcher.step, self.differentiated = self._number + 1, False
+
+    def starting(self, optimizer: torch.optim.Optimizer) -> None:
         watcher = self._watcher
-        # A closure runs the user's model inside the step.
-        own_code = not type(optimizer).step.__module__.startswith("torch.optim.") or any(
-            (*args[1:], *kwargs.values())
-        )
+        own_code = not type(optimizer).step.__module__.startswith("torch.optim.")
         stepped = [parameter for _, parameter in _stepped(optimizer)]
-        if own_code or watcher.is_idle() or not all(is_checkable(parameter.grad) for parameter in stepped):
+        if own_code or not all(is_checkable(internals.shard_of(parameter.grad)) for parameter in stepped):
             return
         if watcher.step_aside():
             self._aside_in = threading.get_ident()
             watcher.settle()
-            self._values.update({new: worst_value(new) for new in stepped if new not in self._values})
+            for parameter in stepped:
+                if parameter not in self._values:
+                    self._values[parameter] = worst_value(internals.shard_of(parameter))
 
     def resume(self) -> bool:
         """A step that raises an error never reaches `finished`."""
@@ -50,9 +65,9 @@ class OptimizerSteps:
             return
         stepped = list(_stepped(optimizer))
         with torch.no_grad():
-            flags = finite_flags(parameter for _, parameter in stepped)
-            for (group, parameter), finite in zip(stepped, flags, strict=True):
-                if not finite and worst_value(parameter) != self._values.get(parameter):
+            shards = [internals.shard_of(parameter) for _, parameter in stepped]
+            for (group, parameter), shard, total in zip(stepped, shards, totals(shards), strict=True):
+                if not cmath.isfinite(total) and worst_value(shard) != self._values.get(parameter):
                     self._record(optimizer, group, parameter)
         self.resume()
 
@@ -60,16 +75,17 @@ class OptimizerSteps:
         self, optimizer: torch.optim.Optimizer, group: dict[str, Any], parameter: torch.Tensor
     ) -> None:
         # Whatever is known to be non-finite already was made earlier, and keeps its origin.
-        known = self._watcher.origins(parameter)
-        if any(origin.kind != "literal" for origin in known) or (known and worst_value(parameter) == "Inf"):
+        shard = internals.shard_of(parameter)
+        known = self._watcher.origins(shard) if self._watcher.ledger.is_suspect(shard) else ()
+        if any(origin.kind != "literal" for origin in known) or (known and worst_value(shard) == "Inf"):
             return
-        operands: dict[str, Any] = {"grad": parameter.grad}
+        operands: dict[str, Any] = {"grad": internals.shard_of(parameter.grad)}
         operands |= {name: value for name, value in group.items() if isinstance(value, float) and value}
         state = optimizer.state.get(parameter, {})
         operands |= {
             name: value for name, value in state.items() if is_checkable(value) and not worst_value(value)
         }
-        self._watcher.record(f"{type(optimizer).__name__}.step", operands, [parameter])
+        self._watcher.record(f"{type(optimizer).__name__}.step", operands, [shard])
 
 
 def _stepped(optimizer: torch.optim.Optimizer) -> Iterator[tuple[dict[str, Any], torch.Tensor]]:

@@ -1,66 +1,176 @@
-"""What happens at an alarm: `watch` raises an error, and `run` stops the program."""
+"""At an alarm `watch` raises an error, and `run` stops the program, unless they are to keep going."""
 
 import os
 import sys
-from contextlib import AbstractContextManager, ExitStack
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import torch
+
+from torchlint.model.escaping import printable
 from torchlint.runtime.errors import NonFiniteError
-from torchlint.runtime.run.alarms import REFUSED, alarmed
+from torchlint.runtime.run import reports, wording
+from torchlint.runtime.run.alarms import Policy, alarmed
 from torchlint.runtime.run.incidents import Incident
+from torchlint.runtime.run.jobs import Job, flush, say
+from torchlint.runtime.run.margins.gauges import Gauges
+from torchlint.runtime.run.replay.writing import NoReplay, write_replay
+from torchlint.runtime.tracking.watcher import Watcher
+
+_PATIENCE = 10.0
+"""Seconds for which a rank that only received a value waits for the one that made it.
+
+A launcher kills every rank as soon as one exits.
+"""
+Location = str | os.PathLike[str] | None
 
 
-def raising(save: str | os.PathLike[str] | None) -> AbstractContextManager[None]:
-    folder = None if save is None else Path(save).absolute()
+@contextmanager
+def raising(save: Location, report: Location = None, keep_going: bool = False) -> Iterator[None]:
+    folder, file = (None if path is None else Path(path).absolute() for path in (save, report))
+    if file:
+        reports.start_report(file)
 
     def sound(incident: Incident) -> None:
-        error = NonFiniteError(_report(incident, sys.executable, folder))
+        entry = incident.entry()
+        text = _composed(incident, entry, sys.executable, folder)
+        if file:
+            reports.publish(file, entry)
+        if keep_going:
+            print(f"torchlint: {text}", file=sys.stderr)
+            return
+        if reports.is_echo(entry):
+            _wait_until(lambda: file is not None and not all(map(reports.is_echo, reports.read_report(file))))
+        error = NonFiniteError(text)
         error.incident = incident
         raise error
 
-    return alarmed(sound)
+    def skipped(incident: Incident) -> None:
+        print(f"torchlint: {_skipped(incident)}", file=sys.stderr)
+
+    with alarmed(sound, policy=Policy(keep_going, capturing=folder is not None, skipped=skipped)):
+        yield
 
 
 class Stopper:
     """Watches from `start` to `finish`. At an alarm it reports, and unwinds the program with `SystemExit`."""
 
-    def __init__(self, linter: str, folder: Path | None) -> None:
-        self._linter = linter
-        self._folder = folder
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self._watch = ExitStack()
+        self._thread = threading.get_ident()
+        self._gauges: Gauges | None = None
+        self._was_rank = False
+        self.has_trained = False
         self.stopped = False
+        self.halted = False
+        """Some process has stopped the run."""
+
+    @property
+    def is_rank(self) -> bool:
+        return self._was_rank or (torch.distributed.is_available() and torch.distributed.is_initialized())
 
     def start(self) -> None:
-        self._watch.enter_context(alarmed(self._sound))
+        orders, watcher = self._job.orders, Watcher()
+        if orders.margins:
+            watcher.observer = self._gauges = Gauges(watcher)
+        policy = Policy(orders.keep_going, bool(orders.save), True, self._skipped, self._passing)
+        self._watch.enter_context(alarmed(self._sound, watcher, policy))
 
-    def finish(self) -> None:
+    def forked(self) -> None:
+        self.has_trained = self.stopped = False
+        if self._gauges:
+            self._gauges.forget()
+
+    def finish(self, error: BaseException | None) -> None:
         """With the error that is ending the program, if there is one."""
-        self._watch.__exit__(*sys.exc_info())
+        try:
+            if self._thread == threading.get_ident():
+                ending = SystemExit(1) if self.stopped or self.halted else error
+                self._watch.__exit__(
+                    *((type(ending), ending, ending.__traceback__) if ending else (None,) * 3)
+                )
+        finally:
+            if self._gauges and not self.stopped:
+                self._job.leave_note("margins", self._gauges.note())
+
+    def _passing(self, watched: bool) -> None:
+        if not watched:
+            self._job.mark("unwatched-thread")
+        elif self.halted and not self.stopped:
+            self._stop()
+        elif not self.has_trained:
+            self.has_trained = True
+            self._job.mark("trained")
+            if self._job.is_root:
+                self._job.mark("root-trained")
+
+    def _skipped(self, incident: Incident) -> None:
+        if incident.cause != "other-rank":
+            say(_skipped(incident))
 
     def _sound(self, incident: Incident) -> None:
+        job, orders, entry = self._job, self._job.orders, incident.entry()
         if self.stopped:
             # The program has swallowed the first exit and trained on.
-            _flush()
+            if job.is_root:
+                job.remove()
+            flush()
             os._exit(1)
-        self.stopped = True
-        _flush()
-        if incident.reached.startswith(REFUSED):
-            sys.excepthook(*sys.exc_info())
-        print(f"torchlint: {_report(incident, self._linter, self._folder)}", file=sys.__stderr__, flush=True)
+        if incident.error and not orders.keep_going:
+            flush()
+            sys.excepthook(type(incident.error), incident.error, incident.error.__traceback__)
+        echo = reports.is_echo(entry)
+        folder = Path(orders.save) if orders.save and not echo else None
+        # A first process that trains is a rank like the others, and may be killed along with them.
+        at_once = orders.keep_going or job.is_root or job.has("root-trained")
+        job.file(
+            entry,
+            lambda: _composed(incident, entry, orders.linter, folder),
+            at_once=(at_once and not echo) or job.is_over,
+        )
+        if not orders.keep_going:
+            if echo:
+                _wait_until(lambda: job.is_stopped)
+            self._stop()
+
+    def _stop(self) -> None:
+        self.stopped, self._was_rank = True, self.is_rank
+        self._job.stop()
+        if self._was_rank:
+            self._job.let_others_file()
         raise SystemExit(1)
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if stream and not stream.closed:
-            stream.flush()
+def _wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
-def _report(incident: Incident, linter: str, folder: Path | None) -> str:
+def _skipped(incident: Incident) -> str:
+    root = incident.origins[0] if incident.origins else None
+    birth = f"\n  {printable(f'{wording.where(root)}: {wording.birth(root)}')}" if root else ""
+    return f"note: {incident.headline}, and the program dropped or repaired those gradients by itself.{birth}"
+
+
+def _composed(incident: Incident, entry: reports.Entry, linter: str, folder: Path | None) -> str:
+    """The text of the report. It saves the files that it names, and adds the replay to `entry`."""
     report = incident.report(linter)
     if folder is None:
         return report
     try:
-        return f"{report}\n\nThe operands are in {incident.save(folder)}"
+        lines = [f"The operands are in {incident.save(folder)}"]
     except OSError as error:
-        return f"{report}\n\nThe operands could not be saved: {error}"
+        return f"{report}\n\n{printable(f'The operands could not be saved: {error}')}"
+    try:
+        replay = write_replay(incident, folder)
+    except (NoReplay, OSError) as error:
+        lines.append(f"There is no replay: {error}")
+    else:
+        entry["replay"] = reports.shown_path(replay.script)
+        lines.append(f"To repeat the call of {replay.module}: {replay.command}")
+    return "\n".join([report, "", *map(printable, lines)])

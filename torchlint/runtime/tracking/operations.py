@@ -1,7 +1,7 @@
 """What the watcher needs to know of an ATen operation, and of one call of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,6 +12,14 @@ from torchlint.runtime.tracking.sites import Site
 _ALLOCATE = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 # Views in all but their schema, and tensors without memory.
 _INERT = {"_unsafe_view", "_efficientzerotensor", "resize_", "set_", "record_stream"}
+_COLLECTIVES = ("c10d.", "_c10d_functional.")
+_WAITS = ("barrier", "barrier_", "wait_tensor", "_wrap_tensor_autograd", "check_for_nan")
+# The kernels of batch normalisation update these, and their schemas do not say so.
+_STATISTICS = ("running_mean", "running_var")
+_KEEP_STATISTICS = ("backward", "_no_update", "_no_training", "_functional")
+_REORDERS = {"index", "index_select", "gather", "take", "flip", "roll", "sort", "topk"}
+# `isfinite` is made of `eq`, `abs` and `ne`.
+_INSPECTS = {"isnan", "isinf", "isfinite", "ne", "nan_to_num", "nan_to_num_"}
 # These take a shape or a destination from their first argument, and never its values.
 _IGNORE_SELF = {
     *("copy_", "fill_", "zero_", "_foreach_copy_", "_foreach_zero_"),
@@ -50,11 +58,22 @@ class Operation:
     fills_finite: bool = False
     mode_sensitive: bool = False
     """Its gradient is rounded differently under any dispatch mode."""
+    communicates: bool = False
+    """It exchanges values with other ranks, and may finish later."""
+    reorders: bool = False
+    """Its result's rows need not be its operand's."""
+    inspects: bool = False
+    """It is how a program looks for a NaN by itself."""
 
     @classmethod
     def of(cls, function: internals.Operator) -> "Operation":
         schema = internals.schema_of(function)
         name = schema.name.removeprefix("aten.")
+        if name.startswith(_COLLECTIVES):
+            waits = name.endswith(_WAITS)
+            return cls(function, schema, inert=waits, communicates=not waits)
+        if "running_var" in schema.arguments and not name.endswith(_KEEP_STATISTICS):
+            schema = replace(schema, written=_STATISTICS + schema.outs)
         return cls(
             function,
             schema,
@@ -67,6 +86,8 @@ class Operation:
             carries=name in _CARRY,
             fills_finite=name in _FILL_FINITE,
             mode_sensitive=name in _MODE_SENSITIVE,
+            reorders=name in _REORDERS,
+            inspects=name in _INSPECTS,
         )
 
     @classmethod
@@ -89,3 +110,10 @@ class Execution:
     outputs: list[torch.Tensor]
     before: dict[int, torch.Tensor]
     """Copies of the operands that it overwrote, by the `id` of each."""
+    scaled: bool = False
+    """Whether it worked on a loss or a gradient that a `GradScaler` had multiplied."""
+    sent: tuple[torch.Tensor, ...] = ()
+    """What a collective gave to the other ranks."""
+    imprint: torch.Tensor | None = None
+    """Some of what newly allocated memory held."""
+    captures: tuple[Any, ...] = ()

@@ -2,7 +2,7 @@
 
 import cmath
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -11,21 +11,26 @@ import torch
 
 from torchlint.runtime.tensors import Value, flattened, is_checkable, is_dense, worst_value
 from torchlint.runtime.tracking.operations import Execution
+from torchlint.runtime.tracking.scopes import Sample
 from torchlint.runtime.tracking.sites import Site
 
-Kind = Literal["computed", "turned", "data", "number", "uninitialised", "literal"]
+Kind = Literal["computed", "turned", "data", "number", "uninitialised", "unseen", "remote", "literal"]
 """
 computed       born of finite operands, or a NaN born of an intended Inf
 turned         a NaN born of an Inf that has an origin of its own
 data           in a tensor that no watched operation wrote
 number         a NaN passed as a Python number
 uninitialised  in memory that was allocated and not written
+unseen         written into new memory by a kernel that bypasses the dispatcher
+remote         received from another rank
 literal        an Inf that was written on purpose, as in a mask
 """
 _RANK: dict[Kind, int] = {
     "computed": 0,
     "data": 0,
     "number": 0,
+    "unseen": 0,
+    "remote": 0,
     "uninitialised": 1,
     "turned": 2,
     "literal": 3,
@@ -33,7 +38,9 @@ _RANK: dict[Kind, int] = {
 Intact = Callable[[torch.Tensor], Any]
 """Gives an operand as the operation saw it, or None if that is lost."""
 _ORIGINS_KEPT = 16
-_serials = count()
+_IMPRINT_SIZE = 16
+next_serial = count().__next__
+"""Orders origins, and other events among them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,18 @@ class Origin:
     """Copies, by argument name. A tensor that was overwritten before it could be copied is on `meta`."""
     source: "Origin | None" = None
     """The intended Inf that this NaN was made of."""
-    serial: int = field(default_factory=lambda: next(_serials))
+    sample: Sample | None = None
+    scaled: bool = False
+    captures: tuple[Any, ...] = ()
+    """Of the modules that were running, innermost first."""
+    worker: int | None = None
+    """The `DataLoader`'s worker in which it was born."""
+    serial: int = field(default_factory=next_serial)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for each run of one operation in the source."""
+        return self.kind, self.site.direction, self.site.frames[:1] or self.site.elsewhere[:1]
 
 
 @dataclass(frozen=True)
@@ -56,14 +74,33 @@ class _Taint:
     value: Value
     untouched: bool = False
     """Nothing has been written since the allocation."""
+    imprint: torch.Tensor | None = None
+    received: bool = False
+    """A collective was the last to write here."""
+    latent: bool = False
+    """Its origin counts only if the memory turns out to be non-finite."""
+    written: bool = False
+    """An operation put the value there."""
 
 
 def ranked(origins: Iterable[Origin]) -> tuple[Origin, ...]:
     """The root cause first, and one origin for each operation in the source."""
     distinct: dict[object, Origin] = {}
-    for origin in sorted(origins, key=lambda o: (_RANK[o.kind], o.site.node is not None, o.serial)):
-        distinct.setdefault((origin.kind, origin.site.direction, origin.site.frames[:1]), origin)
+    for origin in sorted(origins, key=_precedence):
+        distinct.setdefault(origin.identity, origin)
     return tuple(distinct.values())[:_ORIGINS_KEPT]
+
+
+def _precedence(origin: Origin) -> tuple[object, ...]:
+    # One origin may have been met again, in a batch.
+    return _RANK[origin.kind], origin.site.node is not None, origin.serial, -origin.step, not origin.sample
+
+
+def imprint_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Bytes from all over its memory, to tell later whether anything has written there."""
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    spread = tensor.as_strided((min(size, _IMPRINT_SIZE),), (max(size // _IMPRINT_SIZE, 1),), 0)
+    return spread.clone(memory_format=torch.contiguous_format)
 
 
 def _fills_storage(tensor: torch.Tensor) -> bool:
@@ -84,7 +121,62 @@ class Ledger:
 
     def allocated(self, run: Execution, output: torch.Tensor) -> None:
         origin = Origin("uninitialised", "NaN", run.operation.schema.name, run.site, run.step)
-        self._taints[output.untyped_storage()] = _Taint((origin,), "NaN", untouched=True)
+        self._taints[output.untyped_storage()] = _Taint((origin,), "NaN", True, run.imprint, latent=True)
+
+    def was_written(self, tensor: torch.Tensor) -> bool:
+        """Whether its non-finite value was put there by an operation."""
+        taint = self._taints.get(tensor.untyped_storage())
+        return bool(taint and taint.written)
+
+    def is_suspect(self, tensor: torch.Tensor) -> bool:
+        taint = self._taints.get(tensor.untyped_storage())
+        return bool(taint and not taint.latent)
+
+    def adopt(self, tensor: torch.Tensor, origins: Iterable[Origin], value: Value) -> None:
+        """For a tensor that was made in another process."""
+        own = ranked(replace(origin, serial=next_serial()) for origin in origins)
+        self._taints[tensor.untyped_storage()] = _Taint(own, value)
+        if value == "NaN":
+            self.latest_nan = own
+
+    def exchanged(self, run: Execution, spoilt: list[torch.Tensor]) -> None:
+        """`spoilt` is what this rank sent that was non-finite. Any other such value is another rank's."""
+        taints = [self._taints.get(tensor.untyped_storage()) for tensor in spoilt]
+        own = [origin for taint in taints if taint and not taint.latent for origin in taint.origins]
+        name = run.operation.schema.name
+        if None in taints:
+            own.append(Origin("data", "NaN", name, run.site, run.step))
+        origins = ranked(own) or (Origin("remote", "NaN", name, run.site, run.step, scaled=run.scaled),)
+        for output in run.outputs:
+            self._taints[output.untyped_storage()] = _Taint(origins, "NaN", received=True, latent=not own)
+
+    def traced(self, tensor: torch.Tensor, value: Value) -> tuple[Origin, ...]:
+        """The origins of a tensor that is known to hold `value`."""
+        taint = self._taint_of(tensor, tensor, value)
+        return taint.origins if taint else ()
+
+    def _awaits(self, tensor: torch.Tensor) -> bool:
+        taint = self._taints.get(tensor.untyped_storage())
+        return bool(taint and taint.received)
+
+    def _taint_of(
+        self, operand: torch.Tensor, seen: torch.Tensor | None, held: Value | None
+    ) -> _Taint | None:
+        """Settles what was left open of new or received memory, now that its values matter."""
+        taint = self._taints.get(storage := operand.untyped_storage())
+        if taint is None or not taint.latent:
+            return taint
+        origin = taint.origins[0]
+        if taint.imprint is not None and seen is operand and not _same_bits(taint.imprint, operand):
+            del self._taints[storage]
+            origin = replace(origin, kind="unseen")
+        elif not taint.received:
+            return taint
+        if held is None:
+            return None
+        origin = replace(origin, value=held, serial=next_serial())
+        taint = self._taints[storage] = _Taint((origin,), held, received=taint.received)
+        return taint
 
     def wrote_finite(self, output: torch.Tensor) -> None:
         storage = output.untyped_storage()
@@ -92,7 +184,7 @@ class Ledger:
             if _fills_storage(output):
                 del self._taints[storage]
             elif taint.untouched:
-                self._taints[storage] = _Taint(taint.origins, taint.value)
+                self._taints[storage] = _Taint(taint.origins, taint.value, latent=True)
 
     def wrote_non_finite(
         self, run: Execution, output: torch.Tensor, result: torch.Tensor | None, value: Value, intact: Intact
@@ -100,10 +192,16 @@ class Ledger:
         """`result` is `output`, or None if a later operation has overwritten it."""
         origins = ranked(self._explain(run, output, result, value, intact))
         storage = output.untyped_storage()
-        if (earlier := self._taints.get(storage)) and not _fills_storage(output):
+        # DDP fills the same bucket at each step, piece by piece.
+        if (earlier := self._taints.get(storage)) and not (earlier.received or _fills_storage(output)):
             origins = ranked(origins + earlier.origins)
             value = "NaN" if earlier.value == "NaN" else value
-        self._taints[storage] = _Taint(origins, value)
+        arriving = (
+            run.operation.schema.name == "aten.copy_"
+            and self._awaits(output)
+            and origins == self.origins(output)
+        )
+        self._taints[storage] = _Taint(origins, value, received=arriving, written=True)
         if value == "NaN":
             self.latest_nan = origins
 
@@ -118,8 +216,16 @@ class Ledger:
         }
 
         def born(kind: Kind, of: Value = value, source: Origin | None = None) -> Origin:
-            operands = {} if kind == "literal" else {k: _copied(v, intact) for k, v in arguments.items()}
-            return Origin(kind, of, operation.schema.name, run.site, run.step, operands, source)
+            origin = Origin(kind, of, operation.schema.name, run.site, run.step, scaled=run.scaled)
+            if kind == "literal":
+                return origin
+            return replace(
+                origin,
+                operands={name: _copied(argument, intact) for name, argument in arguments.items()},
+                source=source,
+                sample=_own_sample(run, result) if kind in ("computed", "turned") else None,
+                captures=run.captures,
+            )
 
         bad = ~result.isfinite() if result is not None and operation.schema.pointwise else None
         unexplained = bad
@@ -133,9 +239,10 @@ class Ledger:
                 values.add("NaN" if nan else "Inf")
                 unexplained = None
             elif isinstance(operand, torch.Tensor) and is_checkable(operand):
-                taint = self._taints.get(operand.untyped_storage())
-                if (seen := intact(operand)) is None:
+                seen = whole = intact(operand)
+                if seen is None:
                     lost, unexplained = True, None
+                    taint = self._taints.get(operand.untyped_storage())
                     held = taint.value if taint else None
                 elif bad is not None:
                     seen = seen.to(bad.device).expand(bad.shape)
@@ -143,11 +250,15 @@ class Ledger:
                     unexplained = None if unexplained is None else unexplained & seen.isfinite()
                 else:
                     held = worst_value(seen)
+                taint = self._taint_of(operand, whole, held)
+                if held and not taint and operation.schema.name == "aten.copy_" and self._awaits(output):
+                    # gloo receives into memory of its own, and copies from there once it is waited for.
+                    taint = self._taint_of(output, None, held)
                 if held and not taint:
                     origin = born("literal" if _looks_like_mask(seen) else "data", held)
                     taint = self._taints[operand.untyped_storage()] = _Taint((origin,), held)
                 if taint and (held or taint.untouched):
-                    inherited += taint.origins
+                    inherited += _met_in_batch(taint.origins, run, whole)
                     values.add(held or taint.value)
         if not inherited:
             return [born("data" if lost and operation.routine and value == "NaN" else "computed")]
@@ -158,6 +269,41 @@ class Ledger:
                 return [born("computed", source=inherited[0])]
             return [*inherited, born("turned")]
         return inherited
+
+
+def _same_bits(imprint: torch.Tensor, tensor: torch.Tensor) -> bool:
+    return torch.equal(imprint.view(torch.uint8), imprint_of(tensor).view(torch.uint8))
+
+
+def _own_sample(run: Execution, result: torch.Tensor | None) -> Sample | None:
+    if result is None or run.site.scope is None:
+        return None
+    # A weight may have as many rows as the batch, by chance.
+    if any(isinstance(arg, torch.nn.Parameter) and arg.shape == result.shape for arg in run.args):
+        return None
+    return run.site.scope.sample(result)
+
+
+def _met_in_batch(origins: tuple[Origin, ...], run: Execution, operand: torch.Tensor | None) -> list[Origin]:
+    """A value that was made before its batch, as in a data set, gets its rows when the batch is used."""
+
+    def is_open(origin: Origin) -> bool:
+        stale = origin.kind in ("data", "number") and origin.step != run.step
+        return origin.kind != "literal" and origin.site.node is None and (stale or not origin.sample)
+
+    if operand is None or run.site.node or not run.site.scope or not any(map(is_open, origins)):
+        return list(origins)
+    sample = run.site.scope.sample(operand)
+    # A bad weight spoils every row, and that says nothing of the batch.
+    if sample is None or (len(sample.rows) == sample.size and sample.key is None):
+        return list(origins)
+
+    def met(origin: Origin) -> Origin:
+        if origin.kind in ("data", "number"):
+            return replace(origin, sample=sample, step=run.step)
+        return replace(origin, sample=sample)
+
+    return [met(origin) if is_open(origin) else origin for origin in origins]
 
 
 def _own_share(argument: Any, output: torch.Tensor, run: Execution) -> Any:

@@ -15,9 +15,11 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from torchlint.runtime import internals
+from torchlint.runtime.tracking.scopes import Scope, Scopes
 
 Direction = Literal["forward", "backward"]
 _CALLERS_KEPT = 4
+_LIBRARY_FRAMES_KEPT = 6
 _NODES_KEPT = 1 << 18
 _TORCH = f"{Path(torch.__file__).parent}{os.sep}"
 _TORCHLINT = f"{Path(__file__).parents[2]}{os.sep}"
@@ -42,16 +44,19 @@ class Place(NamedTuple):
 
 class Site(NamedTuple):
     frames: tuple[tuple[CodeType, int], ...] = ()
-    """Code and instruction, innermost first: the first frame outside torch, then the user's own."""
+    """Code and instruction, innermost first: a library's frames outside torch, then the user's own."""
     node: str | None = None
     """The autograd node that was running, in a backward pass."""
+    scope: Scope | None = None
+    elsewhere: tuple[Place, ...] = ()
+    """In place of `frames`, for a site in another process."""
 
     @property
     def direction(self) -> Direction:
         return "forward" if self.node is None else "backward"
 
     def places(self) -> list[Place]:
-        return [place_of(code, instruction) for code, instruction in self.frames]
+        return [place_of(code, instruction) for code, instruction in self.frames] or list(self.elsewhere)
 
 
 class _Owner(Enum):
@@ -69,7 +74,8 @@ def place_of(code: CodeType, instruction: int) -> Place:
 def _owner(filename: str) -> _Owner:
     if filename.startswith((_TORCH, _TORCHLINT, "<frozen ")):
         return _Owner.MACHINERY
-    return _Owner.LIBRARY if filename.startswith(_LIBRARIES) else _Owner.USER
+    installed = filename.startswith(_LIBRARIES) or f"{os.sep}site-packages{os.sep}" in filename
+    return _Owner.LIBRARY if installed else _Owner.USER
 
 
 def is_users_file(filename: str) -> bool:
@@ -96,6 +102,7 @@ class Locator:
     """
 
     def __init__(self) -> None:
+        self.scopes = Scopes()
         self._owners: dict[str, _Owner] = {}
         self._makings: dict[int, dict[int, _Making]] = {get_ident(): {}}
         self._next_node = {get_ident(): internals.next_node_number()}
@@ -109,9 +116,13 @@ class Locator:
 
     def here(self, operation: str, *, writes: bool = False) -> Site:
         node = internals.running_node()
-        frames = self.frames()
-        # Python frames inside the engine are a custom `backward`, a hook or a checkpoint's second run.
-        here = Site(frames) if node is None else Site(frames or self._maker(node).frames, node.name())
+        frames, scope = self.frames(), self.scopes.calls.innermost
+        if node is None:
+            here = Site(frames, None, scope or self.scopes.outside)
+        else:
+            # Python frames inside the engine are a custom `backward`, a hook or a checkpoint's second run.
+            maker = self.maker(node)
+            here = Site(frames or maker.frames, node.name(), scope or maker.scope)
         thread, following = get_ident(), internals.next_node_number()
         if thread not in self._next_node:
             self._makings[thread], self._next_node[thread] = {}, following - torch.is_grad_enabled()
@@ -126,7 +137,7 @@ class Locator:
         self.last_write = here if writes else None
         return here
 
-    def _maker(self, node: Any) -> Site:
+    def maker(self, node: Any) -> Site:
         number = internals.node_number(node) % _NODES_KEPT
         rivals = [own[number] for own in list(self._makings.values()) if number in own]
         if len(rivals) > 1:
@@ -135,10 +146,11 @@ class Locator:
             rivals.sort(key=lambda making: (making.during != running, making.fits(node), making.serial))
         return rivals[-1].site if rivals else Site()
 
-    def frames(self) -> tuple[tuple[CodeType, int], ...]:
+    def frames(self, most: int = _CALLERS_KEPT) -> tuple[tuple[CodeType, int], ...]:
         frames: list[tuple[CodeType, int]] = []
         owners, machinery, user = self._owners, _Owner.MACHINERY, _Owner.USER
         frame: FrameType | None = sys._getframe(1)
+        callers = 0
         while frame:
             code = frame.f_code
             owner = owners.get(code.co_filename)
@@ -147,9 +159,11 @@ class Locator:
             if owner is machinery:
                 if code.co_name == internals.ENGINE_ENTRY:
                     break
-            elif owner is user or not frames:
+            elif owner is user:
                 frames.append((code, frame.f_lasti))
-                if len(frames) == _CALLERS_KEPT:
+                if (callers := callers + 1) == most:
                     break
+            elif not callers and len(frames) < _LIBRARY_FRAMES_KEPT:
+                frames.append((code, frame.f_lasti))
             frame = frame.f_back
         return tuple(frames)

@@ -1,17 +1,18 @@
 """Screens the result of every ATen operation for NaN and Inf, and keeps the ledger of their origins."""
 
 import cmath
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import INEXACT, Value, flattened, is_checkable, worst_value
+from torchlint.runtime.tensors import INEXACT, Value, flattened, is_checkable, is_freed, worst_value
 from torchlint.runtime.tracking.operations import Execution, Operation
-from torchlint.runtime.tracking.origins import Ledger, Origin
+from torchlint.runtime.tracking.origins import Ledger, Origin, imprint_of
 from torchlint.runtime.tracking.sites import Locator
 
 BATCH_OPERATIONS = 256
@@ -30,12 +31,20 @@ class Watcher(internals.DispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.ledger = Ledger()
         self.locator = Locator()
+        self.scopes = self.locator.scopes
+        self.observer: Callable[[Operation, Any, Any], None] | None = None
+        """Is shown each operation that makes values, with its arguments, before it runs."""
         self.step = 0
         """Optimizer steps completed."""
         self.hits = 0
         """How many results were non-finite, harmless ones included."""
         self.spoilt_leaves: dict[int, torch.Tensor] = {}
         """Trainable tensors into which a non-finite value was written, by `id`."""
+        self.inspections = 0
+        """How often the program has looked for a NaN by itself."""
+        self.refusal: tuple[str, tuple[Origin, ...]] = ("", ())
+        """The last error that an operation raised on a non-finite operand, and that operand's origins."""
+        self.scaled = False
         self.asleep = False
         self.met_mode_sensitive = False
         self._prompt = not batch_on_cpu
@@ -44,6 +53,14 @@ class Watcher(internals.DispatchMode):
         self._held_bytes = 0
         self._streams: set[torch.Stream] = set()
         """Those on which the sums are being computed."""
+        self._lock = threading.RLock()
+        """Each device has a thread for its backward pass, and a collective may call back on another."""
+
+    def forked(self) -> None:
+        """A child must neither read its parent's device nor free that memory."""
+        self._inherited = self._pending, self._sums
+        self._pending, self._sums, self._held_bytes, self._streams = [], [], 0, set()
+        self._lock = threading.RLock()
 
     def is_idle(self) -> bool:
         """While a CUDA graph is captured nothing is computed, and to read a value is an error."""
@@ -54,23 +71,65 @@ class Watcher(internals.DispatchMode):
         kwargs = kwargs or {}
         if self.is_idle():
             return func(*args, **kwargs)
+        if types and any(map(internals.is_sharded_type, types)):
+            # The subclass then works on its shard, and that comes back here.
+            return NotImplemented
         operation = _operations.get(id(func)) or operation_of(func)
         if operation.inert:
             self.locator.passing(operation.schema.name)
             return func(*args, **kwargs)
+        if operation.communicates:
+            return self._communicate(func, operation, args, kwargs)
+        if self.observer:
+            self.observer(operation, args, kwargs)
+        self.inspections += operation.inspects
         if operation.schema.written:
             return self._overwrite(func, operation, args, kwargs)
         self.locator.passing(operation.schema.name)
         self.locator.last_write = None
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except Exception as error:
+            self._note_refusal(error, args)
+            raise
+        if self.scopes.following:
+            self.scopes.follow(args, result, operation.reorders)
         if operation.mode_sensitive:
             self.met_mode_sensitive = True
         outputs = _checkable(result if isinstance(result, (tuple, list)) else (result,))
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
             site = self.locator.here(operation.schema.name)
-            self.screen(Execution(operation, args, kwargs, site, self.step, outputs, {}))
+            run = Execution(operation, args, kwargs, site, self.step, outputs, {}, self.scaled)
+            run.imprint = imprint_of(outputs[0]) if operation.allocates else None
+            self.screen(run)
         elif operation.extracts and isinstance(result, (float, complex)) and not cmath.isfinite(result):
             self.ledger.extracted = self.origins(args[0])
+            self.inspections += 1
+        return result
+
+    def _note_refusal(self, error: Exception, args: Any) -> None:
+        # After an assertion on a device, nothing there can be read.
+        with suppress(RuntimeError):
+            spoilt = [operand for operand in _checkable(args) if worst_value(operand)]
+            self.refusal = str(error), tuple(origin for tensor in spoilt for origin in self.origins(tensor))
+
+    def _communicate(self, func: Any, operation: Operation, args: Any, kwargs: Any) -> Any:
+        """The result may arrive at any time, so it is not read. What this rank sends is."""
+        site, named = self.locator.here(operation.schema.name), operation.named(args, kwargs)
+        sent, received = (
+            _checkable([*flattened(value for name, value in named.items() if name.startswith(stems))])
+            for stems in (("input", "tensor"), ("out", "tensor"))
+        )
+        if any(word in operation.schema.name for word in ("recv", "broadcast")):
+            # Only the source's values count. Anywhere else this memory is about to be overwritten.
+            sent = [tensor for tensor in sent if self.origins(tensor) and self.ledger.is_suspect(tensor)]
+        sums = list(map(_sum, sent))
+        result = func(*args, **kwargs)
+        received = received or _checkable([result])
+        if received and "send" not in operation.schema.name:
+            self.screen(
+                Execution(operation, args, kwargs, site, self.step, received, {}, self.scaled, (*sent,)), sums
+            )
         return result
 
     def _overwrite(self, func: Any, operation: Operation, args: Any, kwargs: Any) -> Any:
@@ -87,7 +146,7 @@ class Watcher(internals.DispatchMode):
         if outputs and operation.fills_finite and not self._pending:
             self.ledger.wrote_finite(outputs[0])
         elif outputs:
-            self.screen(Execution(operation, args, kwargs, site, self.step, outputs, before))
+            self.screen(Execution(operation, args, kwargs, site, self.step, outputs, before, self.scaled))
         return result
 
     def _plainly_finite(self, operation: Operation, args: Any, outputs: list[torch.Tensor]) -> bool:
@@ -114,24 +173,29 @@ class Watcher(internals.DispatchMode):
         """Accounts for results that were computed out of the watcher's sight."""
         operation, site = Operation.opaque(name, operands), self.locator.here(name)
         with self.unwatched():
-            self.screen(Execution(operation, (), operands, site, self.step, _checkable([*outputs]), {}))
+            if results := _checkable([*outputs]):
+                self.screen(Execution(operation, (), operands, site, self.step, results, {}, self.scaled))
 
     def copies_before(self, operation: Operation, args: Any) -> bool:
         # Dropout divides in place by a number.
         scales = operation.schema.name == "aten.div_" and isinstance(args[1], (int, float)) and args[1] != 0
         return not (operation.routine or scales)
 
-    def screen(self, run: Execution) -> None:
-        self._pending.append(run)
-        for output in run.outputs:
-            if not run.operation.allocates:
-                self._sums.append(_sum(output))
-            if not (self._prompt and output.is_cpu):
-                self._held_bytes += output.nbytes + 1
-            if output.is_cuda:
-                self._streams.add(torch.accelerator.current_stream(output.get_device()))
-        if not 0 < self._held_bytes < BATCH_BYTES or len(self._pending) >= BATCH_OPERATIONS:
-            self._settle()
+    def screen(self, run: Execution, sums: list[torch.Tensor] | None = None) -> None:
+        if sums is None:
+            sums = [] if run.operation.allocates else list(map(_sum, run.outputs))
+        if (scope := run.site.scope) and scope.capture:
+            run.captures = tuple(held for s in scope.outwards() if s.capture and (held := s.capture()))
+        with self._lock:
+            self._pending.append(run)
+            self._sums += sums
+            for output in run.outputs:
+                if not (self._prompt and output.is_cpu):
+                    self._held_bytes += output.nbytes + 1
+                if output.is_cuda:
+                    self._streams.add(torch.accelerator.current_stream(output.get_device()))
+            if not 0 < self._held_bytes < BATCH_BYTES or len(self._pending) >= BATCH_OPERATIONS:
+                self._settle()
 
     def origins(self, tensor: torch.Tensor) -> tuple[Origin, ...]:
         self.settle()
@@ -140,17 +204,19 @@ class Watcher(internals.DispatchMode):
     def settle(self) -> None:
         """Brings the ledger up to date."""
         if self._pending:
-            with self.unwatched():
+            with self._lock, self.unwatched():
                 self._settle()
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
-        asleep, self.asleep = self.asleep, True
+        asleep, self.asleep, aside = self.asleep, True, self.step_aside()
         try:
             with torch.no_grad():
                 yield
         finally:
             self.asleep = asleep
+            if aside:
+                self.step_in()
 
     def _settle(self) -> None:
         while self._streams:
@@ -158,6 +224,9 @@ class Watcher(internals.DispatchMode):
         pending, sums = self._pending, iter(read_scalars(self._sums))
         self._pending, self._sums, self._held_bytes = [], [], 0
         for index, run in enumerate(pending):
+            if run.operation.communicates:
+                self.ledger.exchanged(run, [tensor for tensor in run.sent if not cmath.isfinite(next(sums))])
+                continue
             for output in run.outputs:
                 if run.operation.allocates:
                     self.ledger.allocated(run, output)
@@ -170,10 +239,10 @@ class Watcher(internals.DispatchMode):
         since, itself = _written(later), _written([run])
 
         def intact(tensor: torch.Tensor) -> torch.Tensor | None:
-            lost = id(tensor.untyped_storage()) in since | itself or _is_freed(tensor)
+            lost = id(tensor.untyped_storage()) in since | itself or is_freed(tensor)
             return run.before.get(id(tensor), None if lost else tensor)
 
-        result = None if id(output.untyped_storage()) in since or _is_freed(output) else output
+        result = None if id(output.untyped_storage()) in since or is_freed(output) else output
         screened: Value = "NaN" if cmath.isnan(total) else "Inf"
         if (value := screened if result is None else worst_value(result)) is None:
             self.ledger.wrote_finite(output)
@@ -188,9 +257,9 @@ def operation_of(function: internals.Operator) -> Operation:
     return _operations.get(id(function)) or _operations.setdefault(id(function), Operation.of(function))
 
 
-def finite_flags(tensors: Iterable[torch.Tensor]) -> list[bool]:
-    """True is certain, and False nearly so. It costs one transfer from each device."""
-    return list(map(cmath.isfinite, read_scalars(list(map(_sum, tensors)))))
+def totals(tensors: Iterable[torch.Tensor]) -> list[complex]:
+    """A finite sum shows that a tensor is finite. It costs one transfer from each device."""
+    return read_scalars(list(map(_sum, tensors)))
 
 
 def _sum(tensor: torch.Tensor) -> torch.Tensor:
@@ -209,14 +278,12 @@ def read_scalars(scalars: list[torch.Tensor]) -> list[complex]:
     return [next(read[scalar.device]) for scalar in scalars]
 
 
-def _is_freed(tensor: torch.Tensor) -> bool:
-    """FSDP shrinks the storage under a weight that it has used, and to read that would crash."""
-    return tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0
-
-
 def _written(runs: list[Execution]) -> set[int]:
     return {
-        id(output.untyped_storage()) for run in runs if run.operation.schema.written for output in run.outputs
+        id(output.untyped_storage())
+        for run in runs
+        if run.operation.schema.written or run.operation.communicates
+        for output in run.outputs
     }
 
 

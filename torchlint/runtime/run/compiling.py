@@ -1,0 +1,51 @@
+"""Keeping `torch.compile` eager, since a compiled graph hides its operations from the watcher."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from torchlint.runtime import internals
+from torchlint.runtime.patches import wrapped
+from torchlint.runtime.run.programs import when_imported
+from torchlint.runtime.tensors import tensors_in
+from torchlint.runtime.tracking.watcher import Watcher
+
+
+@contextmanager
+def eagerly(watcher: Watcher) -> Iterator[None]:
+    def compile_(original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
+        compiled = original(*args, **kwargs)
+        name = internals.control_flow_in(sys._getframe(2).f_code.co_filename, args)
+        return _as_one_operation(watcher, name, compiled) if name else compiled
+
+    with ExitStack() as stack:
+        stack.enter_context(wrapped(torch, "compile", compile_))
+        # The compiler takes seconds to import, and a launcher or a worker never needs it.
+        stack.callback(
+            when_imported(
+                internals.COMPILER, lambda: stack.enter_context(torch.compiler.set_stance("force_eager"))
+            )
+        )
+        yield
+
+
+def _as_one_operation(watcher: Watcher, name: str, compiled: internals.Operator) -> internals.Operator:
+    """`torch.cond` and its kin are wrong unless their functions are compiled, which no mode may see."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not watcher.step_aside():
+            return compiled(*args, **kwargs)
+        try:
+            with torch.compiler.set_stance("default"):
+                result = compiled(*args, **kwargs)
+        finally:
+            watcher.step_in()
+        if not watcher.is_idle():
+            operands = {f"operands{key}": tensor for key, tensor in tensors_in(args)}
+            watcher.record(name, operands, (tensor for _, tensor in tensors_in(result)))
+        return result
+
+    return run

@@ -1,0 +1,1 @@
+"""`run --margins`: how near a healthy run came to each static finding."""

@@ -1,0 +1,1 @@
+"""`--save`: a script that repeats the failing call of a module."""

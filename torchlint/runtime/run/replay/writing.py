@@ -1,0 +1,255 @@
+"""Saving a module's failing call, with a script that repeats it and needs no torchlint."""
+
+import ast
+import inspect
+import io
+import linecache
+import pickle
+import shlex
+import sys
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from torchlint.runtime import internals
+from torchlint.runtime.run.incidents import Incident
+from torchlint.runtime.run.modules import Capture
+from torchlint.runtime.run.replay import script
+from torchlint.runtime.run.replay.constructions import Construction, construction_of, is_setting
+from torchlint.runtime.run.reports import shown_path
+from torchlint.runtime.storing import store
+from torchlint.runtime.tensors import is_checkable, is_dense, is_freed, worst_value
+from torchlint.runtime.tracking.sites import is_users_file
+
+_OWN = sys.prefix, sys.base_prefix
+"""The interpreter that replays has folders of its own."""
+_MAINS = ("__main__", "__mp_main__")
+
+
+class NoReplay(Exception):
+    """The message is for the user."""
+
+
+class Replay(NamedTuple):
+    script: Path
+    module: str
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["python", shown_path(self.script)])
+
+
+def write_replay(incident: Incident, folder: Path) -> Replay:
+    """Of the innermost module that can be saved and that the user wrote, since the repair belongs there."""
+    captures: list[Capture] = list(incident.origins[0].captures) if incident.origins else []
+    own = [capture for capture in captures if is_users_file(_file_of(type(capture.module)) or torch.__file__)]
+    reason = "the value was not born in a call of a module in this process"
+    for capture in dict.fromkeys([*own, *captures]):
+        try:
+            contents = _contents(capture, incident)
+        except NoReplay as obstacle:
+            reason = str(obstacle)
+            continue
+        path = store(folder, "replay", contents).with_suffix(".py")
+        # No text of the user's goes into the script. It is all in the file beside it.
+        path.write_text(inspect.getsource(script), "utf-8")
+        return Replay(path, type(capture.module).__name__)
+    raise NoReplay(reason)
+
+
+def _contents(capture: Capture, incident: Incident) -> dict[str, Any]:
+    name, root = type(capture.module).__name__, incident.origins[0]
+    if not capture.is_intact:
+        raise NoReplay(f"an input of {name} was overwritten")
+    for parameter in capture.module.parameters():
+        if not is_dense(parameter) or is_freed(parameter):
+            raise NoReplay(f"the weights of {name} are sharded, or of a kind that cannot be saved")
+    packer = _Packer(capture)
+    try:
+        call = packer.packed((capture.module, capture.args, capture.kwargs))
+    except Exception as error:
+        raise NoReplay(f"{name} or an input of it cannot be saved: {error}") from error
+    constructions = packer.constructions()
+    return {
+        "call": call,
+        "constructions": constructions,
+        "globals": packer.globals(),
+        "packages": packer.packages,
+        "tensors": packer.tensors,
+        "traits": packer.traits,
+        "path": [
+            folder for folder in (str(Path(f).absolute()) for f in sys.path) if not folder.startswith(_OWN)
+        ],
+        "random": capture.random,
+        "autocast": capture.autocast,
+        "default_dtype": torch.get_default_dtype(),
+        "grad": capture.grad or root.site.direction == "backward",
+        "upstream": {
+            position: gradient.detach().clone()
+            for position, gradient in capture.upstream.items()
+            if is_checkable(gradient) and not worst_value(gradient)
+        },
+        "value": root.value,
+        "step": root.step + 1,
+    }
+
+
+class _Packer:
+    """Pickles with each tensor, and each definition from a script, set aside under a reference."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.tensors: list[torch.Tensor] = []
+        self.traits: list[tuple[str, bool, bool]] = []
+        """Of each tensor: its device, whether it is a parameter, and whether it needs a gradient."""
+        self.packages: dict[str, str] = {}
+        """That of each script."""
+        self._capture = capture
+        self._numbers: dict[int, tuple[int, torch.Tensor]] = {}
+        self._scripts: dict[str, tuple[dict[str, Any], set[str]]] = {}
+        self._members = {id(module) for module in capture.module.modules()}
+
+    def packed(self, value: Any) -> bytes:
+        file = io.BytesIO()
+        _Pickler(file, self).dump(value)
+        return file.getvalue()
+
+    def can_pack(self, value: Any) -> bool:
+        try:
+            _Pickler(io.BytesIO(), self, trial=True).dump(value)
+        except Exception:
+            return False
+        return True
+
+    def reference(self, value: Any, *, trial: bool) -> tuple[Any, ...] | None:
+        if isinstance(value, torch.Tensor):
+            if not is_dense(value) or is_freed(value):
+                return None
+            return "tensor", 0 if trial else self._number(value)
+        if not isinstance(value, (type, FunctionType)) or _is_importable(value):
+            return None
+        file, namespace = _file_of(value), _namespace_of(value)
+        if not (file and Path(file).is_file() and is_users_file(file)) or value.__name__ == "<lambda>":
+            raise pickle.PicklingError(f"{value.__qualname__} has no definition that a file holds")
+        if not trial:
+            self.packages[file] = namespace.get("__package__") or ""
+            self._scripts.setdefault(file, (namespace, set()))[1].add(value.__qualname__.partition(".")[0])
+        return "definition", file, value.__qualname__
+
+    def _number(self, tensor: torch.Tensor) -> int:
+        if id(tensor) not in self._numbers:
+            self._numbers[id(tensor)] = len(self.tensors), tensor
+            # A slice of the data set would take the whole of it along.
+            self.tensors.append(tensor.detach().to("cpu", copy=True))
+            self.traits.append((str(tensor.device), isinstance(tensor, nn.Parameter), tensor.requires_grad))
+        return self._numbers[id(tensor)][0]
+
+    def state(self, module: nn.Module) -> dict[str, Any]:
+        """Without what cannot be saved, such as a trainer or a hook, and with its buffers as they were."""
+        state: dict[str, Any] = {}
+        for name, value in module.__getstate__().items():  # type: ignore[no-untyped-call]
+            if name.endswith("_hooks") and isinstance(value, OrderedDict):
+                state[name] = OrderedDict(pair for pair in value.items() if self.can_pack(pair))
+            elif name in internals.MODULE_TABLES or self.can_pack(value):
+                state[name] = value
+            elif not hasattr(type(module), name):
+                state[name] = None
+        copies, buffers = self._capture.buffers, internals.own_buffers(module)
+        return state | {
+            "_buffers": {name: copies.get((id(module), name), now) for name, now in buffers.items()}
+        }
+
+    def is_member(self, module: nn.Module) -> bool:
+        return id(module) in self._members
+
+    def constructions(self) -> dict[str, bytes]:
+        """For the user's modules, by name: the arguments, and the settings that the constructor left."""
+        found: Iterator[tuple[str, Construction | None]] = (
+            (name, construction_of(module)) for name, module in self._capture.module.named_modules()
+        )
+        return {
+            name: self.packed(tuple(construction))
+            for name, construction in found
+            if construction and self.can_pack(tuple(construction))
+        }
+
+    def globals(self) -> dict[str, dict[str, tuple[bool, bytes]]]:
+        """For each script, the variables that those definitions read, and whether each is a mere setting."""
+        saved: dict[str, dict[str, tuple[bool, bytes]]] = {}
+        for file, (namespace, roots) in list(self._scripts.items()):
+            values = {
+                name: namespace[name] for name in _names_read(file, roots, namespace) if name in namespace
+            }
+            saved[file] = {
+                name: (is_setting(value), self.packed(value))
+                for name, value in values.items()
+                if not isinstance(value, (type, FunctionType, ModuleType)) and self.can_pack(value)
+            }
+        return saved
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, packer: _Packer, *, trial: bool = False) -> None:
+        super().__init__(file)
+        self._packer = packer
+        self._trial = trial
+
+    def persistent_id(self, obj: Any) -> Any:
+        if self._trial and isinstance(obj, nn.Module) and self._packer.is_member(obj):
+            return "member"
+        return self._packer.reference(obj, trial=self._trial)
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, nn.Module) and self._packer.is_member(obj):
+            return object.__new__, (type(obj),), self._packer.state(obj)
+        return NotImplemented
+
+
+def _is_importable(definition: Any) -> bool:
+    file = _file_of(definition)
+    if not (file and is_users_file(file)):
+        return True  # It is for pickle to judge.
+    found: Any = sys.modules.get(definition.__module__)
+    for name in definition.__qualname__.split("."):
+        found = getattr(found, name, None)
+    # A test runner may load a file under a name that no import finds.
+    top = definition.__module__.partition(".")[0]
+    return found is definition and top not in _MAINS and any(_finds(finder, top) for finder in sys.meta_path)
+
+
+def _finds(finder: Any, name: str) -> bool:
+    return hasattr(finder, "find_spec") and finder.find_spec(name, None) is not None
+
+
+def _namespace_of(definition: Any) -> dict[str, Any]:
+    members = vars(definition).values() if isinstance(definition, type) else [definition]
+    for member in members:
+        function = inspect.unwrap(member) if isinstance(member, (FunctionType, staticmethod)) else None
+        if (
+            isinstance(function, FunctionType)
+            and function.__globals__.get("__name__") == definition.__module__
+        ):
+            return function.__globals__
+    return getattr(sys.modules.get(definition.__module__), "__dict__", {})
+
+
+def _file_of(definition: Any) -> str | None:
+    file = _namespace_of(definition).get("__file__")
+    return str(Path(file).absolute()) if isinstance(file, str) else None
+
+
+def _names_read(file: str, roots: set[str], namespace: dict[str, Any]) -> list[str]:
+    """By those definitions, by the ones that they use, and by the statements that compute their settings."""
+    binders = script.binders(ast.parse("".join(linecache.getlines(file))))
+    names = list(roots)
+    for name in names:
+        value = namespace.get(name)
+        if is_setting(value) or isinstance(value, (type, FunctionType)):
+            for statement in filter(script.is_declaration, binders.get(name, ())):
+                read = (node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+                names += [other for other in dict.fromkeys(read) if other not in names]
+    return names
