@@ -72,6 +72,10 @@ def schema_of(operator: Any) -> Schema:
     )
 
 
+def kernel_of(operator: Any) -> Any:
+    return operator._op if type(operator) is torch._ops.OpOverload else operator
+
+
 next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
 running_node: Callable[[], Any] = torch._C._current_autograd_node
 running_pass: Callable[[], int] = torch._C._current_graph_task_id
@@ -86,10 +90,13 @@ def is_view(tensor: torch.Tensor) -> bool:
     return tensor._is_view()
 
 
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+
+
 def has_plain_storage(tensor: torch.Tensor) -> bool:
     """False for the wrappers of `vmap`, DTensor and the like, whose values cannot simply be read."""
     return not (
-        torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        (type(tensor) not in _PLAIN_TYPES and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python))
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or tensor._is_zerotensor()

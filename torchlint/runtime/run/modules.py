@@ -1,6 +1,7 @@
 """Following the calls of `nn.Module`s: which is running, which buffers they own, and what a replay needs."""
 
 import copy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -75,7 +76,7 @@ class ModuleCalls:
             parent = calls.innermost
             batch = parent.batch if parent else self._enter_model(module, args, kwargs)
             plain = args and type(args[0]) is torch.Tensor and not args[0].is_nested
-            scope = Scope(ref(module), parent, batch, args[0].shape if plain else None)
+            scope = Scope(ref(module), parent, batch, args[0].shape if plain else None, id(sys._getframe()))
             capture = self._capture(scope, module, args, kwargs) if self._capturing else None
             calls.innermost = scope
             try:

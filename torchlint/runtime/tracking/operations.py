@@ -33,10 +33,10 @@ _ROUTINE = {
     *("masked_fill_", "index_put_", "index_add_", "index_copy_", "index_fill_", "scatter_", "scatter_add_"),
 }
 _CARRY = {
-    *("clone", "relu", "neg", "threshold_backward"),
+    *("clone", "relu", "neg", "threshold_backward", "tanh", "sigmoid", "_softmax", "_safe_softmax"),
     *("select_backward", "slice_backward", "max_pool2d_with_indices"),
 }
-_FILL_FINITE = {"bernoulli_", "zero_"}
+_FILL_FINITE = {"bernoulli_", "zero_", "zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones"}
 _MODE_SENSITIVE = {"prod", "cumprod"}
 MODE_SENSITIVE_NODES = ("ProdBackward", "CumprodBackward")
 
@@ -45,6 +45,8 @@ MODE_SENSITIVE_NODES = ("ProdBackward", "CumprodBackward")
 class Operation:
     function: internals.Operator | None
     schema: internals.Schema
+    kernel: Any = None
+    """`function` without its Python wrapper."""
     inert: bool = False
     """It makes no values."""
     allocates: bool = False
@@ -71,12 +73,13 @@ class Operation:
         name = schema.name.removeprefix("aten.")
         if name.startswith(_COLLECTIVES):
             waits = name.endswith(_WAITS)
-            return cls(function, schema, inert=waits, communicates=not waits)
+            return cls(function, schema, function, inert=waits, communicates=not waits)
         if "running_var" in schema.arguments and not name.endswith(_KEEP_STATISTICS):
             schema = replace(schema, written=_STATISTICS + schema.outs)
         return cls(
             function,
             schema,
+            internals.kernel_of(function),
             # `lift_fresh` is the view by which data from Python and NumPy enters.
             inert=(schema.view and name != "lift_fresh") or name in _INERT,
             allocates=name in _ALLOCATE,

@@ -37,7 +37,7 @@ class Batch:
 class Scope:
     """One call of a module, or with no module the code between such calls. It keeps no tensor alive."""
 
-    __slots__ = ("batch", "capture", "module", "parent", "shape")
+    __slots__ = ("anchor", "batch", "capture", "module", "outer", "parent", "shape")
 
     def __init__(
         self,
@@ -45,12 +45,17 @@ class Scope:
         parent: "Scope | None" = None,
         batch: Batch | None = None,
         shape: torch.Size | None = None,
+        anchor: int | None = None,
     ) -> None:
         self.module = module
         self.parent = parent
         self.batch = batch
         self.shape = shape
         """Of the first argument."""
+        self.anchor = anchor
+        """The `id` of the frame that makes the call."""
+        self.outer: Any = None
+        """The callers of that frame, once they have been asked for."""
         self.capture: ref[Any] | None = None
         """What a replay of the call needs, for as long as its graph lives."""
 

@@ -18,6 +18,7 @@ from torchlint.runtime import internals
 from torchlint.runtime.tracking.scopes import Scope, Scopes
 
 Direction = Literal["forward", "backward"]
+Frames = tuple[tuple[CodeType, int], ...]
 _CALLERS_KEPT = 4
 _LIBRARY_FRAMES_KEPT = 6
 _NODES_KEPT = 1 << 18
@@ -43,7 +44,7 @@ class Place(NamedTuple):
 
 
 class Site(NamedTuple):
-    frames: tuple[tuple[CodeType, int], ...] = ()
+    frames: Frames = ()
     """Code and instruction, innermost first: a library's frames outside torch, then the user's own."""
     node: str | None = None
     """The autograd node that was running, in a backward pass."""
@@ -65,6 +66,9 @@ class _Owner(Enum):
     MACHINERY = auto()
 
 
+_USER, _MACHINERY = _Owner.USER, _Owner.MACHINERY
+
+
 def place_of(code: CodeType, instruction: int) -> Place:
     row, end_row, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
     row = row or code.co_firstlineno
@@ -82,17 +86,17 @@ def is_users_file(filename: str) -> bool:
     return _owner(filename) is _Owner.USER
 
 
-class _Making(NamedTuple):
-    site: Site
-    operation: str
-    during: int
-    """The backward pass that was running."""
-    serial: int
+_Making = tuple[Frames, Scope | None, str, int, int]
+"""Of a node: its frames, scope and operation, the backward pass that was running, and a serial.
 
-    def fits(self, node: Any) -> bool:
-        """`aten._log_softmax` makes a `LogSoftmaxBackward0`."""
-        stem = re.sub(r"Backward\d*$", "", node.name()).lower()
-        return stem == self.operation.rpartition(".")[2].replace("_", "")
+There is one for nearly every operation, so it is a bare tuple.
+"""
+
+
+def _fits(operation: str, node: Any) -> bool:
+    """`aten._log_softmax` makes a `LogSoftmaxBackward0`."""
+    stem = re.sub(r"Backward\d*$", "", node.name()).lower()
+    return stem == operation.rpartition(".")[2].replace("_", "")
 
 
 class Locator:
@@ -111,8 +115,17 @@ class Locator:
 
     def passing(self, operation: str) -> None:
         """For an operation whose own site is not wanted."""
-        if internals.next_node_number() != self._next_node.get(get_ident()):
+        following, expected = internals.next_node_number(), self._next_node.get(thread := get_ident())
+        if following == expected:
+            return
+        if following - 1 != expected or self.last_write or internals.running_node() is not None:
             self.here(operation)
+            return
+        # The usual case: a forward operation has made one node.
+        scope = self.scopes.calls.innermost
+        libraries, callers = self._walk(sys._getframe(1).f_back, scope)
+        making = libraries + callers, scope or self.scopes.outside, operation, -1, next(self._serials)
+        self._makings[thread][expected % _NODES_KEPT], self._next_node[thread] = making, following
 
     def here(self, operation: str, *, writes: bool = False) -> Site:
         node = internals.running_node()
@@ -129,10 +142,11 @@ class Locator:
         if following != self._next_node[thread]:
             makings, when = self._makings[thread], (internals.running_pass(), next(self._serials))
             # A write through a view gets its nodes only after it has run.
+            earlier = self.last_write or here
             for number in range(max(self._next_node[thread], following - 8), following - 1):
-                makings[number % _NODES_KEPT] = _Making(self.last_write or here, "", *when)
-            late = None if torch.is_grad_enabled() else self.last_write
-            makings[(following - 1) % _NODES_KEPT] = _Making(late or here, operation, *when)
+                makings[number % _NODES_KEPT] = earlier.frames, earlier.scope, "", *when
+            last = here if torch.is_grad_enabled() else earlier
+            makings[(following - 1) % _NODES_KEPT] = last.frames, last.scope, operation, *when
             self._next_node[thread] = following
         self.last_write = here if writes else None
         return here
@@ -143,27 +157,36 @@ class Locator:
         if len(rivals) > 1:
             # A node does not say which thread made it, but a pass never runs one that it made itself.
             running = internals.running_pass()
-            rivals.sort(key=lambda making: (making.during != running, making.fits(node), making.serial))
-        return rivals[-1].site if rivals else Site()
+            rivals.sort(key=lambda making: (making[3] != running, _fits(making[2], node), making[4]))
+        return Site(rivals[-1][0], None, rivals[-1][1]) if rivals else Site()
 
-    def frames(self, most: int = _CALLERS_KEPT) -> tuple[tuple[CodeType, int], ...]:
-        frames: list[tuple[CodeType, int]] = []
-        owners, machinery, user = self._owners, _Owner.MACHINERY, _Owner.USER
-        frame: FrameType | None = sys._getframe(1)
-        callers = 0
+    def frames(self) -> Frames:
+        libraries, callers = self._walk(sys._getframe(1), self.scopes.calls.innermost)
+        return libraries + callers
+
+    def _walk(self, frame: FrameType | None, scope: Scope | None) -> tuple[Frames, Frames]:
+        """What lies outside a module's call cannot change during it, so that is walked only once."""
+        libraries: Frames = ()
+        callers: Frames = ()
+        owners, anchor = self._owners, scope.anchor if scope else None
         while frame:
             code = frame.f_code
-            owner = owners.get(code.co_filename)
-            if owner is None:
-                owner = owners[code.co_filename] = _owner(code.co_filename)
-            if owner is machinery:
+            owner = owners.get(code.co_filename) or owners.setdefault(
+                code.co_filename, _owner(code.co_filename)
+            )
+            if owner is _MACHINERY:
+                if scope and id(frame) == anchor:
+                    outer = scope.outer = scope.outer or self._walk(frame.f_back, scope.parent)
+                    if not callers:
+                        libraries = (libraries + outer[0])[:_LIBRARY_FRAMES_KEPT]
+                    return libraries, (callers + outer[1])[:_CALLERS_KEPT]
                 if code.co_name == internals.ENGINE_ENTRY:
                     break
-            elif owner is user:
-                frames.append((code, frame.f_lasti))
-                if (callers := callers + 1) == most:
+            elif owner is _USER:
+                callers += ((code, frame.f_lasti),)
+                if len(callers) == _CALLERS_KEPT:
                     break
-            elif not callers and len(frames) < _LIBRARY_FRAMES_KEPT:
-                frames.append((code, frame.f_lasti))
+            elif not callers and len(libraries) < _LIBRARY_FRAMES_KEPT:
+                libraries += ((code, frame.f_lasti),)
             frame = frame.f_back
-        return tuple(frames)
+        return libraries, callers

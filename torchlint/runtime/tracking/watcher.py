@@ -17,6 +17,7 @@ from torchlint.runtime.tracking.sites import Locator
 
 BATCH_OPERATIONS = 256
 BATCH_BYTES = 256 << 20
+_CUDA_BUILT = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _operations: dict[int, Operation] = {}
 
 
@@ -63,13 +64,11 @@ class Watcher(internals.DispatchMode):
         self._lock = threading.RLock()
 
     def is_idle(self) -> bool:
-        """While a CUDA graph is captured nothing is computed, and to read a value is an error."""
-        cuda: Any = torch.cuda
-        return self.asleep or bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+        return self.asleep or (_CUDA_BUILT and _is_capturing())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self.is_idle():
+        if self.asleep or (_CUDA_BUILT and _is_capturing()):
             return func(*args, **kwargs)
         if types and any(map(internals.is_sharded_type, types)):
             # The subclass then works on its shard, and that comes back here.
@@ -77,18 +76,18 @@ class Watcher(internals.DispatchMode):
         operation = _operations.get(id(func)) or operation_of(func)
         if operation.inert:
             self.locator.passing(operation.schema.name)
-            return func(*args, **kwargs)
+            return operation.kernel(*args, **kwargs)
         if operation.communicates:
             return self._communicate(func, operation, args, kwargs)
         if self.observer:
             self.observer(operation, args, kwargs)
         self.inspections += operation.inspects
         if operation.schema.written:
-            return self._overwrite(func, operation, args, kwargs)
+            return self._overwrite(operation, args, kwargs)
         self.locator.passing(operation.schema.name)
         self.locator.last_write = None
         try:
-            result = func(*args, **kwargs)
+            result = operation.kernel(*args, **kwargs)
         except Exception as error:
             self._note_refusal(error, args)
             raise
@@ -97,6 +96,8 @@ class Watcher(internals.DispatchMode):
         if operation.mode_sensitive:
             self.met_mode_sensitive = True
         outputs = _checkable(result if isinstance(result, (tuple, list)) else (result,))
+        if operation.fills_finite:
+            return result
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
             site = self.locator.here(operation.schema.name)
             run = Execution(operation, args, kwargs, site, self.step, outputs, {}, self.scaled)
@@ -132,20 +133,33 @@ class Watcher(internals.DispatchMode):
             )
         return result
 
-    def _overwrite(self, func: Any, operation: Operation, args: Any, kwargs: Any) -> Any:
-        site = self.locator.here(operation.schema.name, writes=True)
-        named = operation.named(args, kwargs)
-        outputs = _checkable([named.get(name) for name in operation.schema.written])
+    def _overwrite(self, operation: Operation, args: Any, kwargs: Any) -> Any:
+        name = operation.schema.name
+        if operation.schema.written == ("self",) and args:
+            outputs = _checkable(args[:1])
+        else:
+            named = operation.named(args, kwargs)
+            outputs = _checkable([named.get(written) for written in operation.schema.written])
+        if torch.is_grad_enabled() and any(map(internals.is_view, outputs)):
+            self.locator.here(name, writes=True)
+        else:
+            self.locator.passing(name)
+            self.locator.last_write = None
         before = {}
         if not operation.unread and self.copies_before(operation, args):
             before = {id(output): output.clone() for output in outputs}
-        result = func(*args, **kwargs)
+        result = operation.kernel(*args, **kwargs)
+        written = outputs
         if not (len(outputs) == 1 and result is outputs[0]):
-            outputs += _checkable(result if isinstance(result, (tuple, list)) else (result,))
+            outputs = outputs + _checkable(result if isinstance(result, (tuple, list)) else (result,))
             outputs = list({id(output): output for output in outputs}.values())
-        if outputs and operation.fills_finite and not self._pending:
-            self.ledger.wrote_finite(outputs[0])
-        elif outputs:
+        if not outputs:
+            return result
+        if (operation.fills_finite and not self._pending) or self._plainly_finite(operation, args, outputs):
+            for output in written:
+                self.ledger.wrote_finite(output)
+        else:
+            site = self.locator.last_write or self.locator.here(name)
             self.screen(Execution(operation, args, kwargs, site, self.step, outputs, before, self.scaled))
         return result
 
@@ -155,7 +169,10 @@ class Watcher(internals.DispatchMode):
             return False
         if operation.carries and self._screened(args[0]):
             return True
-        return all(cmath.isfinite(_sum(output).item()) for output in outputs)
+        for output in outputs:  # noqa: SIM110 (a generator would cost as much as a small sum)
+            if not cmath.isfinite(_sum(output).item()):
+                return False
+        return True
 
     def _screened(self, operand: Any) -> bool:
         # What has a place in a graph came from an operation, whereas anything else may be raw data.
@@ -165,7 +182,7 @@ class Watcher(internals.DispatchMode):
                 (operand.grad_fn is not None and not internals.is_view(operand))
                 or internals.running_node() is not None
             )
-            and is_checkable(operand)
+            and bool(_checkable((operand,)))
             and not self.ledger.origins(operand)
         )
 
@@ -251,6 +268,12 @@ class Watcher(internals.DispatchMode):
         self.ledger.wrote_non_finite(run, output, result, value, intact)
         if itself and output.requires_grad and output.is_leaf:
             self.spoilt_leaves[id(output)] = output
+
+
+def _is_capturing() -> bool:
+    """While a CUDA graph is captured nothing is computed, and to read a value is an error."""
+    cuda: Any = torch.cuda
+    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
 
 
 def operation_of(function: internals.Operator) -> Operation:

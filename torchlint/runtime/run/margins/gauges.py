@@ -158,7 +158,7 @@ class Gauges:
 
     def __call__(self, operation: Operation, args: Any, kwargs: Any) -> None:
         locator = self._watcher.locator
-        frames = locator.frames(1)
+        frames = locator.frames()
         if not frames:
             node = internals.running_node()
             if node is not None and (frames := locator.maker(node).frames):
