@@ -2,6 +2,9 @@
 
 import linecache
 import math
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -10,16 +13,13 @@ import torch
 from torch import nn
 from torch.utils import _python_dispatch
 from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
+from watched import Length, incident_in, linear, no_static_check, table, train  # noqa: F401
 
 import torchlint
 from torchlint.runtime.tracking.watcher import Watcher
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.fixture(autouse=True)
-def no_static_check(monkeypatch):
-    monkeypatch.setattr("torchlint.runtime.run.incidents.explained", lambda *_: [])
 
 
 def blamed_line(program, *arguments):
@@ -128,7 +128,7 @@ def test_storage_that_is_freed_before_its_batch_is_not_read(device):
 
 @needs_cuda
 def test_a_result_on_a_side_stream_is_waited_for():
-    def train():
+    def program():
         w, side = nn.Parameter(torch.zeros(3, device="cuda")), torch.cuda.Stream()
         for shift in (1, 0):  # The first round loads the kernels, which waits for the device.
             side.wait_stream(torch.cuda.current_stream())
@@ -139,7 +139,7 @@ def test_a_result_on_a_side_stream_is_waited_for():
             torch.cuda.current_stream().wait_stream(side)
             late.sum().backward()
 
-    assert blamed_line(train).endswith("# culprit\n")
+    assert blamed_line(program).endswith("# culprit\n")
 
 
 @needs_cuda
@@ -160,3 +160,50 @@ def test_a_training_step_can_be_captured_in_a_cuda_graph():
         return layer.weight
 
     assert torch.equal(trained(torchlint.watch), trained(nullcontext))
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(
+    ("written", "kind", "operation"), [(1e30, "computed", "aten.mm"), (math.nan, "unseen", "aten.empty")]
+)
+def test_what_a_custom_kernel_wrote_is_not_taken_for_uninitialised_memory(batched, written, kind, operation):
+    with Watcher(batch_on_cpu=batched) as watcher:
+        out = torch.empty(4, 4)
+        # NumPy bypasses the dispatcher as Triton does. The memory may hold these very values from before.
+        out.numpy()[:] = written
+        out.numpy().view("int32")[:] += int.from_bytes(os.urandom(2)) + 1
+        origins = watcher.origins(out @ torch.full((4, 4), 1e30))
+    assert [(origin.kind, origin.operation) for origin in origins] == [(kind, operation)]
+
+
+@needs_cuda
+def test_a_pinned_batch_and_a_replay_on_the_device(tmp_path):
+    def program():
+        rows = torch.ones(16, 3)
+        rows[13] = 0
+        model = nn.Sequential(nn.Linear(3, 3, bias=False), nn.BatchNorm1d(3).eval(), Length()).cuda()
+        batches = DataLoader(rows, batch_size=4, num_workers=1, pin_memory=True)
+        train(model, (batch.cuda(non_blocking=True) for batch in batches))
+
+    entry = incident_in(program, save=tmp_path).entry()
+    assert (entry["module"], entry["step"], entry["indices"]) == ("2", 4, [13])
+    assert subprocess.run([sys.executable, tmp_path / "replay.py"]).returncode == 1
+
+
+@needs_cuda
+def test_cudnns_batch_norm_statistics_are_watched():
+    batch = torch.ones(4, 3, 2, 2, device="cuda")
+    batch[0] = 1e20
+    model = nn.BatchNorm2d(3).cuda().train()
+    assert incident_in(lambda: torch.no_grad()(model)(batch)).tensor == "running_var"
+
+
+@needs_cuda
+def test_nccls_buckets_carry_origins(tmp_path):
+    torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        model = nn.parallel.DistributedDataParallel(nn.Sequential(linear(), Length()).cuda())
+        entry = incident_in(train, model, table().cuda().split(4)).entry()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert (entry["cause"], entry["module"], entry["step"], entry["rows"]) == ("operation", "1", 4, [1])

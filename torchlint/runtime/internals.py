@@ -96,7 +96,10 @@ _PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 def has_plain_storage(tensor: torch.Tensor) -> bool:
     """False for the wrappers of `vmap`, DTensor and the like, whose values cannot simply be read."""
     return not (
-        (type(tensor) not in _PLAIN_TYPES and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python))
+        (
+            type(tensor) not in _PLAIN_TYPES
+            and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        )
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or tensor._is_zerotensor()

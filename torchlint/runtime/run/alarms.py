@@ -111,7 +111,6 @@ class _Alarm:
         self._held: _Held | None = None
         self._has_raised = False
         self._skips = 0
-        self._passes = 0
         self._hits_checked = 0
         self._told: set[object] = set()
 
@@ -138,9 +137,8 @@ class _Alarm:
             # A re-entrant checkpoint: the outer graph does not lead to the parameters inside it.
             self._inner_leaves += [t for t in _leaves(roots) if isinstance(t, torch.nn.Parameter)]
             return proceed()
-        self._passes += 1
         self._has_raised = False
-        self.steps.differentiated = True
+        self.steps.differentiated, watcher.between_steps = True, False
         self._review(stepping=False)
         loss, sighting = self._read_loss(roots)
         may_wait = bool(self._optimizers) and not (self.policy.keep_going or self.scalers.active)
@@ -152,8 +150,8 @@ class _Alarm:
         hits, self._inner_leaves = watcher.hits, []
         gradients = self._differentiate(proceed)
         if not gradients:
-            step = watcher.step + 1 if self._optimizers else self._passes
-            self._history.note_loss(step, loss)
+            self._history.note_loss(watcher.step + 1, loss)
+            watcher.between_steps = not (self._optimizers or self.steps.has_begun)
         if (watcher.hits > hits or sighting) and not self.scalers.will_cope():
             self._check_gradients(roots, gradients, may_wait)
         return gradients
@@ -336,7 +334,8 @@ class _Alarm:
                 self._sound(Incident.of(sighting, trend))
 
     def _is_news(self, sighting: Sighting, how: str) -> bool:
-        key = how, sighting.origins[0].identity if sighting.origins else None
+        # An operation that fails in the forward pass fails in the backward pass too.
+        key = how, *(origin.identity[1:] for origin in sighting.origins[:1])
         known = key in self._told
         self._told.add(key)
         return not known

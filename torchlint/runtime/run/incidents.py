@@ -66,10 +66,13 @@ class Incident:
     def of(cls, sighting: Sighting, trend: Trend | None) -> "Incident":
         value, role, holder, step, origins = sighting
         scope = origins[0].site.scope if origins and origins[0].kind != "remote" else None
-        module = scope.module() if scope and scope.module else None
+        running = [
+            m for s in (scope.outwards() if scope else ()) if s.module and (m := s.module()) is not None
+        ]
         named = role in ("gradient", "parameter", "buffer")
-        names = Names() if named or module is not None else None
+        names = Names() if named or running else None
         tensor = names.of(holder) if names and named else None
+        module = names.innermost(running) if names else None
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         rank = os.environ.get("RANK", "")
         return cls(

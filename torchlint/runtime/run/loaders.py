@@ -71,13 +71,11 @@ class Loaders:
         # A data set may read from a loader of its own.
         if self._fetching or watcher.asleep or not watcher.is_active():
             return original(fetcher, indices)
-        # What is made here belongs to no batch yet, least of all to the previous one.
-        calls, inside = watcher.scopes.calls, watcher.scopes.calls.innermost
-        calls.innermost, self._fetching = Scope(), True
+        self._fetching = True
         try:
             data = original(fetcher, indices)
         finally:
-            calls.innermost, self._fetching = inside, False
+            self._fetching = False
         label = _Label(_indices(fetcher.dataset, indices), {})
         if (worker := get_worker_info()) is None:
             return _labelled(data, label)
@@ -90,7 +88,13 @@ class Loaders:
         return _Parcel(data, label)
 
     def _deliver(self, original: internals.Operator, iterator: Any) -> Any:
-        data, watcher = original(iterator), self._watcher
+        watcher, calls = self._watcher, self._watcher.scopes.calls
+        # What is made here belongs to no batch yet, least of all to the previous one.
+        inside, calls.innermost = calls.innermost, Scope()
+        try:
+            data = original(iterator)
+        finally:
+            calls.innermost = inside
         if watcher.asleep or not watcher.is_active() or not (label := _label_of(data)):
             return data
         tensors = list(tensors_in(data))

@@ -95,6 +95,7 @@ class ModuleCalls:
         self._new[id(module)] = ref(module, partial(self._new.pop, id(module)))
 
     def _enter_model(self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._watcher.begin_forward()
         if self._new or id(model) not in self._in_use:
             self._begin_using(model)
         while self._differentiated and internals.running_node() is None:

@@ -30,6 +30,13 @@ class Names:
     def of(self, part: nn.Module | torch.Tensor) -> str | None:
         return self._names.get(id(part))
 
+    def innermost(self, running: list[nn.Module]) -> nn.Module | None:
+        """A layer that is made on the spot, as in `nn.Softmax(1)(x)`, belongs to no model and has no name."""
+        bare = [
+            m for m in running if not any(internals.is_wrapper(m, name) for name, _ in m.named_children())
+        ]
+        return next((module for module in bare if self.of(module)), bare[-1] if bare else None)
+
 
 def _walk(module: nn.Module, path: str, seen: set[int]) -> Iterator[tuple[str, nn.Module]]:
     seen.add(id(module))

@@ -52,7 +52,7 @@ def is_echo(entry: Entry) -> bool:
 
 
 def identity(entry: Entry) -> str:
-    where = entry["rank"] if is_echo(entry) else (entry["direction"], entry["filename"], entry["location"])
+    where = entry["rank"] if is_echo(entry) else (entry["filename"], entry["location"])
     return repr((entry["cause"], where, entry["stack"][:1]))
 
 

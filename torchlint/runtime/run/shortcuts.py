@@ -29,10 +29,16 @@ class OptimizerSteps:
         self._number = 0
         self._partners: set[int] = set()
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._partners)
+
     def open(self, optimizer: object) -> None:
         """Optimizers that share a backward pass, or that wrap one another, share a step."""
-        if self.differentiated or not self._partners or id(optimizer) in self._partners:
-            self._number, self._partners, self.differentiated = self._watcher.step, set(), False
+        # Until the first of them shows up, the watcher has counted backward passes instead.
+        if self.has_begun and (self.differentiated or id(optimizer) in self._partners):
+            self._number, self._partners = self._watcher.step, set()
+        self.differentiated = self._watcher.between_steps = False
         self._partners.add(id(optimizer))
         self._watcher.step = self._number
 

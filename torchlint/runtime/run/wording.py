@@ -85,6 +85,8 @@ def circumstances(origin: Origin) -> Iterator[str]:
         yield f"  batch{sample.key or ''}: {rows}"
         if sample.indices:
             yield f"  data set: {'indices' if plural else 'index'} {_listed(sample.indices)}"
+    elif origin.site.scope and (batch := origin.site.scope.batch) and batch.indices:
+        yield f"  data set: the batch held indices {_listed(batch.indices)}"
     for name, operand in origin.operands.items():
         yield from (f"  {line}" for line in _operand(name, operand))
 

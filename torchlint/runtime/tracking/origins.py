@@ -65,7 +65,7 @@ class Origin:
     @property
     def identity(self) -> tuple[object, ...]:
         """The same for each run of one operation in the source."""
-        return self.kind, self.site.direction, self.site.frames[:1] or self.site.elsewhere[:1]
+        return self.site.direction, self.kind, self.site.frames[:1] or self.site.elsewhere[:1]
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Scope:
     def sample(self, tensor: torch.Tensor) -> Sample | None:
         """The rows of the batch in which `tensor` is non-finite, if its shape says which those are."""
         batch = self.batch
-        if batch is None or not batch.size or not tensor.dim() or isinstance(tensor, torch.nn.Parameter):
+        if batch is None or not batch.size or isinstance(tensor, torch.nn.Parameter):
             return None
         if (by_row := self._by_row(~tensor.isfinite(), batch)) is None:
             return None
@@ -76,6 +76,8 @@ class Scope:
 
     def _by_row(self, bad: torch.Tensor, batch: Batch) -> torch.Tensor | None:
         size = batch.size
+        if not bad.dim():
+            return bad if size == 1 else None
         if len(bad) == size:
             return bad
         if bad.dim() > 2 and bad.size(1) == size:

@@ -26,7 +26,11 @@ _TORCH = f"{Path(torch.__file__).parent}{os.sep}"
 _TORCHLINT = f"{Path(__file__).parents[2]}{os.sep}"
 _LIBRARIES = tuple(
     f"{folder}{os.sep}"
-    for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    for folder in (
+        *map(sysconfig.get_path, ("stdlib", "scripts")),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
 )
 
 

@@ -37,6 +37,8 @@ class Watcher(internals.DispatchMode):
         """Is shown each operation that makes values, with its arguments, before it runs."""
         self.step = 0
         """Optimizer steps completed."""
+        self.between_steps = False
+        """Set after a backward pass in a loop that has no optimizer. Its next forward pass begins a step."""
         self.hits = 0
         """How many results were non-finite, harmless ones included."""
         self.spoilt_leaves: dict[int, torch.Tensor] = {}
@@ -79,6 +81,8 @@ class Watcher(internals.DispatchMode):
             return operation.kernel(*args, **kwargs)
         if operation.communicates:
             return self._communicate(func, operation, args, kwargs)
+        if self.between_steps and torch.is_grad_enabled() and any(map(_needs_gradient, args)):
+            self.begin_forward()
         if self.observer:
             self.observer(operation, args, kwargs)
         self.inspections += operation.inspects
@@ -107,6 +111,9 @@ class Watcher(internals.DispatchMode):
             self.ledger.extracted = self.origins(args[0])
             self.inspections += 1
         return result
+
+    def begin_forward(self) -> None:
+        self.step, self.between_steps = self.step + self.between_steps, False
 
     def _note_refusal(self, error: Exception, args: Any) -> None:
         # After an assertion on a device, nothing there can be read.
@@ -268,6 +275,10 @@ class Watcher(internals.DispatchMode):
         self.ledger.wrote_non_finite(run, output, result, value, intact)
         if itself and output.requires_grad and output.is_leaf:
             self.spoilt_leaves[id(output)] = output
+
+
+def _needs_gradient(argument: Any) -> bool:
+    return isinstance(argument, torch.Tensor) and argument.requires_grad
 
 
 def _is_capturing() -> bool:

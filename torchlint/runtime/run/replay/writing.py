@@ -48,8 +48,9 @@ def write_replay(incident: Incident, folder: Path) -> Replay:
     """Of the innermost module that can be saved and that the user wrote, since the repair belongs there."""
     captures: list[Capture] = list(incident.origins[0].captures) if incident.origins else []
     own = [capture for capture in captures if is_users_file(_file_of(type(capture.module)) or torch.__file__)]
+    libraries = [capture for capture in captures if not type(capture.module).__module__.startswith("torch.")]
     reason = "the value was not born in a call of a module in this process"
-    for capture in dict.fromkeys([*own, *captures]):
+    for capture in dict.fromkeys([*own, *libraries, *captures]):
         try:
             contents = _contents(capture, incident)
         except NoReplay as obstacle:
