@@ -30,8 +30,9 @@ TRAIN = """\
 import sys, torch, parts
 
 w = torch.ones(2, requires_grad=True)
+data = torch.nn.Parameter(w.detach(), len(sys.argv) > 1)
 for step in range(30):
-    frozen = parts.spread(torch.zeros(2, requires_grad=len(sys.argv) > 1))
+    frozen = parts.spread((data - data.mean()).square())
     (frozen + parts.entropy(w * 0.5**step) + parts.angle(w * 0.9999)).backward()
 """
 

@@ -179,7 +179,12 @@ class _Alarm:
 
     def _check_gradients(self, roots: Sequence[Any], results: Sequence[Any], may_wait: bool) -> None:
         # FSDP leaves the gradients on shards, to which the graph does not lead.
-        sharded = [p for optimizer in self._optimizers for p in _parameters(optimizer)]
+        sharded = [
+            p
+            for optimizer in self._optimizers
+            for p in _parameters(optimizer)
+            if internals.shard_of(p) is not p
+        ]
         leaves = [] if results else [*_leaves(roots), *self._inner_leaves, *sharded]
         sighting = self._sighted(results, "result") if results else self._sighted(leaves, "gradient")
         held = self._held
