@@ -56,6 +56,37 @@ def test_a_bad_loss_with_sound_gradients_is_reported():
     assert (incident.reached, incident.step) == ("the loss", 4)
 
 
+@pytest.mark.parametrize(
+    "bad", [lambda loss: not math.isfinite(loss.item()), lambda loss: not loss.isfinite(), torch.isnan]
+)
+def test_a_loop_that_gives_up_on_its_own_loss_gets_the_report(bad):
+    def loss(model, batch):
+        return sys.exit(3) if bad(value := model(batch).sum()) else value
+
+    incident = incident_in(train, nn.Sequential(linear(), Unit()), table().split(4), loss)
+    assert (incident.reached, incident.module, incident.step) == ("code that raised SystemExit", "1", 4)
+
+
+def test_an_exit_after_a_logged_nan_keeps_its_status():
+    with pytest.raises(SystemExit, match="3"), torchlint.watch():
+        torch.zeros(0).mean().item()
+        sys.exit(3)
+
+
+def test_a_fault_that_a_scaler_hid_is_dated_from_its_first_step():
+    def program():
+        model, scaler = nn.Sequential(linear(), Length()), torch.amp.GradScaler("cpu")
+        optimizer = torch.optim.SGD(model.parameters())
+        for value in [1, 0, 1, 1, *[0] * 30]:
+            optimizer.zero_grad()
+            scaler.scale(model(torch.full((2, 3), float(value))).sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    incident = incident_in(program)
+    assert (incident.entry()["step"], incident.step) == (5, 25)
+
+
 def penalised(scaler, fault=False):
     critic = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Linear(8, 1))
     optimizer = torch.optim.Adam(critic.parameters())

@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -151,6 +152,20 @@ def test_autocast_and_the_gradient_that_came_back_are_kept(tree, replayed):
 
     assert incident_in(program, save="saved").origins[0].site.direction == "backward"
     assert replayed() == 1
+
+
+def test_a_lazy_module_can_be_captured(tree, replayed):
+    model = nn.Sequential(Unit(), nn.LazyLinear(3), nn.LazyBatchNorm1d())
+    incident_in(train, model, table().split(4), save="saved")
+    assert replayed() == 1
+
+
+def test_what_is_kept_for_a_replay_is_let_go_although_the_losses_are_kept(tree):
+    model, inputs, losses = nn.Sequential(linear(), nn.ReLU(), linear()), [], []
+    model[2].register_forward_pre_hook(lambda _, args: inputs.append(weakref.ref(args[0])))
+    with torchlint.watch(save="saved"):
+        train(model, table().split(4), lambda model, x: losses.append(model(x).sum()) or losses[-1])
+        assert [kept() is None for kept in inputs] == [True] * 5 + [False]
 
 
 def test_a_slice_of_the_data_set_is_saved_without_the_rest(tree):

@@ -327,7 +327,7 @@ def test_a_scalers_skipped_steps_raise_no_alarm(incident_of):
     scales = []
 
     def train():
-        scaler = torch.amp.GradScaler(torch.get_default_device().type, init_scale=2.0**24)
+        scaler = torch.amp.GradScaler(torch.empty(0).device.type, init_scale=2.0**24)
         masked_transformer(8, autocast=torch.float16, scaler=scaler)
         scales.append(scaler.get_scale())
 

@@ -1,7 +1,7 @@
 """Every private or experimental API of torch that torchlint uses."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,8 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
         _python_dispatch._push_mode(self)
 
 
+outside_transforms: Callable[[], Any] = torch._C._DisableFuncTorch
+"""Inside `vmap` or `grad`, a result would be wrapped, and could not be read."""
 innermost_mode: Callable[[], object] = _python_dispatch._get_current_dispatch_mode
 
 
@@ -181,6 +183,20 @@ def in_place_of_worker_loop(loop: Operator) -> AbstractContextManager[None]:
     return replaced(loading.worker, "_worker_loop", loop)
 
 
+def higher_order_operators_allowed() -> AbstractContextManager[None]:
+    """Older releases of torch refuse one under any mode that it has no rule for."""
+
+    def dispatch(original: Operator, operator: Any, key: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if key != torch._C.DispatchKey.Python or not isinstance(innermost_mode(), DispatchMode):
+            return original(operator, key, *args, **kwargs)
+        with _python_dispatch._pop_mode_temporarily() as mode:  # type: ignore[no-untyped-call]
+            return mode.__torch_dispatch__(operator, (), args, kwargs)
+
+    if hasattr(_python_dispatch.TorchDispatchMode, "supports_higher_order_operators"):
+        return nullcontext()
+    return wrapped(torch._ops.HigherOrderOperator, "dispatch", dispatch)
+
+
 COMPILER = "torch._dynamo"
 
 
@@ -193,15 +209,35 @@ def control_flow_in(filename: str, compiled: Sequence[Any]) -> str | None:
 
 def trace(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> torch.fx.GraphModule:
     """Runs `function` for real and records its ATen operations, those of a backward pass included."""
-    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
+
+    class SeededAsConstant(DispatchMode):
+        """Older releases of torch.fx cannot record a generator."""
+
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            seeded = (kwargs or {}).get("generator") is not None
+            with disable_proxy_modes_tracing() if seeded else nullcontext():
+                return func(*args, **(kwargs or {}))
+
+    def traced(*tensors: torch.Tensor) -> Any:
+        with SeededAsConstant():
+            return function(*tensors)
 
     with torch.fx.traceback.preserve_node_meta():
-        return make_fx(function, tracing_mode="real", _error_on_data_dependent_ops=False)(*inputs)
+        return make_fx(traced, tracing_mode="real", _error_on_data_dependent_ops=False)(*inputs)
 
 
-def labelled(label: int) -> AbstractContextManager[object]:
-    """Labels the nodes that `trace` records meanwhile."""
-    return torch.fx.traceback.annotate({"torchlint": label})
+@contextmanager
+def labelled(label: int) -> Iterator[None]:
+    """Labels the nodes that `trace` records meanwhile. Older releases of torch have no `annotate`."""
+    meta = torch.fx.traceback.get_current_meta()
+    outer = meta.get("custom")
+    meta["custom"] = {**(outer or {}), "torchlint": label}
+    try:
+        yield
+    finally:
+        meta.pop("custom", None)
+        meta.update({"custom": outer} if outer else {})
 
 
 def label_of(node: torch.fx.Node) -> int | None:

@@ -16,7 +16,8 @@ INEXACT = frozenset(
 
 def is_dense(tensor: torch.Tensor) -> bool:
     return (
-        tensor.layout is torch.strided
+        not torch.nn.parameter.is_lazy(tensor)
+        and tensor.layout is torch.strided
         and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
         and internals.has_plain_storage(tensor)
     )

@@ -1,9 +1,7 @@
 """Deciding when a non-finite value matters: in a back-propagated loss, a gradient or a model's state."""
 
-import cmath
 import math
 import os
-import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,13 +17,12 @@ from torchlint.runtime.errors import NonFiniteError
 from torchlint.runtime.patches import wrapped
 from torchlint.runtime.run.compiling import eagerly
 from torchlint.runtime.run.history import History
-from torchlint.runtime.run.incidents import Incident, Role, Sighting
+from torchlint.runtime.run.incidents import Incident
 from torchlint.runtime.run.loaders import Loaders
 from torchlint.runtime.run.modules import ModuleCalls
 from torchlint.runtime.run.scalers import Scalers
 from torchlint.runtime.run.shortcuts import OptimizerSteps, unwatched_nodes
-from torchlint.runtime.tensors import is_checkable, is_freed, worst_value
-from torchlint.runtime.tracking.origins import ranked
+from torchlint.runtime.run.sightings import Lookout, Sighting, leaves_of, nodes_of, readable
 from torchlint.runtime.tracking.watcher import Watcher, read_scalars, totals
 
 MOST_SKIPS = 10
@@ -83,7 +80,9 @@ def alarmed(
             alarm.check_error(error)
             raise
         except SystemExit as leaving:
-            if not leaving.code:
+            if leaving.code:
+                alarm.check_error(leaving)
+            else:
                 alarm.finish()
             raise
         alarm.finish()
@@ -105,6 +104,7 @@ class _Alarm:
         self.scalers = Scalers(watcher, self.steps)
         self.modules = ModuleCalls(watcher, capturing=policy.capturing)
         self._sound = sound
+        self._lookout = Lookout(watcher)
         self._history = History()
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._inner_leaves: list[torch.Tensor] = []
@@ -132,12 +132,12 @@ class _Alarm:
         if watcher.is_idle() or not active:
             return proceed()
         if watcher.met_mode_sensitive:
-            proceed = unwatched_nodes(watcher, _nodes(roots))(proceed)
+            proceed = unwatched_nodes(watcher, nodes_of(roots))(proceed)
         if not outermost:
             # A re-entrant checkpoint: the outer graph does not lead to the parameters inside it.
-            self._inner_leaves += [t for t in _leaves(roots) if isinstance(t, torch.nn.Parameter)]
+            self._inner_leaves += [t for t in leaves_of(roots) if isinstance(t, torch.nn.Parameter)]
             return proceed()
-        self._has_raised = False
+        self._has_raised, watcher.inspected = False, None
         self.steps.differentiated, watcher.between_steps = True, False
         self._review(stepping=False)
         loss, sighting = self._read_loss(roots)
@@ -152,7 +152,7 @@ class _Alarm:
         if not gradients:
             self._history.note_loss(watcher.step + 1, loss)
             watcher.between_steps = not (self._optimizers or self.steps.has_begun)
-        if (watcher.hits > hits or sighting) and not self.scalers.will_cope():
+        if watcher.hits > hits or sighting:
             self._check_gradients(roots, gradients, may_wait)
         return gradients
 
@@ -168,11 +168,11 @@ class _Alarm:
 
     def _read_loss(self, roots: Sequence[Any]) -> tuple[float, Sighting | None]:
         with self.watcher.unwatched():
-            losses = [tensor for root in roots if (tensor := _readable(root)) is not None]
+            losses = [tensor for root in roots if (tensor := readable(root)) is not None]
             loss = sum(
                 abs(total) / max(t.numel(), 1) for t, total in zip(losses, totals(losses), strict=True)
             )
-        sighting = None if math.isfinite(loss) else self._sighted(roots, "loss")
+        sighting = None if math.isfinite(loss) else self._lookout.among(roots, "loss")
         if sighting and self.scalers.explains(sighting.origins):
             sighting = None
         return loss / (self.scalers.scale() or 1), sighting
@@ -185,10 +185,14 @@ class _Alarm:
             for p in _parameters(optimizer)
             if internals.shard_of(p) is not p
         ]
-        leaves = [] if results else [*_leaves(roots), *self._inner_leaves, *sharded]
-        sighting = self._sighted(results, "result") if results else self._sighted(leaves, "gradient")
+        leaves = [] if results else [*leaves_of(roots), *self._inner_leaves, *sharded]
+        sighting = (
+            self._lookout.among(results, "result") if results else self._lookout.among(leaves, "gradient")
+        )
         held = self._held
-        if sighting and leaves and may_wait:
+        if self.scalers.active:
+            self._raise(self.scalers.beyond_help(sighting))
+        elif sighting and leaves and may_wait:
             held = held or _Held(sighting, [], self.watcher.inspections)
             self._held = held._replace(leaves=list({id(t): t for t in (*held.leaves, *leaves)}.values()))
         else:
@@ -218,12 +222,12 @@ class _Alarm:
     def _check_step(self, optimizer: torch.optim.Optimizer) -> None:
         parameters = _parameters(optimizer)
         with self.watcher.unwatched():
-            gradients = [gradient for p in parameters if (gradient := _readable(p.grad)) is not None]
+            gradients = [gradient for p in parameters if (gradient := readable(p.grad)) is not None]
             norm = math.hypot(*map(abs, read_scalars(internals.norms(gradients))))
             rates = tuple(dict.fromkeys(_rates(optimizer)))
         # A fused optimizer is handed the scaler's overflows, and skips the step by itself.
         if not math.isfinite(norm) and not self.scalers.will_cope():
-            self._raise(self._sighted(parameters, "gradient"))
+            self._raise(self._lookout.among(parameters, "gradient"))
         self._review(stepping=True)
         self._history.note_gradients(self.watcher.step + 1, norm, rates)
 
@@ -238,13 +242,11 @@ class _Alarm:
     def _review(self, *, stepping: bool) -> None:
         """Lets go of what is held, if the program has dropped those gradients, or knowingly repaired them."""
         held = self._held
-        if held is None or self._sighted(held.leaves, "gradient"):
+        if held is None or self._lookout.among(held.leaves, "gradient"):
             return
         self._skips += 1
         unnoticed = stepping and self.watcher.inspections == held.inspections
-        updated = any(self._is_spoilt(leaf) for leaf in held.leaves) and self._sighted(
-            held.leaves, "parameter"
-        )
+        updated = self._lookout.in_parameters(held.leaves)
         if unnoticed or updated or self._skips >= MOST_SKIPS:
             self._raise(held.sighting)
         self._let_go()
@@ -274,57 +276,14 @@ class _Alarm:
         self._hits_checked = watcher.hits
         suspects = [*parameters, *watcher.spoilt_leaves.values()]
         watcher.spoilt_leaves.clear()
-        self._raise(self._sighted(filter(self._is_spoilt, suspects), "parameter"))
+        self._raise(self._lookout.in_parameters(suspects))
         if not self._held:
-            spoilt = [buffer for buffer, since in self.modules.buffers() if self._has_turned(buffer, since)]
-            self._raise(self._sighted(spoilt, "buffer"))
+            self._raise(self._lookout.in_buffers(self.modules.buffers()))
 
-    def _is_spoilt(self, parameter: torch.Tensor) -> bool:
-        """A parameter may hold -inf on purpose, as a CRF's forbidden transitions do."""
-        return any(origin.kind != "literal" for origin in self.watcher.origins(internals.shard_of(parameter)))
-
-    def _has_turned(self, buffer: torch.Tensor, since: int) -> bool:
-        """A buffer may start out non-finite on purpose, as a log-mask or a best score so far does."""
-        origins = self.watcher.origins(buffer)
-        if not origins or not self.watcher.ledger.was_written(buffer):
-            return False
-        return any(
-            origin.kind not in ("literal", "uninitialised")
-            and (origin.sample is not None or (origin.serial > since and origin.kind != "number"))
-            for origin in origins
-        )
-
-    def check_error(self, error: Exception) -> None:
-        """Some of torch refuses a NaN before it can reach a loss, as a distribution does."""
+    def check_error(self, error: BaseException) -> None:
         self.steps.resume()
-        if isinstance(error, NonFiniteError) or self._has_raised:
-            return
-        message, origins = self.watcher.refusal
-        if message != str(error) or not origins:
-            if not (self._held or re.search(r"\bnan\b|non-finite", str(error), re.IGNORECASE)):
-                return
-            self.watcher.settle()
-            origins = self.watcher.ledger.latest_nan
-        if self._held or any(origin.kind != "literal" for origin in origins):
-            value = "NaN" if origins == self.watcher.ledger.latest_nan else origins[0].value
-            self._raise(Sighting(value, "error", error, self.watcher.step + 1, ranked(origins)))
-
-    def _sighted(self, candidates: Iterable[Any], role: Role) -> Sighting | None:
-        watcher = self.watcher
-        watcher.settle()
-        with watcher.unwatched():
-            pairs = [
-                (holder, tensor)
-                for holder in candidates
-                if (tensor := _readable(holder.grad if role == "gradient" else holder)) is not None
-            ]
-            spoilt = [
-                (holder, tensor, value)
-                for (holder, tensor), total in zip(pairs, totals(tensor for _, tensor in pairs), strict=True)
-                if not cmath.isfinite(total) and (value := worst_value(tensor))
-            ]
-            origins = ranked(o for _, tensor, value in spoilt for o in watcher.ledger.traced(tensor, value))
-        return Sighting(spoilt[0][2], role, spoilt[0][0], watcher.step + 1, origins) if spoilt else None
+        if not (isinstance(error, NonFiniteError) or self._has_raised):
+            self._raise(self._held.sighting if self._held else self._lookout.behind(error))
 
     def _raise(self, sighting: Sighting | None) -> None:
         """What is held came first, so that is what is reported."""
@@ -346,11 +305,6 @@ class _Alarm:
         return not known
 
 
-def _readable(value: Any) -> torch.Tensor | None:
-    local: torch.Tensor = internals.shard_of(value)
-    return local if is_checkable(local) and not is_freed(local) else None
-
-
 def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
@@ -358,18 +312,3 @@ def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
 def _rates(optimizer: torch.optim.Optimizer) -> Iterator[float]:
     rates = (group.get("lr") for group in optimizer.param_groups)
     return (float(rate) for rate in rates if isinstance(rate, (int, float, torch.Tensor)))
-
-
-def _leaves(roots: Sequence[Any]) -> list[torch.Tensor]:
-    return [node.variable for node in _nodes(roots) if hasattr(node, "variable")]
-
-
-def _nodes(roots: Sequence[Any]) -> list[Any]:
-    nodes = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    seen = set(nodes)
-    for node in nodes:
-        for following, _ in node.next_functions if node else ():
-            if following not in seen:
-                seen.add(following)
-                nodes.append(following)
-    return [node for node in nodes if node]

@@ -23,6 +23,7 @@ def eagerly(watcher: Watcher) -> Iterator[None]:
 
     with ExitStack() as stack:
         stack.enter_context(wrapped(torch, "compile", compile_))
+        stack.enter_context(internals.higher_order_operators_allowed())
         # The compiler takes seconds to import, and a launcher or a worker never needs it.
         stack.callback(
             when_imported(

@@ -4,7 +4,7 @@ import linecache
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 
@@ -14,12 +14,12 @@ from torchlint.runtime.run.explanations import explained
 from torchlint.runtime.run.history import Trend
 from torchlint.runtime.run.names import Names
 from torchlint.runtime.run.reports import REPORT_VERSION, shown_path
+from torchlint.runtime.run.sightings import Role, Sighting
 from torchlint.runtime.storing import store
 from torchlint.runtime.tensors import Value, shape_and_dtype
 from torchlint.runtime.tracking.origins import Kind, Origin
 from torchlint.runtime.tracking.sites import Place
 
-Role = Literal["loss", "result", "gradient", "parameter", "buffer", "error"]
 Cause = Literal["operation", "data", "divergence", "uninitialized", "other-rank", "unknown"]
 _CAUSES: dict[Kind, Cause] = {
     "computed": "operation",
@@ -32,15 +32,6 @@ _CAUSES: dict[Kind, Cause] = {
     "unseen": "unknown",
 }
 _OTHERS_SHOWN = 4
-
-
-class Sighting(NamedTuple):
-    value: Value
-    role: Role
-    holder: Any
-    """The tensor, the leaf whose gradient it is, or the error."""
-    step: int
-    origins: tuple[Origin, ...]
 
 
 @dataclass(frozen=True)
@@ -153,7 +144,7 @@ class Incident:
             "module": self.module,
             "rows": sample and list(sample.rows),
             "indices": list(sample.indices) if sample and sample.indices else None,
-            "key": sample and sample.key,
+            "key": (sample and sample.key) or None,
             "replay": None,
             "value": root.value if root else self.value,
             "reached": self.reached,

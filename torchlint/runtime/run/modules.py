@@ -74,6 +74,8 @@ class ModuleCalls:
             if torch.compiler.is_compiling() or watcher.asleep:
                 return original(module, *args, **kwargs)
             parent = calls.innermost
+            if parent is None and not watcher.is_active():
+                return original(module, *args, **kwargs)
             batch = parent.batch if parent else self._enter_model(module, args, kwargs)
             plain = args and type(args[0]) is torch.Tensor and not args[0].is_nested
             scope = Scope(ref(module), parent, batch, args[0].shape if plain else None, id(sys._getframe()))

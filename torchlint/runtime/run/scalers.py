@@ -9,6 +9,7 @@ from torch.amp.grad_scaler import GradScaler
 from torchlint.runtime import internals
 from torchlint.runtime.patches import wrapped
 from torchlint.runtime.run.shortcuts import OptimizerSteps
+from torchlint.runtime.run.sightings import Sighting
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.tracking.watcher import Watcher
 
@@ -24,6 +25,9 @@ class Scalers:
         self._patched: set[type] = set()
         self.active: GradScaler | None = None
         """The one that has scaled a loss and has not yet been updated."""
+        self._overflows: dict[object, Sighting] = {}
+        """The first of each origin, in the present run of skipped steps."""
+        self._overflowed = False
 
     @contextmanager
     def followed(self) -> Iterator[None]:
@@ -39,6 +43,14 @@ class Scalers:
 
     def will_cope(self) -> bool:
         return self.active is not None and self.scale() >= LOWEST_HEALTHY_SCALE
+
+    def beyond_help(self, sighting: Sighting | None) -> Sighting | None:
+        """Of a scaled gradient that no scale can make finite, the first that was seen."""
+        if sighting is None:
+            return None
+        self._overflowed = True
+        first = self._overflows.setdefault(sighting.origins and sighting.origins[0].identity, sighting)
+        return None if self.will_cope() else sighting._replace(origins=first.origins)
 
     def explains(self, origins: Iterable[Origin]) -> bool:
         """A gradient penalty puts a scaled gradient, and so its overflow, into the loss."""
@@ -77,5 +89,7 @@ class Scalers:
         return result
 
     def _update(self, original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
-        self.active = None
+        if not self._overflowed:
+            self._overflows.clear()
+        self.active, self._overflowed = None, False
         return original(*args, **kwargs)

@@ -43,7 +43,8 @@ def raising(save: Location, report: Location = None, keep_going: bool = False) -
             print(f"torchlint: {text}", file=sys.stderr)
             return
         if reports.is_echo(entry):
-            _wait_until(lambda: file is not None and not all(map(reports.is_echo, reports.read_report(file))))
+            _wait_until(lambda: bool(_birthplace(file)))
+            text += _birthplace(file)
         error = NonFiniteError(text)
         error.incident = incident
         raise error
@@ -89,7 +90,7 @@ class Stopper:
         """With the error that is ending the program, if there is one."""
         try:
             if self._thread == threading.get_ident():
-                ending = SystemExit(1) if self.stopped or self.halted else error
+                ending = BaseException() if self.stopped or self.halted else error
                 self._watch.__exit__(
                     *((type(ending), ending, ending.__traceback__) if ending else (None,) * 3)
                 )
@@ -120,7 +121,7 @@ class Stopper:
                 job.remove()
             flush()
             os._exit(1)
-        if incident.error and not orders.keep_going:
+        if isinstance(incident.error, Exception) and not orders.keep_going:
             flush()
             sys.excepthook(type(incident.error), incident.error, incident.error.__traceback__)
         echo = reports.is_echo(entry)
@@ -143,6 +144,15 @@ class Stopper:
         if self._was_rank:
             self._job.let_others_file()
         raise SystemExit(1)
+
+
+def _birthplace(report: Path | None) -> str:
+    """A launcher may show only this rank's error."""
+    for entry in reports.read_report(report) if report else ():
+        if not reports.is_echo(entry):
+            place = f", at {entry['filename']}:{entry['location']['row']}" if entry["location"] else ""
+            return "\n" + printable(f"It was born on rank {entry['rank']}{place}. See {report}")
+    return ""
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:

@@ -62,7 +62,7 @@ def excerpts(origin: Origin) -> Iterator[str]:
     for depth, place in enumerate(places[:at]):
         yield f"  inside {place}"
         yield from () if depth else _marked(place)
-    yield from (f"  called from {place}" for place in places[at + 1 :])
+    yield from (f"  called from {place}" for place in places[at + 1 :] if place.filename != "<string>")
 
 
 def _marked(place: Place) -> Iterator[str]:

@@ -19,7 +19,7 @@ _STATISTICS = ("running_mean", "running_var")
 _KEEP_STATISTICS = ("backward", "_no_update", "_no_training", "_functional")
 _REORDERS = {"index", "index_select", "gather", "take", "flip", "roll", "sort", "topk"}
 # `isfinite` is made of `eq`, `abs` and `ne`.
-_INSPECTS = {"isnan", "isinf", "isfinite", "ne", "nan_to_num", "nan_to_num_"}
+_INSPECTS = {"isnan", "isinf", "isfinite", "eq", "ne", "nan_to_num", "nan_to_num_"}
 # These take a shape or a destination from their first argument, and never its values.
 _IGNORE_SELF = {
     *("copy_", "fill_", "zero_", "_foreach_copy_", "_foreach_zero_"),

@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     indices: tuple[int, ...] | None = None
     """Of those rows, in the data set."""
     key: str | None = None
-    """Where the batch holds the tensor, such as `['image']`."""
+    """Where the batch holds the tensor, such as `['image']`. Empty if it is the batch."""
 
 
 @dataclass(eq=False)

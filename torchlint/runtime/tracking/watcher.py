@@ -45,6 +45,8 @@ class Watcher(internals.DispatchMode):
         """Trainable tensors into which a non-finite value was written, by `id`."""
         self.inspections = 0
         """How often the program has looked for a NaN by itself."""
+        self.inspected: torch.Tensor | None = None
+        """A loss that it has looked at, since the last forward or backward pass began."""
         self.refusal: tuple[str, tuple[Origin, ...]] = ("", ())
         """The last error that an operation raised on a non-finite operand, and that operand's origins."""
         self.scaled = False
@@ -85,7 +87,8 @@ class Watcher(internals.DispatchMode):
             self.begin_forward()
         if self.observer:
             self.observer(operation, args, kwargs)
-        self.inspections += operation.inspects
+        if operation.inspects and (operation.schema.name != "aten.eq" or args[0] is args[1]):
+            self._inspect(args[0])
         if operation.schema.written:
             return self._overwrite(operation, args, kwargs)
         self.locator.passing(operation.schema.name)
@@ -105,15 +108,21 @@ class Watcher(internals.DispatchMode):
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
             site = self.locator.here(operation.schema.name)
             run = Execution(operation, args, kwargs, site, self.step, outputs, {}, self.scaled)
-            run.imprint = imprint_of(outputs[0]) if operation.allocates else None
+            run.imprint = imprint_of(outputs[0]) if operation.allocates and outputs[0].numel() else None
             self.screen(run)
         elif operation.extracts and isinstance(result, (float, complex)) and not cmath.isfinite(result):
             self.ledger.extracted = self.origins(args[0])
-            self.inspections += 1
+            self._inspect(args[0])
         return result
 
     def begin_forward(self) -> None:
         self.step, self.between_steps = self.step + self.between_steps, False
+        self.inspected = None
+
+    def _inspect(self, tensor: Any) -> None:
+        self.inspections += 1
+        if _needs_gradient(tensor) and tensor.dim() == 0:
+            self.inspected = tensor.detach()
 
     def _note_refusal(self, error: Exception, args: Any) -> None:
         # After an assertion on a device, nothing there can be read.
@@ -233,12 +242,15 @@ class Watcher(internals.DispatchMode):
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
-        asleep, self.asleep, aside = self.asleep, True, self.step_aside()
+        """For this thread, unless another mode lies on top of the watcher."""
+        aside = self.step_aside()
+        sleeps = not (aside or self.asleep) and self.is_active()
+        self.asleep |= sleeps
         try:
-            with torch.no_grad():
+            with torch.no_grad(), internals.outside_transforms():
                 yield
         finally:
-            self.asleep = asleep
+            self.asleep &= not sleeps
             if aside:
                 self.step_in()
 
