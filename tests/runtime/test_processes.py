@@ -127,7 +127,8 @@ multiprocessing.get_context("fork").Pool(1).map(trial, [1])
 
 
 def test_a_child_that_keeps_going_is_reported_once_and_fails_the_run(tree):
-    child = "import os, torch\nos.chdir('/')\nfor _ in range(3):\n    torch.zeros(1, requires_grad=True).log().backward()\n"
+    child = "import os, torch\nos.chdir('/')\n"
+    child += "for _ in range(3):\n    torch.zeros(1, requires_grad=True).log().backward()\n"
     tree.write("child.py", child + "print('went on')\n")
     text = "import subprocess, sys\nprint(subprocess.run([sys.executable, 'child.py']).returncode)\n"
     done, report = ran(tree, text, "--keep-going")

@@ -154,6 +154,29 @@ def test_bad_data_that_was_loaded_at_the_start_is_placed_in_the_step_that_uses_i
 TABLE = table(value=math.nan).numpy()
 
 
+@pytest.mark.parametrize(
+    "loss", [lambda m, x: m(x).softmax(1).sum(), lambda m, x: (m.weight[0] - x).abs().sum()]
+)
+def test_a_minus_inf_in_the_data_is_not_taken_for_a_mask(loss):
+    rows = table(value=-math.inf).numpy()
+    incident = incident_in(lambda: train(linear(), DataLoader(torch.from_numpy(rows), batch_size=4), loss))
+    assert facts(incident, "cause", "step", "indices") == ("data", 4, [13])
+
+
+def test_rows_are_found_in_a_layer_that_has_the_sequence_first():
+    class Turned(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x.transpose(0, 1))
+
+    class Last(nn.Module):
+        def forward(self, x):
+            return x[..., -1].sqrt()
+
+    tokens = torch.ones(4, 5, 3)
+    tokens[2, 3] = 0
+    assert facts(incident_in(train, Turned(nn.PReLU(), Last()), [tokens]), "rows") == ([2],)
+
+
 def test_a_stream_has_rows_and_no_indices():
     class Stream(IterableDataset):
         def __iter__(self):

@@ -189,7 +189,7 @@ def higher_order_operators_allowed() -> AbstractContextManager[None]:
     def dispatch(original: Operator, operator: Any, key: Any, /, *args: Any, **kwargs: Any) -> Any:
         if key != torch._C.DispatchKey.Python or not isinstance(innermost_mode(), DispatchMode):
             return original(operator, key, *args, **kwargs)
-        with _python_dispatch._pop_mode_temporarily() as mode:  # type: ignore[no-untyped-call]
+        with _python_dispatch._pop_mode_temporarily() as mode:
             return mode.__torch_dispatch__(operator, (), args, kwargs)
 
     if hasattr(_python_dispatch.TorchDispatchMode, "supports_higher_order_operators"):
@@ -211,7 +211,7 @@ def trace(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> torch
     """Runs `function` for real and records its ATen operations, those of a backward pass included."""
     from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
 
-    class SeededAsConstant(DispatchMode):
+    class SeededAsConstant(DispatchMode):  # type: ignore[no-untyped-call]
         """Older releases of torch.fx cannot record a generator."""
 
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -220,7 +220,7 @@ def trace(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> torch
                 return func(*args, **(kwargs or {}))
 
     def traced(*tensors: torch.Tensor) -> Any:
-        with SeededAsConstant():
+        with SeededAsConstant():  # type: ignore[no-untyped-call]
             return function(*tensors)
 
     with torch.fx.traceback.preserve_node_meta():

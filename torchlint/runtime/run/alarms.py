@@ -273,11 +273,11 @@ class _Alarm:
         watcher.settle()
         if watcher.hits == self._hits_checked and not watcher.spoilt_leaves:
             return
-        self._hits_checked = watcher.hits
         suspects = [*parameters, *watcher.spoilt_leaves.values()]
         watcher.spoilt_leaves.clear()
         self._raise(self._lookout.in_parameters(suspects))
         if not self._held:
+            self._hits_checked = watcher.hits
             self._raise(self._lookout.in_buffers(self.modules.buffers()))
 
     def check_error(self, error: BaseException) -> None:
@@ -296,6 +296,8 @@ class _Alarm:
             with self.watcher.unwatched():
                 self._has_raised = not self.policy.keep_going
                 self._sound(Incident.of(sighting, trend))
+        if sighting.role == "parameter":
+            self.watcher.ledger.dismissed.update(origin.identity for origin in sighting.origins[:1])
 
     def _is_news(self, sighting: Sighting, how: str) -> bool:
         # An operation that fails in the forward pass fails in the backward pass too.

@@ -69,7 +69,7 @@ class Lookout:
         )
 
     def behind(self, error: BaseException) -> Sighting | None:
-        """Some code refuses a NaN before it is back-propagated: a distribution, a kernel, or the loop itself."""
+        """A distribution, a kernel or the loop itself may refuse a NaN before it is back-propagated."""
         watcher = self._watcher
         if watcher.inspected is not None and (sighting := self.among([watcher.inspected], "loss")):
             return sighting._replace(role="error", holder=error)

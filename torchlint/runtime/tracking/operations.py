@@ -17,6 +17,7 @@ _WAITS = ("barrier", "barrier_", "wait_tensor", "_wrap_tensor_autograd", "check_
 # The kernels of batch normalisation update these, and their schemas do not say so.
 _STATISTICS = ("running_mean", "running_var")
 _KEEP_STATISTICS = ("backward", "_no_update", "_no_training", "_functional")
+_MIXES = {"mm", "addmm", "convolution", "native_batch_norm", "cudnn_batch_norm", "native_layer_norm"}
 _REORDERS = {"index", "index_select", "gather", "take", "flip", "roll", "sort", "topk"}
 # `isfinite` is made of `eq`, `abs` and `ne`.
 _INSPECTS = {"isnan", "isinf", "isfinite", "eq", "ne", "nan_to_num", "nan_to_num_"}
@@ -62,6 +63,8 @@ class Operation:
     """Its gradient is rounded differently under any dispatch mode."""
     communicates: bool = False
     """It exchanges values with other ranks, and may finish later."""
+    mixes: bool = False
+    """It is a layer's own arithmetic."""
     reorders: bool = False
     """Its result's rows need not be its operand's."""
     inspects: bool = False
@@ -89,6 +92,7 @@ class Operation:
             carries=name in _CARRY,
             fills_finite=name in _FILL_FINITE,
             mode_sensitive=name in _MODE_SENSITIVE,
+            mixes=name in _MIXES,
             reorders=name in _REORDERS,
             inspects=name in _INSPECTS,
         )

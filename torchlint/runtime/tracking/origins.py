@@ -55,6 +55,8 @@ class Origin:
     source: "Origin | None" = None
     """The intended Inf that this NaN was made of."""
     sample: Sample | None = None
+    found: bool = False
+    """Whether it was in memory that no watched operation wrote. Such an Inf may be a mask or bad data."""
     scaled: bool = False
     captures: tuple[Any, ...] = ()
     """Of the modules that were running, innermost first."""
@@ -113,6 +115,8 @@ class Ledger:
         self.latest_nan: tuple[Origin, ...] = ()
         self.extracted: tuple[Origin, ...] = ()
         """The origins of the last non-finite value that became a Python number."""
+        self.dismissed: set[object] = set()
+        """The identities of origins that have been reported, and have spoilt a weight and so all that follows."""
 
     def origins(self, tensor: torch.Tensor) -> tuple[Origin, ...]:
         """Of the memory under `tensor`, which may be finite itself."""
@@ -186,6 +190,19 @@ class Ledger:
             elif taint.untouched:
                 self._taints[storage] = _Taint(taint.origins, taint.value, latent=True)
 
+    def passed_on(self, run: Execution, output: torch.Tensor) -> bool:
+        """Hands a dismissed NaN on to `output` without reading anything, if an operand holds one."""
+        for operand in flattened(run.args) if self.dismissed else ():
+            taint = (
+                isinstance(operand, torch.Tensor)
+                and is_checkable(operand)
+                and self._taints.get(operand.untyped_storage())
+            )
+            if taint and taint.written and taint.origins[0].identity in self.dismissed:
+                self._taints[output.untyped_storage()] = taint
+                return True
+        return False
+
     def wrote_non_finite(
         self, run: Execution, output: torch.Tensor, result: torch.Tensor | None, value: Value, intact: Intact
     ) -> None:
@@ -256,10 +273,14 @@ class Ledger:
                     taint = self._taint_of(output, None, held)
                 if held and not taint:
                     origin = born("literal" if _looks_like_mask(seen) else "data", held)
+                    origin = replace(origin, found=True)
                     taint = self._taints[operand.untyped_storage()] = _Taint((origin,), held)
                 if taint and (held or taint.untouched):
                     inherited += _met_in_batch(taint.origins, run, whole)
                     values.add(held or taint.value)
+        if operation.mixes:
+            # No mask is ever multiplied by a weight.
+            inherited = [replace(o, kind="data") if o.found and o.kind == "literal" else o for o in inherited]
         if not inherited:
             return [born("data" if lost and operation.routine and value == "NaN" else "computed")]
         if unexplained is not None and (unexplained.any() or _fails_by_itself(run, intact)):
@@ -284,12 +305,22 @@ def _own_sample(run: Execution, result: torch.Tensor | None) -> Sample | None:
     return run.site.scope.sample(result)
 
 
+def _is_given(origin: Origin) -> bool:
+    """Such a value counts as born in the step that uses it."""
+    return origin.found or origin.kind in ("data", "number")
+
+
 def _met_in_batch(origins: tuple[Origin, ...], run: Execution, operand: torch.Tensor | None) -> list[Origin]:
     """A value that was made before its batch, as in a data set, gets its rows when the batch is used."""
 
     def is_open(origin: Origin) -> bool:
-        stale = origin.kind in ("data", "number") and origin.step != run.step
-        return origin.kind != "literal" and origin.site.node is None and (stale or not origin.sample)
+        if origin.kind == "literal" and not (
+            origin.found and operand is not None and not operand.requires_grad
+        ):
+            return False
+        return origin.site.node is None and (
+            not origin.sample or (_is_given(origin) and origin.step != run.step)
+        )
 
     if operand is None or run.site.node or not run.site.scope or not any(map(is_open, origins)):
         return list(origins)
@@ -299,7 +330,7 @@ def _met_in_batch(origins: tuple[Origin, ...], run: Execution, operand: torch.Te
         return list(origins)
 
     def met(origin: Origin) -> Origin:
-        if origin.kind in ("data", "number"):
+        if _is_given(origin):
             return replace(origin, sample=sample, step=run.step)
         return replace(origin, sample=sample)
 

@@ -80,10 +80,11 @@ class Scope:
             return bad if size == 1 else None
         if len(bad) == size:
             return bad
-        if bad.dim() > 2 and bad.size(1) == size:
+        shapes = [*(scope.shape for scope in self.outwards() if scope.shape), *batch.shapes]
+        if bad.shape[1:2] == (size,) and (bad.dim() > 2 or any(bad.shape == shape[:2] for shape in shapes)):
             return bad.transpose(0, 1)
         # A linear layer, or a loss over tokens, folds the leading dimensions into one.
-        for shape in (*(scope.shape for scope in self.outwards() if scope.shape), *batch.shapes):
+        for shape in shapes:
             if len(shape) > 1 and len(bad) in (shape[:2].numel(), shape[:-1].numel(), shape.numel()):
                 if shape[0] == size:
                     return bad

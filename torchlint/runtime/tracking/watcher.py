@@ -272,6 +272,8 @@ class Watcher(internals.DispatchMode):
                     self.ledger.wrote_finite(output)
 
     def _examine(self, run: Execution, output: torch.Tensor, total: complex, later: list[Execution]) -> None:
+        if cmath.isnan(total) and self.ledger.passed_on(run, output):
+            return
         since, itself = _written(later), _written([run])
 
         def intact(tensor: torch.Tensor) -> torch.Tensor | None:
