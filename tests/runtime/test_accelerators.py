@@ -123,7 +123,7 @@ def test_storage_that_is_freed_before_its_batch_is_not_read(device):
         gradient, spare = overflowed @ weight, overflowed * 2
         weight.untyped_storage().resize_(0)
         spare.untyped_storage().resize_(0)
-        assert [origin.kind for origin in watcher.origins(gradient)] == ["literal"]
+        assert [origin.kind for origin in watcher.origins(gradient)] == ["data"]
 
 
 @needs_cuda

@@ -126,7 +126,7 @@ def test_torch_cond_gives_what_it_does_unwatched_and_is_blamed_as_one_operation(
         torch.cond(x.sum() > 5, lambda x: x * 2, lambda x: x.log(), (x,)).sum().backward()
         return x.grad.item()
 
-    with torchlint.watch():
+    with torchlint.watch(), torchlint.watch():
         assert gradient(4.0) == 0.25
     incident = incident_in(gradient, -1.0)
     assert (incident.origins[0].operation, line_of(incident)[:11]) == ("torch.cond", "torch.cond(")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.usefixtures("loopback")
 MODEL = """\
@@ -80,6 +81,7 @@ def test_under_torchrun_there_is_one_report_and_the_guilty_rank_leads_it(tree):
     assert done.stderr.endswith("python saved/replay.py\ntorchlint: rank 0 only received the value.\n")
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="its FSDP does not run on the CPU")
 def test_shards_carry_origins_and_a_sharded_scaler_may_overflow(tree):
     work = """
 from torch.distributed.device_mesh import init_device_mesh

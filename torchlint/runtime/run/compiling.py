@@ -37,13 +37,15 @@ def _as_one_operation(watcher: Watcher, name: str, compiled: internals.Operator)
     """`torch.cond` and its kin are wrong unless their functions are compiled, which no mode may see."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if not watcher.step_aside():
+        if internals.innermost_mode() is not watcher:
             return compiled(*args, **kwargs)
-        try:
-            with torch.compiler.set_stance("default"):
-                result = compiled(*args, **kwargs)
-        finally:
-            watcher.step_in()
+        with ExitStack() as stack:
+            # To step aside is not enough: some releases of the compiler go by a flag that `__enter__` sets.
+            while isinstance(mode := internals.innermost_mode(), Watcher):
+                mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+                stack.callback(mode.__enter__)
+            stack.enter_context(torch.compiler.set_stance("default"))
+            result = compiled(*args, **kwargs)
         if not watcher.is_idle():
             operands = {f"operands{key}": tensor for key, tensor in tensors_in(args)}
             watcher.record(name, operands, (tensor for _, tensor in tensors_in(result)))

@@ -116,7 +116,7 @@ class Ledger:
         self.extracted: tuple[Origin, ...] = ()
         """The origins of the last non-finite value that became a Python number."""
         self.dismissed: set[object] = set()
-        """The identities of origins that have been reported, and have spoilt a weight and so all that follows."""
+        """The identities of reported origins that have spoilt a weight, and so all that follows."""
 
     def origins(self, tensor: torch.Tensor) -> tuple[Origin, ...]:
         """Of the memory under `tensor`, which may be finite itself."""
