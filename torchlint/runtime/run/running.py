@@ -155,6 +155,9 @@ class _Member:
             if not (self.job.is_root or (stopper and (stopper.has_trained or stopper.is_rank))):
                 return
             time.sleep(GRACE * (2 if self.job.is_root else 1))
+            if stopper:
+                with stopper.reporting:
+                    pass
             if stopper and stopper.stopped:
                 if not stopper.is_rank:
                     return

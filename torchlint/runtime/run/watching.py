@@ -67,6 +67,7 @@ class Stopper:
         self._was_rank = False
         self.has_trained = False
         self.stopped = False
+        self.reporting = threading.Lock()
         self.halted = False
         """Some process has stopped the run."""
 
@@ -83,6 +84,7 @@ class Stopper:
 
     def forked(self) -> None:
         self.has_trained = self.stopped = False
+        self.reporting = threading.Lock()
         if self._gauges:
             self._gauges.forget()
 
@@ -114,6 +116,10 @@ class Stopper:
             say(_skipped(incident))
 
     def _sound(self, incident: Incident) -> None:
+        with self.reporting:
+            self._report(incident)
+
+    def _report(self, incident: Incident) -> None:
         job, orders, entry = self._job, self._job.orders, incident.entry()
         if self.stopped:
             # The program has swallowed the first exit and trained on.

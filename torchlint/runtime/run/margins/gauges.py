@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils.data import get_worker_info
 
 from torchlint.runtime import internals
 from torchlint.runtime.run.margins.ranking import Scale
@@ -127,7 +128,7 @@ class _Series:
             "scale": "count" if counts else self.scale,
             "limits": [limits.tiny, limits.eps, limits.max],
             "least": self.least,
-            "step": self.least_step,
+            "step": None if get_worker_info() else self.least_step,
             "steps": self.last_step - self.first_step + 1,
             "minima": self.minima,
         }

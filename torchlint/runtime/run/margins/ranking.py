@@ -24,7 +24,12 @@ count     how many elements are left before there are too few
 Point = tuple[int, int]
 _NOTICEABLE = math.log(2)
 _FEWEST_READINGS = 6
-_BAD: dict[Scale, str] = {"zero": "0", "edge": "the edge of its domain", "overflow": "overflow"}
+_BAD: dict[Scale, str] = {
+    "zero": "0",
+    "edge": "the edge of its domain",
+    "overflow": "overflow",
+    "count": "too low a count",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class Gauge:
     limits: tuple[float, float, float]
     """The dtype's smallest normal number, its epsilon and its largest number."""
     least: float
-    step: int
+    step: int | None
+    """In which it was least. A `DataLoader`'s worker does not know."""
     steps: int
     minima: list[float]
 
@@ -58,11 +64,10 @@ class Gauge:
         return min(max(level, self._floor), 1e4)
 
     def nearest(self) -> str:
-        if self.scale == "count":
-            return f"a count came within {self.least:g} of too few, in step {self.step}"
+        when = "in a worker" if self.step is None else f"in step {self.step}"
         if self.least <= 0:
-            return f"it reached {_BAD[self.scale]} in step {self.step}"
-        return f"it came within {self.least:.3g} of {_BAD[self.scale]} in step {self.step}"
+            return f"it reached {_BAD[self.scale]} {when}"
+        return f"it came within {self.least:.3g} of {_BAD[self.scale]} {when}"
 
     def trend(self) -> str | None:
         levels = list(map(self._level, self.minima))
@@ -71,7 +76,7 @@ class Gauge:
         third = len(levels) // 3
         early, middle, late = map(statistics.median, (levels[:third], levels[third:-third], levels[-third:]))
         words = "steady" if abs(late - early) < _NOTICEABLE else "receding" if late > early else "closing in"
-        if words == "closing in" and middle - late > _NOTICEABLE / 2 and self.least > 0:
+        if words == "closing in" and middle - late > _NOTICEABLE / 2 and self.least > 0 and self.step:
             left = (levels[-1] - self._floor) / (middle - late) * self.steps / 3
             words += f", and about {float(f'{left:.2g}'):,.0f} steps away at this rate"
         return f"{sparkline(levels, 24)}  {words}"
