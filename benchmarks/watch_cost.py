@@ -63,7 +63,7 @@ def step_times(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
     for _ in range(ROUNDS):
         for name, way in WAYS.items():
             with way():
-                for _ in range(STEPS):
+                for step in range(1 + STEPS):
                     started = clock()
                     optimizer.zero_grad()
                     labels = torch.randint(10, batch.shape[:1], device=batch.device)
@@ -71,7 +71,9 @@ def step_times(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
                     loss.backward()
                     optimizer.step()
                     loss.item()
-                    times[name].append(clock() - started)
+                    # The first step pays for the state in which the previous way left the heap.
+                    if step:
+                        times[name].append(clock() - started)
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 

@@ -151,6 +151,8 @@ class Gauges:
         self._sites: dict[tuple[int, int], _Site] = {}
         self._pending: list[tuple[_Series, torch.Tensor, int]] = []
         self._inherited: list[Any] = []
+        self._last_node: object = None
+        """One of torch's own, whose further operations say nothing new."""
 
     def forget(self) -> None:
         """In a forked child, which must neither read its parent's device nor free that memory."""
@@ -159,11 +161,15 @@ class Gauges:
 
     def __call__(self, operation: Operation, args: Any, kwargs: Any) -> None:
         locator = self._watcher.locator
+        node = internals.running_node()
+        running = node and (internals.running_pass(), internals.node_number(node))
+        if running and running == self._last_node:
+            return
         frames = locator.frames()
+        if node is not None and (makers := locator.maker(node).frames):
+            self._site(*makers[0]).gradient = True
         if not frames:
-            node = internals.running_node()
-            if node is not None and (frames := locator.maker(node).frames):
-                self._site(*frames[0]).gradient = True
+            self._last_node = running
             return
         site = self._site(*frames[0])
         name = operation.schema.name.removeprefix("aten.").removesuffix("_")
