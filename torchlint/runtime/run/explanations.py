@@ -9,7 +9,9 @@ from typing import Any
 
 from torchlint.runtime.run.jobs import JOB
 
-_PATIENCE = 120
+_PATIENCE = 60
+_PATIENCE_FOR_FILES = 600
+"""A report is complete without its finding, but without the findings a whole run was measured in vain."""
 
 
 class CheckFailed(Exception):
@@ -23,7 +25,12 @@ def checked(linter: str, arguments: list[str], source: str = "", folder: Path | 
     unwatched = {name: value for name, value in os.environ.items() if name != JOB}
     try:
         done = subprocess.run(
-            command, input=source.encode(), capture_output=True, timeout=_PATIENCE, cwd=folder, env=unwatched
+            command,
+            input=source.encode(),
+            capture_output=True,
+            timeout=_PATIENCE if source else _PATIENCE_FOR_FILES,
+            cwd=folder,
+            env=unwatched,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CheckFailed(str(error)) from error

@@ -18,7 +18,7 @@ from torchlint.runtime.run.sightings import Role, Sighting
 from torchlint.runtime.storing import store
 from torchlint.runtime.tensors import Value, shape_and_dtype
 from torchlint.runtime.tracking.origins import Kind, Origin
-from torchlint.runtime.tracking.sites import Place
+from torchlint.runtime.tracking.sites import Place, is_users_file
 
 Cause = Literal["operation", "data", "divergence", "uninitialized", "other-rank", "unknown"]
 _CAUSES: dict[Kind, Cause] = {
@@ -122,13 +122,12 @@ class Incident:
         return "\n".join([self.headline, *map(printable, lines)])
 
     def _findings(self, linter: str) -> list[str]:
-        """On the user's line, or else on the library's."""
-        root = self.origins[0]
-        if root.kind != "remote":
-            for place in dict.fromkeys(filter(None, [self.place, *root.site.places()[:1]])):
-                if findings := explained(place.filename, place.row, linter):
-                    return ["", *findings]
-        return []
+        """A library's line is not checked: to index the library would hold the report up for minutes."""
+        place = self.place
+        if place is None or not is_users_file(place.filename) or self.origins[0].kind == "remote":
+            return []
+        findings = explained(place.filename, place.row, linter)
+        return ["", *findings] if findings else []
 
     def entry(self) -> dict[str, Any]:
         """For the JSON report."""
