@@ -83,7 +83,7 @@ def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
         ("(x / eps).softmax(1).log()", "log-of-softmax high", "it has an exact stable form"),
         ("(x / x.abs().sum()) < 0.5", "division-by-sum low", "the result is only printed"),
         ("torch.nan_to_num(1 / x.float())", "unguarded-division high", "the author's own guard says"),
-        ("x.log()", "unguarded-log medium", "data, or a network's output, must itself hold"),
+        ("x.log()", "unguarded-log medium", "nothing rules the bad value out"),
     ],
 )
 def test_a_finding_says_why_it_has_its_confidence(body, verdict, reason):

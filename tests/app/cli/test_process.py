@@ -49,7 +49,7 @@ def test_the_output_is_the_same_whatever_the_job_count(tree):
         tree.write(f"m{number}.py", source + PADDING * (number % 2))
     tree.write("head.py", HEAD)
     expected = tree.check("--no-cache").stdout
-    assert expected.count("\nTL") == 11
+    assert len(tree.found()) == 12
     for jobs in ("1", "3"):
         assert tree.spawn("check", "--no-cache", "--jobs", jobs).stdout == expected
 
