@@ -1,11 +1,11 @@
 """Each folder imports only those above it, and no module takes part in a circle of imports."""
 
 import ast
-import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+import tomli
 
 REPOSITORY = Path(__file__).parents[1]
 LAYERS = "model source domains ops ir program solve explain judge fixes engine runtime app".split()  # noqa: SIM905
@@ -87,6 +87,6 @@ def test_a_rule_is_one_file_below_the_engine():
 
 
 def test_every_folder_is_in_the_wheel():
-    listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    listed = tomli.loads((REPOSITORY / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = {path.parent.relative_to(REPOSITORY) for path in (REPOSITORY / "torchlint").rglob("*.py")}
     assert set(listed) == {".".join(folder.parts) for folder in folders} | {"torchlint_rules"}

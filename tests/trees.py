@@ -7,12 +7,13 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+import torchlint.__main__
 from torchlint.app.cli import main
 from torchlint.engine.jobs import Indexing, Job
 from torchlint.engine.text import answer
 from torchlint.program.project import Project
 
-COMMAND = (sys.executable, "-P", "-m", "torchlint")
+COMMAND = (sys.executable, torchlint.__main__.__file__)
 
 
 class InProcess:

@@ -1,10 +1,11 @@
 import os
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
-PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+import tomli
+
+PROJECT = tomli.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 PLUGIN = PROJECT["entry-points"]["pytest11"]["torchlint"]
 TESTS = """\
 import pytest, torch

@@ -36,7 +36,7 @@ def one_thread():
 def drawn(choices):
     """One draw makes a whole program, so that each choice has the chance that the generator states."""
     names = list(FORMULAS)
-    return program(names[int.from_bytes(choices[:2]) % len(names)], choices[2:])
+    return program(names[int.from_bytes(choices[:2], "big") % len(names)], choices[2:])
 
 
 def tallied(verdicts):

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 Process = subprocess.Popen[bytes]
 
-_COMMAND = (sys.executable, "-P", "-m", "torchlint.engine.worker")
+# As a script, since `-m` would let the working folder's files stand in for libraries.
+_COMMAND = (sys.executable, __file__.removesuffix("processes.py") + "worker.py")
 _ahead: list[Process] = []
 
 

@@ -56,7 +56,8 @@ def _fault(document: Document, edits: list[Edit]) -> str | None:
 def _compile_error(text: str) -> str | None:
     """Python refuses some code that parses, such as an import above `from __future__`."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         return str(error.args[0]) if error.args else type(error).__name__

@@ -6,13 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+
     from torchlint.ir.definitions import Definition
     from torchlint.ir.functions import FunctionIR
+else:
+
+    def dataclass_transform(**_):
+        """Only type checkers read it, and Python 3.10 lacks it."""
+        return lambda decorator: decorator
+
 
 Scalar = bool | int | float | complex | str | EllipsisType | None
 T = TypeVar("T", bound="Term")

@@ -30,7 +30,7 @@ def _launch(entry: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036 (this is not torchlint's own Python)
+    if sys.version_info < (3, 11):
         print(
             f"error: {sys.executable} is older than Python 3.11. Name another with --python.", file=sys.stderr
         )

@@ -10,6 +10,9 @@ OLDEST_TORCH = (2, 6)
 
 def objection() -> str | None:
     """For the user. A torch that does not say its version gets the benefit of the doubt."""
+    if sys.version_info < (3, 11):
+        # Older code objects hold no columns and no qualified names.
+        return f"{sys.executable} is older than Python 3.11, which torchlint needs to run code."
     spec = find_spec("torch")
     if spec is None:
         return (

@@ -36,7 +36,8 @@ def parse_natively(text: str) -> ast.Module | None:
 def native_tree(text: str) -> ast.Module:
     """Raises SyntaxError."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return ast.parse(text)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error)) from None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from torchlint.source.wildmatch import translate
 
-_UP_TO_TRAILING_SPACES = re.compile(rb"(?: *+(?:\\.?|[^ ]))*+")
+_UP_TO_TRAILING_SPACES = re.compile(rb"(?: *(?:\\.?|[^ ]))*")
 # `check` runs nothing of the user's, and a repository's settings can name a monitor for git to run.
 _LIST_TRACKED = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "-c", "-i", "--exclude-standard")
 _SET_FOR_HOOKS = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from torchlint.source.deferring import parse_natively
 
-_CELL_MAGIC = re.compile(r"(?:\s*(?:#|%%(?:capture|debug|prun|time|timeit)\b).*\n)*+\s*%%(?!\w+\?)")
+_ABOVE_PYTHON = r"\s*(?:#|%%(?:capture|debug|prun|time|timeit)\b).*\n"
+_CELL_MAGIC = re.compile(rf"(?:{_ABOVE_PYTHON})*(?!{_ABOVE_PYTHON})\s*%%(?!\w+\?)")
 """One whose body is not Python. Those whose body is can stand above it."""
 _AUTOMAGICS = "cat|cd|conda|cp|env|load_ext|ls|mamba|matplotlib|mkdir|mv|pip|rm|rmdir|run|timeit|time|uv"
 _RARER_AUTOMAGICS = (

@@ -3,14 +3,15 @@
 import re
 import string
 
-_MEMBER = rb"(?>\[:([^\]]*):\]|\\?+(.)(?:-(?!\])\\?+(.))?)"
+_MEMBER = rb"(?:\[:([^\]]*):\]|\\?(.)(?:-(?!\])\\?(.))?)"
 """Of a bracket: a named class, a character or a range."""
 _TOKEN = re.compile(
     rb"""(?P<folders>(?<![^/])\*\*+/)
       | (?P<anything>(?<![^/])\*\*+(?=\\/|\Z))
       | (?P<star>\*+)
       | (?P<one>\?)
-      | \[(?P<negated>[!^]?+)(?P<members>%b(?:(?!\])%b)*+)\]
+      | \[(?=(?P<bracket>(?P<negated>[!^]?)(?P<members>%b(?:(?!\])%b)*)))
+        (?P=bracket)\]  # Read ahead, so that it cannot be read again in another way.
       | (?P<malformed>\[|\\\Z)
       | \\?(?P<literal>.)"""
     % (_MEMBER, _MEMBER),
@@ -44,7 +45,7 @@ def _piece(token: re.Match[bytes]) -> bytes:
     match token.lastgroup:
         case "literal":
             return re.escape(token["literal"])
-        case "members":
+        case "bracket":
             return _one_of(token["members"], is_negated=bool(token["negated"]))
     return _WILDCARDS.get(token.lastgroup or "", _NOTHING)
 

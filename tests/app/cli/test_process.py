@@ -123,7 +123,7 @@ def test_ctrl_c_ends_the_run_and_its_workers(tree):
     tree.write("a.py", SOFTMAX + PADDING * 3)
     # Reading a pipe as it starts holds the worker, at a moment that the test can know.
     os.mkfifo(tree.root / "pipe")
-    hold = "import sys\nif 'torchlint.engine.worker' in sys.orig_argv:\n    open('pipe').read()\n"
+    hold = "import sys\nif sys.orig_argv[-1].endswith('worker.py'):\n    open('pipe').read()\n"
     env = os.environ | {"PYTHONPATH": str(tree.write("site/sitecustomize.py", hold).parent)}
     command = [*COMMAND, "check", "--fix", "--jobs", "1"]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True, env=env)

@@ -6,7 +6,7 @@ import re
 from torchlint.engine.identity import identity
 from torchlint.program.snapshots import digest
 
-_VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*+(?!\s*(?:\(|=[^=]))")
+_VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*(?:\(|=[^=]))")
 """A name that is no attribute, callee or keyword argument."""
 _TOKEN = re.compile(r"\w+|[-+*/@]")
 _TOKENS_OF_A_FORMULA = 5

@@ -31,7 +31,7 @@ def patched(module: ModuleType, path: Path, original: str, fixed: str) -> Iterat
         for function in gc.get_referrers(namespace):
             if isinstance(function, FunctionType) and function.__globals__ is namespace:
                 old = function.__code__
-                new = successors.get((old.co_qualname, old.co_firstlineno))
+                new = successors.get((old.co_qualname, old.co_firstlineno))  # type: ignore[attr-defined]
                 if new and new.co_freevars == old.co_freevars:
                     stack.callback(setattr, function, "__code__", old)
                     function.__code__ = new
@@ -48,6 +48,6 @@ def _functions(text: str, path: Path) -> dict[str, list[CodeType]]:
     found = defaultdict(list)
     codes = [compile(text, str(path), "exec", dont_inherit=True)]
     for code in codes:
-        found[code.co_qualname].append(code)
+        found[code.co_qualname].append(code)  # type: ignore[attr-defined]
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     return found

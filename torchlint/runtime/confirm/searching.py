@@ -181,7 +181,7 @@ class Search:
 
 def _kind(origin: Origin) -> tuple[str, ...]:
     """What stays the same when a fix moves its line."""
-    return origin.operation, origin.site.node or "", *(code.co_qualname for code, _ in origin.site.frames[:1])
+    return origin.operation, origin.site.node or "", *(code.co_qualname for code, _ in origin.site.frames[:1])  # type: ignore[attr-defined]
 
 
 def _where(origin: Origin) -> str:

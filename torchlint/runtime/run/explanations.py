@@ -9,6 +9,8 @@ from typing import Any
 
 from torchlint.runtime.run.jobs import JOB
 
+_COMMAND = Path(__file__).parents[2] / "__main__.py"
+"""As a script, since `-m` would let the working folder's files stand in for libraries."""
 _PATIENCE = 60
 _PATIENCE_FOR_FILES = 600
 """A report is complete without its finding, but without the findings a whole run was measured in vain."""
@@ -20,7 +22,7 @@ class CheckFailed(Exception):
 
 def checked(linter: str, arguments: list[str], source: str = "", folder: Path | None = None) -> list[Any]:
     """Runs `check` in the Python `linter`, since the watched program's own may have no torchlint."""
-    command = [linter, "-P", "-c", "from torchlint.app.cli import main; main()", "check"]
+    command = [linter, str(_COMMAND), "check"]
     command += ["--output-format=json", "--min-confidence=low", "--no-cache", *arguments]
     unwatched = {name: value for name, value in os.environ.items() if name != JOB}
     try:

@@ -44,7 +44,7 @@ def run_as_main(command: Sequence[str]) -> None:
 
 
 def _lead_path_with(folder: Path) -> None:
-    if not sys.flags.safe_path:
+    if not sys.flags.safe_path:  # type: ignore[attr-defined]
         sys.path.insert(0, str(folder))
 
 

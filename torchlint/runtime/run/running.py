@@ -30,7 +30,7 @@ def main(orders: str, *command: str) -> None:
     try:
         run_as_main(command)
     finally:
-        error = sys.exception()
+        error = sys.exc_info()[1]
         member.leave(error)
         if member.is_stopping or (member.job.is_root and member.overrules(error)):
             member.failed = True
@@ -91,7 +91,7 @@ class _Member:
             try:
                 original()
             finally:
-                self.leave(sys.exception())
+                self.leave(sys.exc_info()[1])
                 if self.is_stopping:
                     sys.exit(1)
 

@@ -74,7 +74,7 @@ _USER, _MACHINERY = _Owner.USER, _Owner.MACHINERY
 
 
 def place_of(code: CodeType, instruction: int) -> Place:
-    row, end_row, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
+    row, end_row, column, end_column = next(islice(code.co_positions(), instruction // 2, None))  # type: ignore[attr-defined]
     row = row or code.co_firstlineno
     return Place(code.co_filename, row, column or 0, end_row or row, end_column or 0)
 

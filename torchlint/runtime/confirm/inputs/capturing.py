@@ -53,7 +53,7 @@ class _Tracer:
         if "torch" not in sys.modules:
             return self._waiting
         for watch in self._watching(filename):
-            if watch.function == frame.f_code.co_qualname and not watch.excerpt:
+            if watch.function == frame.f_code.co_qualname and not watch.excerpt:  # type: ignore[attr-defined]
                 self._snap(watch, frame)
         return self._stepped
 
@@ -112,7 +112,7 @@ class _Tracer:
         except Exception as error:
             watch.snapshots = _MOST_SNAPSHOTS
             print(
-                f"warning: the arguments in {frame.f_code.co_qualname} cannot be copied: {error}",
+                f"warning: the arguments in {frame.f_code.co_qualname} cannot be copied: {error}",  # type: ignore[attr-defined]
                 file=sys.stderr,
             )
 
