@@ -8,7 +8,13 @@ def tree(tmp_path, monkeypatch):
     tree = Tree(tmp_path / "project")
     tree.root.mkdir()
     monkeypatch.chdir(tree.root)
-    for name in ("NO_COLOR", "FORCE_COLOR", "TORCHLINT_NO_CACHE", "TORCHLINT_CACHE_DIR"):
+    for name in (
+        "NO_COLOR",
+        "FORCE_COLOR",
+        "TORCHLINT_NO_CACHE",
+        "TORCHLINT_CACHE_DIR",
+        "GITHUB_STEP_SUMMARY",
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("torchlint.app.cli.gathering.OnDemand", lambda most_workers: tree.analyser)
     return tree

@@ -2,7 +2,7 @@
 
 import re
 
-from torchlint.model.findings import Finding
+from torchlint.model.findings import Finding, Span
 from torchlint.source.documents import Document
 
 _STRING_OR_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|#[^\r\n]*|\\(?=[\r\n])""")
@@ -10,9 +10,9 @@ _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECA
 _LAYOUT = re.compile(r"""[\s(),"']""")
 
 
-def expression(finding: Finding, document: Document) -> str:
-    """The finding's source on one line, without the comments inside it."""
-    source = document.rows.between(finding.span)
+def expression(finding: Finding, document: Document, span: Span | None = None) -> str:
+    """The finding's source, or that of another span, on one line and without the comments inside it."""
+    source = document.rows.between(span or finding.span)
     if not source.startswith("#"):
         source = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", source)
     return " ".join(source.split())

@@ -10,12 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.source.git import GitFailed, git, records
 from torchlint.source.wildmatch import translate
 
 _UP_TO_TRAILING_SPACES = re.compile(rb"(?: *(?:\\.?|[^ ]))*")
-# `check` runs nothing of the user's, and a repository's settings can name a monitor for git to run.
-_LIST_TRACKED = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "-c", "-i", "--exclude-standard")
-_SET_FOR_HOOKS = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 class _Pattern(NamedTuple):
@@ -44,14 +42,11 @@ class _Repository:
     @cached_property
     def tracked(self) -> set[Path]:
         """The tracked files that a pattern matches, and their folders, if git is installed."""
-        import subprocess
-
-        env = {name: value for name, value in os.environ.items() if name not in _SET_FOR_HOOKS}
         try:
-            listed = subprocess.run(_LIST_TRACKED, cwd=self.root, env=env, capture_output=True).stdout
-        except OSError:
+            listed = git(self.root, "ls-files", "-z", "-c", "-i", "--exclude-standard")
+        except GitFailed:
             return set()
-        files = [self.root / os.fsdecode(name) for name in listed.split(b"\0") if name]
+        files = [self.root / name for name in records(listed)]
         return set(files).union(*(file.parents for file in files))
 
 

@@ -175,6 +175,12 @@ def test_sarif_is_valid_with_help_and_evidence(tree):
     assert 5 in [step["physicalLocation"]["region"]["startLine"] for step in first["relatedLocations"]]
 
 
+def test_sarif_leaves_the_line_hash_to_the_upload(tree):
+    """`upload-sarif` computes `primaryLocationLineHash`, and warns of each result that has another."""
+    tree.write("a.py", LOG)
+    assert list(sarif(tree)["results"][0]["partialFingerprints"]) == ["torchlint/v1"]
+
+
 def test_a_sarif_fix_gives_the_fixed_text(tree):
     tree.write("a.py", SOFTMAX)
     [change] = sarif(tree)["results"][0]["fixes"][0]["artifactChanges"]

@@ -26,7 +26,7 @@ class Checked:
     findings: Sequence[Finding]
     """Those that are selected and new."""
     known: int
-    """How many more the baseline holds."""
+    """How many more the baseline holds, or were there before the change."""
 
     def edits_to_python(self, findings: Iterable[Finding]) -> list[Edit]:
         """Their fixes as the analysis made them, without the prompts that a notebook's cell may add."""

@@ -10,12 +10,18 @@ from pathlib import Path
 
 from torchlint.app.checking.discovery import SUFFIXES, project_files
 from torchlint.app.settings.resolving import Resolver
-from torchlint.program.snapshots import METADATA, Snapshot, is_configuration
-from torchlint.source.loading import read_document
+from torchlint.program.snapshots import METADATA, Snapshot, is_code, is_configuration
+from torchlint.source.loading import load_document
 
 _SITES = ("site-packages", "dist-packages")
 _NANOSECONDS_OF_DOUBT = 2_000_000_000
 """A file this fresh may be written again without a new time stamp."""
+
+
+def text_of(path: Path, data: bytes) -> str:
+    if is_configuration(path):
+        return data.decode(json.detect_encoding(data), errors="replace")  # YAML's encodings are JSON's.
+    return load_document(path, data).text
 
 
 class Disk:
@@ -23,6 +29,10 @@ class Disk:
 
     def __init__(self) -> None:
         self._read: dict[Path, tuple[tuple[int, ...], str]] = {}
+
+    def holds(self, path: Path) -> bool:
+        """Whether a file that a search has found counts."""
+        return True
 
     def text(self, path: Path) -> str:
         try:
@@ -36,11 +46,7 @@ class Disk:
         if path in self._read and self._read[path][0] == stamp:
             return self._read[path][1]
         is_settled = time.time_ns() - max(stamp[:2]) > _NANOSECONDS_OF_DOUBT
-        if is_configuration(path):
-            data = path.read_bytes()
-            text = data.decode(json.detect_encoding(data), errors="replace")  # YAML's encodings are JSON's.
-        else:
-            text = read_document(path).text
+        text = text_of(path, path.read_bytes())
         self._read[path] = stamp if is_settled else (), text
         return text
 
@@ -81,11 +87,12 @@ class Projects:
 
     def _is_new(self, path: Path, home: Path) -> bool:
         """Whether it is a buffer that will be listed once it is saved."""
-        is_inside = home in path.parents and path.name.lower().endswith(SUFFIXES)
+        is_inside = home in path.parents and (path.name.lower().endswith(SUFFIXES) or not is_code(path))
         return is_inside and not os.path.lexists(path) and not self._resolver.excludes(path)
 
     def _list(self, folder: Path) -> set[Path]:
-        return set(project_files(folder, self._resolver, only_packages=_is_shared(folder)))
+        found = project_files(folder, self._resolver, only_packages=_is_shared(folder))
+        return set(filter(self._disk.holds, found))
 
     def _folders_of(self, home: Path) -> set[Path]:
         return {home}.union(

@@ -36,6 +36,8 @@ def check(**flags: Any) -> None:
     modes = [f"`--{name.replace('_', '-')}`" for name in ("diff", "write_baseline", "confirm") if flags[name]]
     if len(modes) > 1:
         raise UserError(f"{' and '.join(modes)} cannot be used together")
+    if flags["write_baseline"] and flags["since"] is not None:
+        raise UserError("`--write-baseline` saves all the findings, so it cannot be used with `--since`")
     if flags["confirm"] and reads_stdin(flags):
         raise UserError("`--confirm` runs saved files, so it cannot read standard input")
     if flags["write_baseline"]:

@@ -61,6 +61,9 @@ def selection_flags(command: _Command) -> _Command:
         ),
         click.option("--baseline", type=FILE, help="Report only findings that this file does not hold."),
         click.option(
+            "--since", metavar="REF", help="Report only findings that came after the merge base with REF."
+        ),
+        click.option(
             "--config", metavar="FILE|'KEY = VALUE'", multiple=True, help="A settings file, or one setting."
         ),
         click.option("--isolated", is_flag=True, help="Read no settings file."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,12 @@ def report(outcome: Outcome, flags: Flags, confirmations: Sequence[Sequence[Conf
         write(text, err=outcome.has_echoed)
     is_grouped = outcome.settings.output_format == "full" and not (confirmations or flags.get("statistics"))
     copies = len(entries) - len({entry.group for entry in entries}) if is_grouped else 0
-    conclude(outcome, flags, [*summarise(outcome.checked, outcome.cured, copies), *_tally(confirmations)])
+    summary = [*summarise(outcome.checked, outcome.cured, copies, flags.get("since")), *_tally(confirmations)]
+    if outcome.settings.output_format == "github" and (page := os.environ.get("GITHUB_STEP_SUMMARY")):
+        from torchlint.app.report.job_summary import append
+
+        append(Path(page), entries, [*outcome.errors, *summary])
+    conclude(outcome, flags, summary)
 
 
 def conclude(outcome: Outcome, flags: Flags, summary: Sequence[str]) -> None:

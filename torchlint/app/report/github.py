@@ -11,7 +11,12 @@ _LEVELS = {Confidence.HIGH: "error", Confidence.MEDIUM: "warning", Confidence.LO
 
 
 def render(entries: Sequence[Entry], style: Style) -> str:
-    return "".join(map(_command, entries))
+    return "".join(map(_command, surest_first(entries)))
+
+
+def surest_first(entries: Sequence[Entry]) -> list[Entry]:
+    """GitHub shows only so many annotations, and so much of a summary."""
+    return sorted(entries, key=lambda entry: -entry.finding.confidence)
 
 
 def _command(entry: Entry) -> str:

@@ -6,21 +6,20 @@ from torchlint.app.checking.checker import Checked
 from torchlint.app.report.style import counted
 
 
-def summarise(checked: Sequence[Checked], fixed: int, copies: int = 0) -> Iterator[str]:
+def summarise(
+    checked: Sequence[Checked], fixed: int, copies: int = 0, since: str | None = None
+) -> Iterator[str]:
     left, known = sum(len(one.findings) for one in checked), sum(one.known for one in checked)
     files = counted(sum(not one.result.failure for one in checked), "file")
-    baseline = f" The baseline holds {known:,} more." if known else ""
+    holder = f"The merge base with {since} had" if since else "The baseline holds"
+    baseline = f" {holder} {known:,} more." if known else ""
     if fixed:
         yield f"Fixed {counted(fixed, 'finding')}; {left:,} left in {files}.{baseline}"
     elif left:
         repeats = f" {copies:,} {'repeats' if copies == 1 else 'repeat'} a formula." * bool(copies)
         yield f"{counted(left, 'finding')} in {files}.{repeats}{baseline}"
     else:
-        yield (
-            f"No new findings in {files}. The baseline holds {known:,}."
-            if known
-            else f"No findings in {files}."
-        )
+        yield (f"No new findings in {files}. {holder} {known:,}." if known else f"No findings in {files}.")
     ready, held = fixable(checked)
     if ready and held:
         yield f"{ready:,} fixable with `--fix`, and {held:,} more with `--fix --unsafe-fixes`."
