@@ -1,20 +1,36 @@
 """Time `torchlint server` from an edit to its diagnostics, on each file of about 1,000 lines in a package."""
 
-import argparse
 import asyncio
-import sys
 import time
 from pathlib import Path
 from statistics import median
+from timeit import repeat
+from typing import NamedTuple
 
+import libcst
+from edits import KINDS, edited
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
-from timing import SCRIPTS, files_of_about, heading, row
+from timing import SCRIPTS
 
 from torchlint.app.server.session import DEBOUNCE_SECONDS
 
+_EDITS = 5
 
-async def _latencies(package: Path, files: list[Path], edits: int) -> list[float]:
+
+class Latency(NamedTuple):
+    seconds: float
+    """Less the debounce."""
+    parse: float
+    """That of a bare `libcst.parse_module` of the file."""
+
+
+def latencies(package: Path, files: list[Path]) -> dict[str, list[Latency]]:
+    """For each kind of edit and each file, the median of a few edits."""
+    return asyncio.run(_latencies(package, files))
+
+
+async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency]]:
     client = LanguageClient("benchmark", "1")
     published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
 
@@ -22,49 +38,38 @@ async def _latencies(package: Path, files: list[Path], edits: int) -> list[float
     def receive(params: types.PublishDiagnosticsParams) -> None:
         published.put_nowait(params)
 
+    async def diagnosed(uri: str, version: int | None) -> None:
+        while (params := await published.get()).uri != uri or params.version != version:
+            pass
+
+    async def edit(uri: str, version: int, text: str) -> float:
+        change = types.TextDocumentContentChangeWholeDocument(text)
+        document = types.VersionedTextDocumentIdentifier(version, uri)
+        started = time.perf_counter()
+        client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+        await diagnosed(uri, version)
+        return time.perf_counter() - started - DEBOUNCE_SECONDS
+
     await client.start_io(str(SCRIPTS / "torchlint"), "server")
     await client.initialize_async(
         types.InitializeParams(types.ClientCapabilities(), root_uri=package.as_uri())
     )
     client.initialized(types.InitializedParams())
-    latencies = []
+    found: dict[str, list[Latency]] = {kind: [] for kind in KINDS}
     for file in files:
-        uri, text, seconds = file.as_uri(), file.read_text(encoding="utf-8"), []
+        uri, text = file.as_uri(), file.read_text(encoding="utf-8")
         client.text_document_did_open(
             types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "python", 0, text))
         )
-        await published.get()
-        for version in range(1, edits + 1):
-            # Each text is new, and every finding in it has moved.
-            change = types.TextDocumentContentChangeWholeDocument("#\n" * version + text)
-            document = types.VersionedTextDocumentIdentifier(version, uri)
-            started = time.perf_counter()
-            client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
-            assert (await published.get()).version == version
-            seconds.append(time.perf_counter() - started - DEBOUNCE_SECONDS)
-        latencies.append(median(seconds))
+        await diagnosed(uri, 0)
+        parse = median(repeat(lambda text=text: libcst.parse_module(text), number=1, repeat=_EDITS))
+        for at, kind in enumerate(KINDS):
+            versions = range(at * _EDITS + 1, (at + 1) * _EDITS + 1)
+            seconds = [await edit(uri, version, edited(text, kind, version)) for version in versions]
+            found[kind].append(Latency(median(seconds), parse))
         client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri)))
-        await published.get()
+        await diagnosed(uri, None)
     await client.shutdown_async(None)
     client.exit(None)
-    await client.stop()  # type: ignore[no-untyped-call]
-    return latencies
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("package", type=Path, help="a folder of Python source")
-    parser.add_argument("--edits", type=int, default=9, help="to each file, of which the median counts")
-    given = parser.parse_args()
-    package = given.package.resolve()
-    if not (files := files_of_about(1000, package)):
-        sys.exit(f"{package} has no file of about 1,000 lines")
-    latencies = asyncio.run(_latencies(package, files, given.edits))
-    heading("File", "Milliseconds, less the debounce")
-    for seconds, file in sorted(zip(latencies, files, strict=True)):
-        row(file.relative_to(package).as_posix(), f"{seconds * 1000:.0f}")
-    row("median", f"{median(latencies) * 1000:.0f}")
-
-
-if __name__ == "__main__":
-    main()
+    await client.stop()
+    return found

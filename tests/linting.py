@@ -32,7 +32,7 @@ def lint(source, *, files=None, path="main.py", low=False, shortcuts=True, **opt
 def graph_of(source):
     """Of the first function, for an unknown caller."""
     solver = Solver(Project({ROOT / "main.py": source}), Options())
-    return Workspace(solver, set()).alone(solver.module(ROOT / "main.py").body.children[0])
+    return Workspace(solver).alone(solver.module(ROOT / "main.py").body.children[0])
 
 
 def module(source):

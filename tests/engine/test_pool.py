@@ -13,13 +13,13 @@ FRAGILE_WORKER = """
 import os, time
 from torchlint.engine import text, worker
 
-def analyse(source, *rest, analyse=text.analyse):
+def analyse(source, *rest, analyse=text.analyse, **more):
     print("a stray line")
     if source == "crash":
         os._exit(139)
     if source == "hang":
         time.sleep(1000)
-    return analyse(source, *rest)
+    return analyse(source, *rest, **more)
 
 text.analyse = analyse
 worker.serve()

@@ -212,7 +212,7 @@ def test_an_outline():
 @pytest.mark.parametrize(
     ("change", "matters"),
     [
-        ({"main.py": f"\n{CALLED}"}, True),
+        ({"main.py": f"\n{CALLED}"}, False),
         ({"main.py": f"{CALLED}import other\nother.run(f)"}, True),
         ({"new.py": CALLED}, True),
         ({"missing.py": ""}, True),
@@ -222,7 +222,7 @@ def test_an_outline():
 )
 def test_a_digest_changes_with_the_answers_about_its_file(change, matters):
     files = {"lib.py": f"import missing\n{F}", "main.py": CALLED}
-    before, after = (project_of(one).digest(ROOT / "lib.py") for one in (files, files | change))
+    before, after = (project_of(one).digest(str(ROOT / "lib.py")) for one in (files, files | change))
     assert (before != after) == matters
 
 

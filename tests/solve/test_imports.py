@@ -1,9 +1,12 @@
 """Values are followed into the project's other files."""
 
+from pathlib import Path
+
 import pytest
 from linting import IMPORTS, ROOT, lint, verdicts
 
-from torchlint.engine.analysis import analyse
+from torchlint.engine.jobs import Job
+from torchlint.engine.text import answer
 from torchlint.model.options import Options
 from torchlint.program.project import Project
 
@@ -71,6 +74,6 @@ def test_a_file_is_read_only_when_a_finding_depends_on_it_and_is_named_each_time
     project = Project({ROOT / "safe.py": FLOOR, ROOT / "other.py": FLOOR})
     source = f"{IMPORTS}import other\nfrom safe import floor\n"
     source += "def f(x):\n    return floor(x).log(), other.floor(x)\n"
-    first, again = (analyse(source, ROOT / "main.py", project, Options()).consulted for _ in range(2))
-    assert sorted(path.name for path in first) == ["<configuration>", "main.py", "safe.py"]
+    first, again = (answer(Job(ROOT / "main.py", source, Options()), project).consulted for _ in range(2))
+    assert sorted(Path(read).name for read in first if read.endswith(".py")) == ["main.py", "safe.py"]
     assert again == first

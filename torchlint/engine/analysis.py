@@ -1,17 +1,19 @@
 """From the text of one module to its findings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from torchlint.engine.candidates import holds_nothing
-from torchlint.engine.examining import Examination
 from torchlint.engine.halving import concerns, has_arithmetic
+from torchlint.engine.surveying import survey
 from torchlint.model.findings import Confidence, Finding, Position, Span
 from torchlint.model.options import Options
 from torchlint.program.links import FunctionId
-from torchlint.program.project import CONFIGURED, Project
+from torchlint.program.project import Project
+from torchlint.program.reads import Reads, files_of
 from torchlint.solve.solver import Solver
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.depth import on_a_deep_stack
@@ -30,26 +32,40 @@ class Analysis:
     """
     comments: tuple[Comment, ...]
     """All comments, or none where the text holds neither `torchlint` nor `TL` and a digit."""
-    consulted: frozenset[Path]
-    """The files, absent ones included, whose digests in the project they depend on."""
+    files: Reads
+    """Those, absent ones included, that the findings rest on as a whole."""
+    quiet: Mapping[str, Reads]
+    """The reads of each part of the text that has no finding."""
 
 
-def analyse(text: str, path: Path, project: Project, options: Options, *, shortcuts: bool = True) -> Analysis:
+def analyse(
+    text: str,
+    path: Path,
+    project: Project,
+    options: Options,
+    *,
+    quiet: Mapping[str, Reads] | None = None,
+    shortcuts: bool = True,
+) -> Analysis:
     """`text` is decoded, without a BOM, with its line ends as saved. `path` is absolute and need not exist.
 
+    `quiet` holds those parts of an earlier analysis whose reads still stand.
     Without `shortcuts` every function is parsed and every call examined, for the same findings.
     """
     project.focus(path, text)
-    return on_a_deep_stack(lambda: _analyse(text, path, project, options, shortcuts))
+    of_module = partial(
+        _analyse_module, path=path, project=project, options=options, quiet=quiet or {}, shortcuts=shortcuts
+    )
+    return on_a_deep_stack(lambda: _analyse(text, path, of_module))
 
 
-def _analyse(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
+def _analyse(text: str, path: Path, of_module: Callable[[str], Analysis]) -> Analysis:
     if not cell_starts(path, text):
-        return _analyse_module(text, path, project, options, shortcuts)
+        return of_module(text)
     # libcst refuses a few forms that Python accepts, and is asked about every cell only when it has.
     for parse in (_parse_quickly, Source):
         parsable, broken = without_broken_cells(text, parse)
-        analysis = _analyse_module(parsable, path, project, options, shortcuts)
+        analysis = of_module(parsable)
         if not any(finding.is_unreadable_source for finding in analysis.findings):
             break
     unread = [_tl001(cell.message, path, cell.position) for cell in broken]
@@ -63,34 +79,34 @@ def _parse_quickly(cell: str) -> None:
         Source(cell)
 
 
-def _analyse_module(text: str, path: Path, project: Project, options: Options, shortcuts: bool) -> Analysis:
+def _analyse_module(
+    text: str, *, path: Path, project: Project, options: Options, quiet: Mapping[str, Reads], shortcuts: bool
+) -> Analysis:
     has_directives = bool(_DIRECTIVE.search(text))
-    try:
-        is_plain = shortcuts and not has_directives and holds_nothing(project, path)
-        if is_plain and not has_arithmetic(project, path):
-            return Analysis((), (), frozenset())
-        solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
-        if is_plain and not concerns(solver, FunctionId(path, 0, 0)):
-            return Analysis((), (), frozenset({path, CONFIGURED}))
-        module = solver.adopt(path, text)
-    except SyntaxError as error:
-        return _unreadable(error, path)
-    examination = Examination(module, solver, shortcuts=shortcuts)
-    try:
-        findings = sorted(examination.findings(), key=lambda finding: (finding.span, finding.code))
-    except RecursionError:
-        limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
-        return _unreadable(SyntaxError(limit), path)
-    finally:
-        solver.note(reads := examination.workspace.reads)
+    is_plain = shortcuts and not has_directives and holds_nothing(project, path)
+    if is_plain and not has_arithmetic(project, path):
+        return Analysis((), (), set(), {})
+    solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
+    with project.ledger.apart() as reads:
+        reads.add(str(path))
+        try:
+            if is_plain and not concerns(solver, FunctionId(path, 0, 0)):
+                return Analysis((), (), files_of(reads), {})
+            found = survey(solver.adopt(path, text), solver, quiet, shortcuts=shortcuts)
+        except SyntaxError as error:
+            return _unreadable(error, path)
+        except RecursionError:
+            project.memo.clear()
+            limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
+            return _unreadable(SyntaxError(limit), path)
+        solver.note(reads)
     comments = tuple(_comments(Source(text, whole=True))) if has_directives else ()
-    return Analysis(tuple(findings), comments, frozenset(reads))
+    findings = tuple(sorted(found.findings, key=lambda finding: (finding.span, finding.code)))
+    return Analysis(findings, comments, files_of(reads), found.quiet)
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:
-    return Analysis(
-        (_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), frozenset()
-    )
+    return Analysis((_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), set(), {})
 
 
 def _tl001(message: str, path: Path, start: Position) -> Finding:

@@ -24,21 +24,33 @@ _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789
 
 
 class Kept(NamedTuple):
-    whole: str
-    """The digest of all the project's text. While that stands, `consulted` need not be looked at."""
+    text: str
+    """The digest of the text that was checked."""
     result: Result
 
 
 def load(folder: Path, job: Job) -> Kept | None:
-    if not (body := _read(folder / "results", f"{job.path}\n{job.options}", job.text)):
+    """Of any text that the file has had."""
+    if not (body := _read(folder / "results", f"{job.path}\n{job.options}", "")):
         return None
-    whole, findings, consulted = json.loads(body)
-    return Kept(whole, Result(tuple(map(_finding, findings)), consulted))
+    line, _, grounds = body.partition(b"\n")
+    text, findings, consulted = json.loads(line)
+    return Kept(text, Result(tuple(map(_finding, findings)), consulted, grounds))
 
 
 def store(folder: Path, job: Job, kept: Kept) -> None:
-    body = json.dumps([kept.whole, kept.result.findings, kept.result.consulted], default=_plain).encode()
-    _write(folder / "results", f"{job.path}\n{job.options}", job.text, body)
+    line = json.dumps([kept.text, kept.result.findings, kept.result.consulted], default=_plain).encode()
+    _write(folder / "results", f"{job.path}\n{job.options}", "", line + b"\n" + kept.result.encoded)
+
+
+def load_digests(folder: Path, root: Path, whole: str) -> dict[str, str | None]:
+    """`whole` is the digest of all the project's text."""
+    digests: dict[str, str | None] = json.loads(_read(folder / "digests", str(root), whole) or b"{}")
+    return digests
+
+
+def store_digests(folder: Path, root: Path, whole: str, digests: dict[str, str | None]) -> None:
+    _write(folder / "digests", str(root), whole, json.dumps(digests).encode())
 
 
 def load_index(folder: Path, path: Path, text: str) -> bytes | None:

@@ -45,6 +45,8 @@ class Candidates:
         self._everything = everything
         self._names = _names_in(project, module.path)
         self._attends = not project.outline(FunctionId(module.path, 0, 0)).called.isdisjoint(ATTENTION_LAYERS)
+        self.signature = f"{sorted(self._names - _names())}{self._attends:d}"
+        """All that the rest of the file decides about the candidates of one function."""
 
     def may_be_in(self, definition: Definition) -> bool:
         outline = self._project.outline(FunctionId(definition.module.path, *definition.place))

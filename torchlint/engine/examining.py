@@ -1,15 +1,15 @@
-"""Running the rules over one module, and keeping one finding for each cause."""
+"""Running the rules over the functions of one part of a module, alone and in each caller's context."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.catalogue import all_rules
 from torchlint.engine.halving import Halving, View, concerns
-from torchlint.engine.placing import fix_for, place
+from torchlint.engine.placing import fix_for
 from torchlint.engine.standing import in_program
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
@@ -19,16 +19,14 @@ from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
 from torchlint.ir.terms import Term
 from torchlint.judge import policy
-from torchlint.model.findings import Confidence, Finding, Fix
+from torchlint.model.findings import Confidence, Fix
 from torchlint.model.rules import Rule
 from torchlint.program.links import FunctionId
-from torchlint.program.project import CONFIGURED
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Node
-from torchlint.solve.graph.numbering import before
 from torchlint.solve.identities import identity, place_of
 from torchlint.solve.obligations import arguments_behind, may_be_changed, rests_on_a_presumption
 from torchlint.solve.solver import Solver
@@ -58,49 +56,23 @@ _Check = Callable[[Graph, Term], Report | None]
 
 
 class Examination:
-    def __init__(self, module: Module, solver: Solver, *, shortcuts: bool) -> None:
+    """It shares nothing but the solver's answers with that of another part, so neither sways the other."""
+
+    def __init__(self, module: Module, solver: Solver, candidates: Candidates) -> None:
         self.module = module
         self.options = solver.options
-        self.workspace = Workspace(solver, {CONFIGURED})
+        self.workspace = Workspace(solver)
         self.inference = Inference(solver.options, solver.configuration)
+        self.has_read_syntax = False
+        """Whether a fix was tried, which may read any of the text."""
         self._unconfigured = Inference(solver.options)
         self._asked: dict[tuple[Definition, frozenset[str]], Callers] = {}
-        self._candidates = Candidates(module, solver.project, everything=not shortcuts)
-        self._rules: dict[str, list[Rule]] = defaultdict(list)
-        for rule in all_rules():
-            for op in rule.on:
-                self._rules[op].append(rule)
-        self._halving = Halving(
-            self.workspace, next(rule for rule in all_rules() if rule.in_half), self.inference
-        )
-        self._half_rules = {
-            op: [self._halving.rule] for op in self._halving.rule.on | self._halving.rule.in_half
-        }
+        self._candidates = candidates
+        self._rules = _rules_by_operation()
+        self._halving = Halving(self.workspace, self.inference)
 
-    def findings(self) -> Iterator[Finding]:
-        reports = [report for definition in self._definitions() for report in self._examine(definition)]
-        shown = [report for report in reports if report.confidence >= self.options.min_confidence]
-        covered = {
-            node.site.term: report.confidence
-            for report in sorted(shown, key=lambda report: report.confidence)
-            for node in report.hazard.covers
-            if node.site.term is not report.node.site.term
-        }
-        roots = {report.node.site.term: report.confidence for report in shown if report.node.op == "pow"}
-        for report in shown:
-            term = report.node.site.term
-            # In `1 / x.sqrt()` under a `where`, mending the root mends the division.
-            is_gradient = report.node.op == "div" and report.rule.name == "where-gradient"
-            inner = before(report.node.operands[-1]).site.term if is_gradient else term
-            repeats = (
-                inner is not term
-                and inner.statement is term.statement
-                and roots.get(inner, 0) >= report.confidence
-            )
-            if not repeats and report.confidence > covered.get(term, 0):
-                yield place(report.rule, report.hazard, report.node, self._fix(report))
-
-    def _fix(self, report: Report) -> Fix | None:
+    def fix(self, report: Report) -> Fix | None:
+        self.has_read_syntax = True
         unit, term = report.node.site
         return fix_for(
             report.hazard,
@@ -109,18 +81,8 @@ class Examination:
             lambda: self._callers(unit.body.definition, term).graphs,
         )
 
-    def _definitions(self) -> Iterator[Definition | None]:
-        yield None
-        pending = self.module.body.children[::-1]
-        while pending:
-            definition = pending.pop()
-            if self._candidates.may_be_in(definition) or concerns(
-                self.workspace.solver, identity(definition)
-            ):
-                yield definition
-                pending += definition.body.children[::-1]
-
-    def _examine(self, definition: Definition | None) -> Iterator[Report]:
+    def reports(self, definition: Definition | None) -> Iterator[Report]:
+        """Those that are to be shown. None is the module's own code."""
         own = self.workspace.graph(self.module, definition)
         reports = {term: self._judged(own, term, self._check) for term in self._candidates.among(own.body)}
         function = identity(definition) if definition else FunctionId(self.module.path, 0, 0)
@@ -128,7 +90,7 @@ class Examination:
             reports[term] = policy.worst(list(filter(None, [*self._in_half(own, term), reports.get(term)])))
         for report in filter(None, reports.values()):
             if policy.would_change(report.evidence, Sign.SAFE_REWRITE):
-                fix = self._fix(report)
+                fix = self.fix(report)
                 report = report.on(
                     report.evidence.noting(Sign.SAFE_REWRITE, fix and fix.applicability == "safe")
                 )
@@ -149,12 +111,12 @@ class Examination:
         return report and report.on(report.evidence.noting(Sign.SWITCHED_OFF, callers.are_dead))
 
     def _in_half(self, own: Graph, term: Term) -> Iterator[Report | None]:
-        if any(self._worst(own, term, one, self._half_rules) for one in self._halving.strictest):
+        if any(self._worst(own, term, one, self._halving.rules) for one in self._halving.strictest):
             for view in self._halving.views(own.body.definition):
                 yield self._judged(own, term, partial(self._check_in, view), is_open=True)
 
     def _check_in(self, view: View, graph: Graph, term: Term) -> Report | None:
-        report = self._worst(graph, term, view.inference, self._half_rules)
+        report = self._worst(graph, term, view.inference, self._halving.rules)
         return report and self._placed(report.on(view.noted(report.evidence, report.node)), graph)
 
     def _is_open(self, own: Graph, term: Term, alone: Report | None) -> bool:
@@ -183,7 +145,7 @@ class Examination:
 
     def _is_uncalled(self, definition: Definition) -> bool:
         project = self.workspace.solver.project
-        is_mentioned = definition.name in project.outline(FunctionId(self.module.path, 0, 0)).names
+        is_mentioned = project.mentions(self.module.path, definition.name)
         return not (definition.is_lambda or is_mentioned or project.callers(identity(definition)))
 
     def _check(self, graph: Graph, term: Term) -> Report | None:
@@ -220,6 +182,15 @@ class Examination:
             and (report.hazard.overrules or report.confidence >= other.confidence)
         }
         return policy.worst([report for report in reports if report.rule not in superseded])
+
+
+@cache
+def _rules_by_operation() -> Mapping[str, list[Rule]]:
+    rules = defaultdict(list)
+    for rule in all_rules():
+        for op in rule.on:
+            rules[op].append(rule)
+    return rules
 
 
 def _spelt_at(node: Node) -> Iterator[Node]:

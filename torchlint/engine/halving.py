@@ -1,11 +1,14 @@
 """Which operations are checked again in half precision, and with which facts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.domains.dtypes import BFLOAT16, FLOAT16
+from torchlint.engine.catalogue import all_rules
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.ir import terms as ir
@@ -39,7 +42,8 @@ class View(NamedTuple):
         if self.regime is None:
             return evidence
         origin = self.regime.origin
-        is_off = origin and settings.closing_test(origin, self.inference)
+        with origin.graph.workspace.resumed() if origin else nullcontext():
+            is_off = origin and settings.closing_test(origin, self.inference)
         is_constant = bool(evidence.steps) and evidence.steps[0].reason in _MADE_BY_THE_CODE
         return (
             evidence.then(origin.node("unknown") if origin else node, self.regime.reason)
@@ -63,14 +67,21 @@ def concerns(solver: Solver, function: FunctionId) -> bool:
     return project.supports_half(function.path) or project.may_run_in_half(function, or_inside=True)
 
 
+@cache
+def _scope() -> tuple[Mapping[str, list[Rule]], frozenset[str]]:
+    """The rule by each operation that it looks at, and how those are spelt."""
+    rule = next(rule for rule in all_rules() if rule.in_half)
+    functions = names_of(operations := rule.on | rule.in_half)
+    names = frozenset({*functions, *(f"{name}_" for name in functions), *rule.in_half, *_OPTIMIZERS})
+    return {op: [rule] for op in operations}, names
+
+
 class Halving:
-    def __init__(self, workspace: Workspace, rule: Rule, usual: Inference) -> None:
-        self.rule = rule
+    def __init__(self, workspace: Workspace, usual: Inference) -> None:
+        self.rules, self._names = _scope()
         self._workspace = workspace
         self._usual = usual
         self._inferences: dict[tuple[object, bool], Inference] = {}
-        functions = names_of(rule.on | rule.in_half)
-        self._names = {*functions, *(f"{name}_" for name in functions), *rule.in_half, *_OPTIMIZERS}
 
     def candidates(self, body: Body) -> Iterator[Term]:
         """Plain arithmetic counts only as a square, or beside a constant that float16 cannot hold."""
@@ -88,7 +99,7 @@ class Halving:
         """The first shows the function's own casts and autocasts."""
         solver, found = self._workspace.solver, list[Regime]()
         if definition and not definition.is_class:
-            found += halves.regimes(solver, self._workspace.reads, definition)
+            found += halves.regimes(solver, definition)
             found += [_SUPPORTED] * solver.project.supports_half(definition.module.path)
         return [View(self._usual, None), *(View(self._under(regime), regime) for regime in found)]
 

@@ -16,6 +16,8 @@ class Job:
     path: Path
     text: str
     options: Options
+    earlier: "Result | None" = field(default=None, compare=False)
+    """The last result for this file, whatever its text was then. What still stands of it is not redone."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Result:
     consulted: Mapping[str, str | None] = field(default_factory=dict)
     """By path, the project's digest of each file that they depend on, or None for one that was absent."""
     encoded: bytes = b""
-    """An index, or a call graph."""
+    """An index, a call graph, or the grounds of the findings."""
     failure: str | None = None
     """A fault of torchlint's own that stopped the work."""
 

@@ -66,14 +66,14 @@ def _is_plain(evidence: Evidence, is_open: bool) -> bool:
 
 
 def _beside_other_code(evidence: Evidence, node: Node, graph: Graph) -> Evidence:
-    project, reads = graph.workspace.solver.project, graph.workspace.reads
+    project = graph.workspace.solver.project
     if Sign.UNCONSTRAINED in evidence.signs:
         forms = map(twins.constraint_on, names.of(evidence.steps[0].node))
-        if any(project.guards_elsewhere(reads, form) for form in forms):
+        if any(project.guards_elsewhere(form) for form in forms):
             return evidence.noting(Sign.CONSTRAINED)
     extent = graph.body.extent(node.site.term)
     form = extent and twins.bare_form(graph.module.source.text[extent.start : extent.end])
-    if form and (name := project.guards_elsewhere(reads, form)):
+    if form and (name := project.guards_elsewhere(form)):
         braced = name.replace("{", "(")  # A message is a template.
         return evidence.then(node, f"the same formula has a guard in {braced}").noting(Sign.GUARDED_ELSEWHERE)
     return evidence

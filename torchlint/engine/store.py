@@ -18,7 +18,9 @@ class Store:
         self._analyser = analyser
         self._reads = reads
         self._saves = saves
-        self._results: dict[tuple[Path, Options], tuple[str, Kept]] = {}
+        self._results: dict[tuple[Path, Options], Kept] = {}
+        self._known: tuple[str, dict[str, str | None]] = "", {}
+        """The digest of all a project's text, and the digests that its workers gave for that."""
         self._indexes: dict[Path, tuple[str, bytes]] = {}
         self._solutions: dict[Path, bytes] = {}
         self._digests: dict[Path, tuple[str, str]] = {}
@@ -27,20 +29,32 @@ class Store:
         """The snapshot holds each job's text. `folder` is the cache's."""
         listing = sorted(f"{path}\0{self._digest(path, text)}" for path, text in snapshot.texts.items())
         whole = digest("\0".join([str(snapshot.root), *listing]))
+        if self._known[0] != whole:
+            self._known = whole, cache.load_digests(folder, snapshot.root, whole) if self._reads else {}
+        known = self._known[1]
         kept = {job: found for job in jobs if (found := self._kept(job, folder))}
-        results = {
-            job: one.result for job, one in kept.items() if one.whole == whole or not one.result.consulted
-        }
-        if len(results) < len(set(jobs)):
-            doubtful = {job: one.result for job, one in kept.items() if job not in results}
-            snapshot, now = self._solved(snapshot, doubtful.values(), folder)
-            fresh = {job: one for job, one in doubtful.items() if one.consulted.items() <= now.items()}
-            pending = [job for job in jobs if job not in results and job not in fresh]
-            computed = zip(pending, self._analyser(pending, snapshot), strict=True) if pending else ()
-            for pairs in (fresh.items(), computed):
-                for job, result in pairs:
-                    results[job] = result
-                    self._keep(job, Kept(whole, result), folder)
+        same = {job: one.result for job, one in kept.items() if one.text == self._digest(job.path, job.text)}
+
+        def current() -> dict[Job, Result]:
+            return {job: one for job, one in same.items() if one.consulted.items() <= known.items()}
+
+        if len(results := current()) < len(set(jobs)):
+            snapshot, now = self._solved(snapshot, same.values(), folder)
+            known.update(now)
+            results = current()
+            pending = [
+                replace(job, earlier=kept[job].result) if job in kept else job
+                for job in jobs
+                if job not in results
+            ]
+            for job, result in zip(
+                pending, self._analyser(pending, snapshot) if pending else (), strict=True
+            ):
+                results[job] = result
+                known.update(result.consulted)
+                self._keep(job, result, folder)
+            if self._saves:
+                cache.store_digests(folder, snapshot.root, whole, known)
         return [results[job] for job in jobs]
 
     def _solved(
@@ -60,14 +74,13 @@ class Store:
         return replace(snapshot, solution=self._solutions[root]), now.consulted
 
     def _kept(self, job: Job, folder: Path) -> Kept | None:
-        text, kept = self._results.get((job.path, job.options), (None, None))
-        if text == job.text:
-            return kept
-        return cache.load(folder, job) if self._reads else None
+        return self._results.get((job.path, job.options)) or (
+            cache.load(folder, job) if self._reads else None
+        )
 
-    def _keep(self, job: Job, kept: Kept, folder: Path) -> None:
-        if not kept.result.failure:
-            self._results[job.path, job.options] = job.text, kept
+    def _keep(self, job: Job, result: Result, folder: Path) -> None:
+        if not result.failure:
+            kept = self._results[job.path, job.options] = Kept(self._digest(job.path, job.text), result)
             if self._saves:
                 cache.store(folder, job, kept)
 

@@ -1,16 +1,17 @@
 """Answering one request. A check is the analysis of a text, then its suppression comments."""
 
 import traceback
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from torchlint.engine.analysis import analyse
 from torchlint.engine.catalogue import all_rules
+from torchlint.engine.grounds import Grounds, standing
 from torchlint.engine.jobs import Digests, Indexing, Job, Request, Result
 from torchlint.model.findings import Confidence
 from torchlint.program.indexing import build_index
 from torchlint.program.project import Project
+from torchlint.program.reads import files_of
 from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.rows import Rows
 from torchlint.source.suppression import is_silenced, read_suppressions, unused
@@ -23,9 +24,9 @@ def answer(request: Request, project: Project) -> Result:
             return Result(encoded=on_a_deep_stack(lambda: build_index(request.path, request.text)).encoded())
         if isinstance(request, Digests):
             project.focus(None)
-            digests = _digests(map(Path, request.paths), project)
-            return Result(consulted=digests, encoded=on_a_deep_stack(project.solution))
-        return _check(request, project)
+            return on_a_deep_stack(lambda: _digests(request, project))
+        project.focus(request.path, request.text)
+        return on_a_deep_stack(lambda: _check(request, project))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         project.memo.clear()
@@ -35,8 +36,14 @@ def answer(request: Request, project: Project) -> Result:
 
 
 def _check(job: Job, project: Project) -> Result:
-    analysis = analyse(job.text, job.path, project, job.options)
-    findings, consulted = analysis.findings, analysis.consulted
+    earlier = job.earlier
+    grounds, stands = (
+        standing(earlier, project) if earlier and earlier.encoded else (Grounds(set(), {}), False)
+    )
+    if earlier and stands:
+        return grounds.result(earlier.findings, project)
+    analysis = analyse(job.text, job.path, project, job.options, quiet=grounds.quiet)
+    findings, files = analysis.findings, analysis.files
     if analysis.comments and (suppressions := read_suppressions(analysis.comments, rows := Rows(job.text))):
         rules = {rule.code: rule.name for rule in all_rules()}
         idle = list(unused(suppressions, findings, rules, job.path, rows))
@@ -44,15 +51,17 @@ def _check(job: Job, project: Project) -> Result:
             # A comment that is needed under `--min-confidence low` is not unused.
             closer = analyse(job.text, job.path, project, replace(job.options, min_confidence=Confidence.LOW))
             idle = list(unused(suppressions, [*findings, *closer.findings], rules, job.path, rows))
-            consulted = consulted | closer.consulted
+            files = files.union(closer.files, *map(files_of, closer.quiet.values()))
         if any(finding.is_unreadable_source for finding in findings):
             # A comment may be needed again once the broken cell is mended.
             file_wide = {one.span for one in suppressions if one.row is None and not one.fault}
             idle = [replace(finding, fix=None) for finding in idle if finding.span not in file_wide]
         kept = (finding for finding in [*findings, *idle] if not is_silenced(finding, suppressions))
         findings = tuple(sorted(kept, key=lambda finding: finding.span.start))
-    return Result(findings, _digests(sorted(consulted), project))
+    return Grounds(files, analysis.quiet).result(findings, project)
 
 
-def _digests(paths: Iterable[Path], project: Project) -> dict[str, str | None]:
-    return on_a_deep_stack(lambda: {str(path): project.digest(path) for path in paths})
+def _digests(request: Digests, project: Project) -> Result:
+    return Result(
+        consulted={path: project.digest(path) for path in request.paths}, encoded=project.solution()
+    )

@@ -25,7 +25,7 @@ def children_that_mention(graph: Graph, name: str) -> list[Definition]:
 def call_sites(graph: Graph) -> Iterator[Site]:
     workspace, definition = graph.workspace, graph.body.definition
     for call in workspace.solver.project.callers(identity(definition)) if definition else ():
-        caller = workspace.solver.definition(workspace.reads, call.caller)
+        caller = workspace.solver.definition(call.caller)
         if module := workspace.solver.module(call.caller.path):
             there = workspace.graph(module, caller)
             yield from filter(None, [calls_in(there).get(call)])

@@ -26,18 +26,22 @@ class Definition:
         self.bases = made.bases
         self.captured = made.captured
         """The enclosing function's bindings where this one is defined."""
+        self.lowered: Body | None = None
 
-    @cached_property
+    @property
     def body(self) -> Body:
-        return self.module.lower(self)
+        self.module.on_read(self)
+        self.lowered = self.lowered or self.module.lower(self)
+        return self.lowered
 
     @cached_property
     def signature(self) -> Signature:
         return self.module.signature(self)
 
-    @cached_property
+    @property
     def text(self) -> str | None:
         """The body's source, where it has been set aside unparsed."""
+        self.module.on_read(self)
         extent = self.module.set_aside(self)
         return self.module.source.text[slice(*extent)] if extent else None
 

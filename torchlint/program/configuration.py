@@ -5,9 +5,11 @@ A setting is known by its last name alone, so two of one name share their values
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from torchlint.program.reads import SETTING, Ledger
 
 Value = Any
 """A number, a string, a truth value or None. Ellipsis for one that is computed."""
@@ -23,10 +25,26 @@ class Configured(NamedTuple):
     """For each value, the name of a file that gives it."""
 
 
-Configuration = Mapping[str, Configured]
+class Configuration:
+    """The project's settings, with each look at one noted."""
+
+    def __init__(self, settings: Callable[[], Mapping[str, Configured]], ledger: Ledger) -> None:
+        self._settings = settings
+        self._ledger = ledger
+
+    def get(self, name: str) -> Configured | None:
+        self._ledger.reads.add(SETTING + name)
+        return self._settings().get(name) if name else None
+
+    def __bool__(self) -> bool:
+        self._ledger.reads.add(SETTING)
+        return bool(self._settings())
 
 
-def merged(files: Iterable[tuple[Path, Iterable[Setting]]]) -> Configuration:
+UNCONFIGURED = Configuration(dict, Ledger())
+
+
+def merged(files: Iterable[tuple[Path, Iterable[Setting]]]) -> dict[str, Configured]:
     """Less the settings that may be computed, and those that only a recipe or an assignment mentions."""
     found: dict[str, dict[str, tuple[Value, str]]] = {}
     declared = set()

@@ -79,10 +79,20 @@ class Outline(NamedTuple):
     float16 cannot hold; `unparsed` where all this is a guess from the file's words."""
 
 
-class Index(NamedTuple):
-    flows: Flows
+class Head(NamedTuple):
+    """What is read of every file, however little has changed."""
+
     digest: str
     """Of the flows."""
+    settings: list[tuple[str, Any]]
+    """A name and a value that the file gives it. With a `+` first, it only adds to one declared elsewhere."""
+    guarded: list[str]
+    """The forms of its guarded roots, logs and quotients."""
+
+
+class Index(NamedTuple):
+    head: Head
+    flows: Flows
     places: list[tuple[int, int]]
     """The row and column of each scope."""
     sites: list[tuple[int, int, int]]
@@ -91,16 +101,21 @@ class Index(NamedTuple):
     """The fields of each scope's outline, less the definitions inside it."""
     aliases: list[tuple[str, str]]
     """A name, and another that stands for it, for a `partial` of it or for an instance of it."""
-    settings: list[tuple[str, Any]]
-    """A name and a value that the file gives it. With a `+` first, it only adds to one declared elsewhere."""
-    guarded: list[str]
-    """The forms of its guarded roots, logs and quotients."""
+    parts: list[str]
+    """The part of the file that each scope lies in."""
+    digests: dict[str, str]
+    """Of the text of each part."""
 
     def encoded(self) -> bytes:
         flows = (self.flows.size, [tuple(scope) for scope in self.flows.scopes], *self.flows[2:])
-        return marshal.dumps((flows, *self[1:]))
+        return marshal.dumps((tuple(self.head), marshal.dumps((flows, *self[2:]))))
+
+
+def decoded_head(data: bytes) -> Head:
+    return Head(*marshal.loads(data)[0])
 
 
 def decoded(data: bytes) -> Index:
-    (size, scopes, *flows), *rest = marshal.loads(data)
-    return Index(Flows(size, [Scope(*scope) for scope in scopes], *flows), *rest)
+    head, body = marshal.loads(data)
+    (size, scopes, *flows), *rest = marshal.loads(body)
+    return Index(Head(*head), Flows(size, [Scope(*scope) for scope in scopes], *flows), *rest)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.program import configuration, library, twins
-from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Index
+from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Head, Index
 from torchlint.program.mentions import aliased, attributes_along, item, last_name, mark, pattern, written_by
+from torchlint.program.parts import Parts, divided, undivided
 from torchlint.program.scoping import Draft, Writer
 from torchlint.program.snapshots import digest, is_configuration
 from torchlint.source.blanking import blanked
@@ -31,31 +32,40 @@ _LONGEST_STRING = 30
 def build_index(path: Path, text: str) -> Index:
     """Of the path, only the suffix counts."""
     if is_configuration(path):
-        return _Indexer("").index(ast.Module([], []))._replace(settings=configuration.of_text(path, text))
-    parsable = without_broken_cells(text, parse_as_python_does)[0] if cell_starts(path, text) else text
+        return _empty(text, configuration.of_text(path, text))
+    is_notebook = bool(cell_starts(path, text))
+    parsable = without_broken_cells(text, parse_as_python_does)[0] if is_notebook else text
     try:
         check_limits(parsable, blanked(parsable))
-        index = _Indexer(parsable).index(native_tree(parsable))
+        indexer = _Indexer(parsable, tree := native_tree(parsable))
     except (SyntaxError, RecursionError):
         return unparsed(text)
+    scopes = indexer.scopes
+    index = indexer.index(undivided(text, len(scopes)) if is_notebook else divided(text, tree, scopes))
     return index if parsable == text else _with_words(index, text)
 
 
 def unparsed(text: str) -> Index:
-    return _with_words(_Indexer("").index(ast.Module([], [])), text)
+    return _with_words(_empty(text, []), text)
+
+
+def _empty(text: str, settings: list[configuration.Setting]) -> Index:
+    index = _Indexer("", ast.Module([], [])).index(undivided(text, 1))
+    return index._replace(head=index.head._replace(settings=settings))
 
 
 def _with_words(index: Index, text: str) -> Index:
     words = tuple(sorted(set(_WORD.findall(text))))
     guessed = (words, words, words, words, ("*", "**", "/", "large", "unparsed"))
     flows, mentions = index.flows._replace(words=words), [guessed, *index.mentions[1:]]
-    return index._replace(flows=flows, digest=digest(ascii(flows)), mentions=mentions)
+    head = index.head._replace(digest=digest(ascii(flows)))
+    return index._replace(head=head, flows=flows, mentions=mentions)
 
 
 class _Indexer(Writer):
     """Each `_Name` method reads that kind of node, and gives the variable of an expression."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, tree: ast.Module) -> None:
         super().__init__()
         self._rows = None if text.isascii() else Rows(text)
         self._bodies: deque[tuple[Draft, _Function]] = deque()
@@ -65,8 +75,6 @@ class _Indexer(Writer):
         self._halving: list[int] = []
         self._settings: list[configuration.Setting] = []
         self._guarded: set[str | None] = set()
-
-    def index(self, tree: ast.Module) -> Index:
         self.visit(tree)
         while self._bodies:
             self.scope, node = self._bodies.popleft()
@@ -75,6 +83,8 @@ class _Indexer(Writer):
             else:
                 self._all(node.body)
         self.close()
+
+    def index(self, parts: Parts) -> Index:
         scopes = [draft.scope() for draft in self.scopes]
         is_script, extends_path = "__main__" in self.module.strings, {"sys", "path"} <= self.module.names
         trainers = [
@@ -97,10 +107,8 @@ class _Indexer(Writer):
             None,
         )
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
-        aliases, guarded = sorted(self._aliases), sorted(filter(None, self._guarded))
-        return Index(
-            flows, digest(ascii(flows)), places, self._sites, mentions, aliases, self._settings, guarded
-        )
+        head = Head(digest(ascii(flows)), self._settings, sorted(filter(None, self._guarded)))
+        return Index(head, flows, places, self._sites, mentions, sorted(self._aliases), *parts)
 
     def visit(self, node: ast.AST | None) -> int:
         if node is None:

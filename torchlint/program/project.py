@@ -5,68 +5,28 @@ from __future__ import annotations
 import marshal
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torchlint.model.findings import Position
-from torchlint.program.configuration import Configuration, merged
-from torchlint.program.index import Index, Outline, decoded
-from torchlint.program.indexing import build_index, unparsed
+from torchlint.program import fingerprints, reads
+from torchlint.program.configuration import Configuration, Configured, merged
+from torchlint.program.index import Outline
+from torchlint.program.indexed import AllFlows, Indexed
 from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
-from torchlint.program.snapshots import METADATA, Snapshot, digest, is_code, is_configuration
+from torchlint.program.parts import FRAME
+from torchlint.program.reads import BODY, CALLERS, STANDING, Ledger, aspect
+from torchlint.program.snapshots import METADATA, Snapshot, digest
 from torchlint.program.solving import Key, Solution, solve
 
-CONFIGURED = Path("<configuration>")
-_GUARDED = Path("<guarded>")
-"""They stand among the paths that an answer has read, for what is gathered from all the files."""
 
+class _Solved(NamedTuple):
+    """All that takes every file's flows to work out."""
 
-class _File:
-    """One text of one file."""
-
-    def __init__(self, path: Path, text: str, encoded: bytes | None) -> None:
-        self.path = path
-        self.text = text
-        self.is_code = is_code(path)
-        self.is_indexed = self.is_code or is_configuration(path)
-        self._encoded = encoded
-        self._outlines: dict[int, Outline] = {}
-
-    @cached_property
-    def index(self) -> Index:
-        if self._encoded is None:
-            return build_index(self.path, self.text)
-        return decoded(self._encoded) if self._encoded else unparsed(self.text)
-
-    @cached_property
-    def scopes(self) -> dict[tuple[int, int], int]:
-        return {place: number for number, place in enumerate(self.index.places)}
-
-    @cached_property
-    def sites(self) -> dict[tuple[int, int], int]:
-        return {(row, column): number for number, (_, row, column) in enumerate(self.index.sites)}
-
-    @cached_property
-    def _children(self) -> dict[int, list[int]]:
-        children: dict[int, list[int]] = {}
-        for number, scope in enumerate(self.index.flows.scopes[1:], 1):
-            children.setdefault(scope.parent, []).append(number)
-        return children
-
-    def scopes_within(self, number: int) -> list[int]:
-        numbers = [number]
-        for one in numbers:
-            numbers += self._children.get(one, ())
-        return numbers
-
-    def outline(self, number: int) -> Outline:
-        if number not in self._outlines:
-            inner = map(self.outline, self._children.get(number, ()))
-            fields = zip(self.index.mentions[number], *inner, strict=True)
-            self._outlines[number] = Outline(*(frozenset().union(*field) for field in fields))
-        return self._outlines[number]
+    solution: Solution
+    digests: dict[str, str]
+    tests: set[str]
 
 
 class Project:
@@ -77,117 +37,94 @@ class Project:
         """The text of its files, by absolute path. It may change between analyses."""
         self.memo: dict[Any, Any] = {}
         """For the analysis, which itself checks that what it keeps here is current."""
+        self.ledger = Ledger()
+        self.configuration = Configuration(self._settings, self.ledger)
         self._snapshot: Snapshot | None = None
         self._texts: Mapping[Path, str] = {}
-        self._files: dict[Path, _File] = {}
+        self._files: dict[Path, Indexed] = {}
         self._layout: Layout | None = None
-        self._solution: Solution | None = None
+        self._solution: _Solved | None = None
         self._inputs = b""
         """A digest of all that the layout and the solution come from."""
-        self._named: dict[str, _File] = {}
-        self._is_current = False
-        self._digests: dict[Path, str | None] = {}
-        self._gathered: dict[Path, Any] = {}
+        self._named: dict[str, Indexed] = {}
+        self._code: dict[Path, Indexed] = {}
+        self._forget()
         self.focus(None)
 
     def load(self, snapshot: Snapshot) -> None:
         self.buffers, self._snapshot = snapshot.texts, snapshot
-        self._is_current, self._digests, self._gathered = False, {}, {}
+        self._forget()
 
     def focus(self, path: Path | None, text: str = "") -> None:
         """Until the next call, this file has this text, and the others that of `buffers`."""
         texts = {**self.buffers, path: text} if path else dict(self.buffers)
         if texts != self._texts:
             self._files = {path: self._file(path, text) for path, text in texts.items()}
-            self._texts, self._is_current, self._digests, self._gathered = texts, False, {}, {}
+            self._texts = texts
+            self._forget()
 
-    def _file(self, path: Path, text: str) -> _File:
+    def _forget(self) -> None:
+        self._is_current = False
+        self._digests: dict[str, str | None] = {}
+        self._merged: Mapping[str, Configured] | None = None
+        self._guards: dict[str, str] | None = None
+
+    def _file(self, path: Path, text: str) -> Indexed:
         if path in self._files and self._files[path].text == text:
             return self._files[path]
         known = self._snapshot
-        return _File(path, text, known.indexes.get(path) if known and known.texts.get(path) == text else None)
+        return Indexed(
+            path, text, known.indexes.get(path) if known and known.texts.get(path) == text else None
+        )
 
     def text(self, path: Path) -> str | None:
+        """The caller reads its frame, and is to note each body that it goes on to read."""
+        self._note(str(path), BODY, FRAME)
         return self._texts.get(path)
+
+    def part(self, function: FunctionId) -> str:
+        """That of its file in which it lies."""
+        file = self._files[function.path]
+        return file.index.parts[file.scopes.get(function[1:], 0)]
+
+    def contains(self, path: Path, word: str) -> bool:
+        self._note(str(path), reads.WORD, word)
+        return word in self._texts.get(path, "")
+
+    def mentions(self, path: Path, *names: str) -> bool:
+        """Whether the file's code has a variable or an attribute of one of these names."""
+        file = self._files[path]
+        for name in names:
+            self._note(file.name, reads.NAME, name)
+        return not file.outline(0).names.isdisjoint(names)
 
     def outline(self, function: FunctionId) -> Outline:
         """With the definitions inside it. That of the whole file where the index has no such function."""
-        file = self._files[function.path]
+        file, part = self._files[function.path], self.part(function)
+        self.ledger.reads.add(file.name if part == FRAME else aspect(file.name, BODY, part))
         return file.outline(file.scopes.get(function[1:], 0))
 
+    def assigns(self, function: FunctionId, attribute: str) -> bool:
+        file = self._files[function.path]
+        self._note(file.name, BODY, FRAME)
+        return attribute in file.outline(file.scopes.get(function[1:], 0)).assigned
+
     def aliases(self, path: Path) -> Sequence[tuple[str, str]]:
+        self.ledger.reads.add(str(path))
         return self._files[path].index.aliases
 
     def find_module(self, importer: Path, level: int, parts: Sequence[str]) -> Path | None:
         """For a namespace package, its absent `__init__.py`."""
+        self._note(str(importer), BODY, FRAME)
         return self._laid_out().find(importer, level, ".".join(parts))
 
     def callers(self, function: FunctionId) -> Sequence[CallSite]:
         """Tests aside. `model(x)` is a call of `forward`, and `Class(...)` one of `__init__`."""
-        return sorted(map(self._site, self._solved().callers.get(self._key(function), ())))
-
-    def has_unknown_caller(self, function: FunctionId) -> bool:
-        """Of a class, whether it may be instantiated out of view."""
-        return self._key(function) not in self._solved().closed
-
-    def is_idle(self, function: FunctionId) -> bool:
-        """Whether the project is a training program that never runs it."""
-        return self._key(function) in self._solved().idle
-
-    def is_running(self, function: FunctionId) -> bool:
-        """Whether the project's scripts train a model, and may run it."""
-        return self._key(function) in self._solved().running
-
-    def is_exported(self, function: FunctionId) -> bool:
-        """Whether they run it, and an installable package offers it to others too."""
-        return self._key(function) in self._solved().exported
-
-    def is_halved(self, cls: FunctionId) -> bool:
-        """Whether an instance of it, or of a subclass, is built in float16 or cast to it."""
-        return self._key(cls) in self._solved().halved
-
-    def may_run_in_half(self, function: FunctionId, *, or_inside: bool = False) -> bool:
-        """Whether it mentions half precision, or may be called from code that does."""
-        path, number = self._key(function)
-        numbers = self._files[function.path].scopes_within(number) if or_inside else [number]
-        return any((path, one) in self._solved().in_half for one in numbers)
-
-    def supports_half(self, path: Path) -> bool:
-        """Whether it is of an installable package that mentions half precision."""
-        return str(path) in self._solved().supporting_half
-
-    @property
-    def configuration(self) -> Configuration:
-        """An answer that rests on it has read `CONFIGURED`."""
-        if CONFIGURED not in self._gathered:
-            files = sorted(self._files.items(), key=lambda item: (not item[1].is_code, item[0].parts))
-            settings = ((path, file.index.settings) for path, file in files if file.is_indexed)
-            self._gathered[CONFIGURED] = merged(
-                one for one in settings if one[0] not in self._laid_out().tests
-            )
-        configuration: Configuration = self._gathered[CONFIGURED]
-        return configuration
-
-    def guards_elsewhere(self, reads: set[Path], form: str) -> str | None:
-        """The name of a file that guards an operation of this form."""
-        reads.add(key := _GUARDED / digest(form))
-        return self._guarded().get(key)
-
-    def _guarded(self) -> dict[Path, str]:
-        if _GUARDED not in self._gathered:
-            files = sorted(self._files.items(), key=lambda item: item[0].parts, reverse=True)
-            self._gathered[_GUARDED] = {
-                _GUARDED / digest(form): path.name
-                for path, file in files
-                if file.is_code
-                for form in file.index.guarded
-            }
-        guarded: dict[Path, str] = self._gathered[_GUARDED]
-        return guarded
+        return sorted(map(self._site, self._graph().callers.get(self._key(function, CALLERS), ())))
 
     def constructions(self, cls: FunctionId) -> Sequence[CallSite]:
         """The calls that make an instance of it or of a subclass."""
-        return sorted(map(self._site, self._solved().constructions.get(self._key(cls), ())))
+        return sorted(map(self._site, self._graph().constructions.get(self._key(cls, CALLERS), ())))
 
     def callees(self, site: CallSite) -> Sequence[Target]:
         """All that it may call, or none if it may also call something out of view."""
@@ -197,62 +134,116 @@ class Project:
         """Those of the project, whatever else it may call."""
         return self._targets(site, if_open=True)
 
-    def digest(self, path: Path) -> str | None:
-        """Of its text and of every answer that is about it. None for a file that is not there."""
-        if path not in self._digests:
-            facts = self._facts(path)
-            self._digests[path] = digest(ascii(facts)) if any(facts) else None
-        return self._digests[path]
+    def has_unknown_caller(self, function: FunctionId) -> bool:
+        """Of a class, whether it may be instantiated out of view."""
+        return self._key(function, STANDING) not in self._graph().closed
+
+    def is_idle(self, function: FunctionId) -> bool:
+        """Whether the project is a training program that never runs it."""
+        return self._key(function, STANDING) in self._graph().idle
+
+    def is_running(self, function: FunctionId) -> bool:
+        """Whether the project's scripts train a model, and may run it."""
+        return self._key(function, STANDING) in self._graph().running
+
+    def is_exported(self, function: FunctionId) -> bool:
+        """Whether they run it, and an installable package offers it to others too."""
+        return self._key(function, STANDING) in self._graph().exported
+
+    def is_halved(self, cls: FunctionId) -> bool:
+        """Whether an instance of it, or of a subclass, is built in float16 or cast to it."""
+        return self._key(cls, STANDING) in self._graph().halved
+
+    def may_run_in_half(self, function: FunctionId, *, or_inside: bool = False) -> bool:
+        """Whether it mentions half precision, or may be called from code that does."""
+        (path, number), in_half = self._key(function, STANDING), self._graph().in_half
+        if or_inside and self.part(function) == FRAME:
+            self.ledger.reads.add(path)
+        numbers = self._files[function.path].scopes_within(number) if or_inside else [number]
+        return any((path, one) in in_half for one in numbers)
+
+    def supports_half(self, path: Path) -> bool:
+        """Whether it is of an installable package that mentions half precision."""
+        self._note(str(path), BODY, FRAME)
+        return str(path) in self._graph().supporting_half
+
+    def guards_elsewhere(self, form: str) -> str | None:
+        """The name of a file that guards an operation of this form."""
+        self.ledger.reads.add(read := reads.GUARD + digest(form))
+        return self._guarded().get(read)
+
+    def digest(self, read: str) -> str | None:
+        """Of what the read gives now. None for what is not there."""
+        if read not in self._digests:
+            self._digests[read] = self._digest(read)
+        return self._digests[read]
 
     def solution(self) -> bytes:
         """For `Snapshot.solution`, so that no other process need solve. Empty if the snapshot has it."""
         self._laid_out()
         if self._snapshot and self._snapshot.solution.startswith(self._inputs):
             return b""
-        return self._inputs + b"\n" + marshal.dumps(tuple(self._solved()))
+        solution, digests, tests = self._solved()
+        return self._inputs + b"\n" + marshal.dumps((tuple(solution), digests, tests))
 
-    def _facts(self, path: Path) -> list[object]:
-        if path == CONFIGURED:
-            return [self.configuration]
-        if path.parent == _GUARDED:
-            return [self._guarded().get(path)]
-        layout = self._laid_out()
-        facts: list[object] = [*sorted(layout.submodules(path).items())]
-        if not (file := self._files.get(path)):
-            return facts
-        facts.append([file.text])
-        if file.is_code:
-            facts.append(self.supports_half(path))
-            # The analysis reads some syntax that is too new for the index, and may ask for any module.
-            facts.append(layout.imports(path) if file.index.flows.words is None else list(layout.files))
-            for function in (FunctionId(path, *place) for place in file.index.places):
-                facts += (
-                    self.callers(function),
-                    self.constructions(function),
-                    self.has_unknown_caller(function),
-                    self.is_idle(function),
-                    self.is_running(function),
-                    self.is_exported(function),
-                    self.is_halved(function),
-                    self.may_run_in_half(function),
-                )
-            for number in range(len(file.index.sites)):
-                if found := self._solved().callees.get((str(path), number)):
-                    facts += number, found[1], self.possible_callees(self._site((str(path), number)))
-        return facts
+    def _note(self, file: str, kind: str, subject: str) -> None:
+        self.ledger.reads.add(aspect(file, kind, subject))
+
+    def _digest(self, read: str) -> str | None:
+        if read.startswith(reads.GUARD):
+            return self._guarded().get(read)
+        if read.startswith(reads.SETTING):
+            name = read.removeprefix(reads.SETTING)
+            found = self._settings().get(name) if name else bool(self._settings())
+            return digest(ascii(found)) if found else None
+        layout, (name, _, asked) = self._laid_out(), read.partition("\0")
+        if not (file := self._named.get(name)):
+            inside = layout.submodules(Path(name))
+            return digest(ascii(sorted(inside.items()))) if inside else None
+        if asked and file.is_code:
+            return fingerprints.of_aspect(asked, file, self._named, self._graph(), layout)
+        return digest(file.digest + self._solved().digests.get(name, ""))
+
+    def _settings(self) -> Mapping[str, Configured]:
+        if self._merged is None:
+            tests = self._solved().tests
+            files = sorted(self._named.values(), key=lambda file: not file.is_code)
+            self._merged = merged(
+                (file.path, file.head.settings)
+                for file in files
+                if file.is_indexed and file.name not in tests
+            )
+        return self._merged
+
+    def _guarded(self) -> dict[str, str]:
+        if self._guards is None:
+            self._laid_out()
+            self._guards = {
+                reads.GUARD + digest(form): file.path.name
+                for file in reversed(self._named.values())
+                if file.is_code
+                for form in file.head.guarded
+            }
+        return self._guards
 
     def _targets(self, site: CallSite, *, if_open: bool) -> list[Target]:
-        path = site.caller.path
-        number = self._files[path].sites.get(site.end, -1) if path in self._files else -1
-        found, is_open = self._solved().callees.get((str(path), number), ([], True))
+        name, _ = self._key(site.caller, BODY)
+        file = self._files.get(site.caller.path)
+        found, is_open = self._graph().callees.get(
+            (name, file.sites.get(site.end, -1) if file else -1), ([], True)
+        )
         if is_open and not if_open:
             return []
         targets = {Target(self._id(key), cls and self._id(cls), direct) for key, cls, direct in found}
         return sorted(targets, key=lambda one: (one.function, one.receiver or (), one.is_direct))
 
-    def _key(self, function: FunctionId) -> Key:
-        file = self._files.get(function.path)
-        return str(function.path), file.scopes.get(function[1:], -1) if file else -1
+    def _key(self, function: FunctionId, read: str) -> Key:
+        if not (file := self._files.get(function.path)):
+            self.ledger.reads.add(str(function.path))
+            return str(function.path), -1
+        number = file.scopes.get(function[1:], -1)
+        self._note(file.name, read, file.index.parts[max(number, 0)])
+        return file.name, number
 
     def _id(self, key: Key) -> FunctionId:
         file = self._named[key[0]]
@@ -264,26 +255,35 @@ class Project:
 
     def _laid_out(self) -> Layout:
         if not self._is_current or not self._layout:
-            files = sorted(self._files.items(), key=lambda item: item[0].parts)
-            flows = {path: file.index.flows for path, file in files if file.is_code}
-            metadata = {path: file.text for path, file in files if path.name in METADATA}
+            files = sorted(self._files.values(), key=lambda file: file.path.parts)
+            self._named = {file.name: file for file in files}
+            self._code.clear()
+            self._code.update((file.path, file) for file in files if file.is_code)
+            metadata = {file.path: file.text for file in files if file.path.name in METADATA}
             root = self._snapshot.root if self._snapshot else _folder_of_all(self._files)
-            digests = [(str(path), file.index.digest) for path, file in files if file.is_code]
-            self._named = {str(path): file for path, file in files}
-            if (
-                inputs := digest(ascii((root, digests, metadata))).encode()
-            ) != self._inputs or not self._layout:
+            digests = [(file.name, file.head.digest) for file in self._code.values()]
+            inputs = digest(ascii((root, digests, metadata))).encode()
+            if inputs != self._inputs or not self._layout:
                 self._inputs, self._solution = inputs, None
-                self._layout = Layout(root, flows, metadata)
+                self._layout = Layout(root, AllFlows(self._code), metadata)
             self._is_current = True
         return self._layout
 
-    def _solved(self) -> Solution:
+    def _graph(self) -> Solution:
+        return self._solved().solution
+
+    def _solved(self) -> _Solved:
         layout = self._laid_out()
         if self._solution is None:
             inputs, _, stored = (self._snapshot.solution if self._snapshot else b"").partition(b"\n")
-            is_current = inputs == self._inputs
-            self._solution = Solution(*marshal.loads(stored)) if is_current else solve(layout.files, layout)
+            if inputs == self._inputs:
+                fields, *rest = marshal.loads(stored)
+                self._solution = _Solved(Solution(*fields), *rest)
+            else:
+                found = solve(layout.files, layout)
+                self._solution = _Solved(
+                    found, fingerprints.of_files(found, layout), set(map(str, layout.tests))
+                )
         return self._solution
 
 

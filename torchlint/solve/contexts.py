@@ -19,7 +19,6 @@ from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, force
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
 from torchlint.solve.identities import calls_in, identity
-from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -54,7 +53,7 @@ class Contexts:
 
     def callers(self, workspace: Workspace, definition: Definition, names: frozenset[str]) -> Callers:
         """A graph for each call, in which the parameters and captured variables in `names` are known."""
-        contexts, are_all = self._contexts(workspace.reads, definition, names)
+        contexts, are_all = self._contexts(definition, names)
         graphs = [self._graph(workspace, definition, context) for context in contexts]
         if (
             not (are_all and contexts)
@@ -62,31 +61,26 @@ class Contexts:
             and (receiver := definition.parameters[0].name) in names
         ):
             # Whoever calls a method, it may be on an instance that the project makes.
-            for instance in self._instances(workspace.reads, definition):
+            for instance in self._instances(definition):
                 graphs.append(graph := workspace.fresh(definition))
                 graph.arguments = {receiver: Copy(instance).result()}
         return Callers(graphs, are_all and bool(contexts), are_all and not contexts)
 
-    def calls_of(self, reads: Reads, definition: Definition) -> Sequence[CallSite]:
+    def calls_of(self, definition: Definition) -> Sequence[CallSite]:
         """Less those that a training program never runs, if it runs the function."""
         every = self._project.callers(function := identity(definition))
         if not self._project.is_running(function):
             return every
-        reads.update(call.caller.path for call in every)
         return [call for call in every if self._project.is_running(call.caller)] or every
 
-    def _contexts(
-        self, reads: Reads, definition: Definition, names: frozenset[str]
-    ) -> tuple[list[Context], bool]:
-        reads.add(definition.module.path)
+    def _contexts(self, definition: Definition, names: frozenset[str]) -> tuple[list[Context], bool]:
         answers = [
             self._ask(
-                reads,
                 ("passed", call, definition, names),
                 partial(self._passed, call, definition, names),
                 None,
             )
-            for call in self.calls_of(reads, definition)
+            for call in self.calls_of(definition)
         ]
         contexts = [context for answer in answers for context in answer or ()]
         are_all = (
@@ -105,22 +99,20 @@ class Contexts:
         }
         graph.arguments, graph.is_complete = arguments | roots, context.is_complete
         graph.is_called_untracked, graph.entry, graph.caller = lambda: context.no_grad, call.detail, call.site
-        graph.is_switched_off = partial(self._holds_at, workspace.reads, context.call, _is_switched_off)
+        graph.is_switched_off = partial(self._holds_at, context.call, _is_switched_off)
         return graph
 
     def _passed(
-        self, call: CallSite, definition: Definition, names: frozenset[str], reads: Reads
+        self, call: CallSite, definition: Definition, names: frozenset[str]
     ) -> tuple[Context, ...] | None:
         """Nothing for a call that cannot run, and None for one whose arguments cannot be told."""
-        if (site := self.site(reads, call)) is None:
+        if (site := self.site(call)) is None:
             return None
-        try:
+        with site.graph.workspace.resumed():
             if site.graph.is_dead(site.term.guard):
                 return ()
             applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
             return tuple(self._context(call, site, one, names) for one in applied) or None
-        finally:
-            reads |= site.graph.workspace.reads
 
     def _context(
         self, place: CallSite, site: Site, application: calls.Application, names: frozenset[str]
@@ -138,20 +130,19 @@ class Contexts:
         values_cut = cut({_CALL: call, **values}, inference)
         return Context(values_cut, passed, application.is_complete, site.no_grad, place)
 
-    def site(self, reads: Reads, call: CallSite) -> Site | None:
+    def site(self, call: CallSite) -> Site | None:
         """In the graph that all of a caller's calls share."""
-        reads.add(call.caller.path)
         if (module := self._solver.module(call.caller.path)) is None:
             return None
         definition = module.definition_at(*call.caller[1:]) if call.caller.row else None
         if call.caller.row and definition is None:
             return None
 
-        def build(own: Reads) -> dict[CallSite | None, Site]:
-            workspace = Workspace(self._solver, own)
+        def build() -> dict[CallSite | None, Site]:
+            workspace = Workspace(self._solver)
             return calls_in(self._merged(workspace, definition) if definition else workspace.graph(module))
 
-        sites: dict[CallSite | None, Site] = self._ask(reads, ("calls", call.caller), build, {})
+        sites: dict[CallSite | None, Site] = self._ask(("calls", call.caller), build, {})
         return sites.get(call)
 
     def _merged(self, workspace: Workspace, definition: Definition) -> Graph:
@@ -159,7 +150,7 @@ class Contexts:
         if not definition.is_class:
             names = [*(one.name for one in definition.parameters), *objects.captured_names(definition)]
             graph.arguments = {name: partial(self._received, graph, definition, name) for name in names}
-            everywhere = partial(self._holds_at_every_call, workspace.reads, definition)
+            everywhere = partial(self._holds_at_every_call, definition)
             graph.is_called_untracked = partial(everywhere, _is_untracked)
             graph.is_switched_off = partial(everywhere, _is_switched_off)
         return graph
@@ -193,42 +184,35 @@ class Contexts:
         # `either` leaves None out, which would make a constant of an optional setting.
         return Site(graph, graph.body.terms[0]).node("join", *values)
 
-    def _holds_at_every_call(
-        self, reads: Reads, definition: Definition, test: Callable[[Site], bool]
-    ) -> bool:
-        def compute(own: Reads) -> bool:
-            own.add(definition.module.path)
+    def _holds_at_every_call(self, definition: Definition, test: Callable[[Site], bool]) -> bool:
+        def compute() -> bool:
             function = identity(definition)
             if self._project.has_unknown_caller(function):
                 return False
-            others = [call for call in self.calls_of(own, definition) if call.caller != function]
-            return bool(others) and all(self._holds_at(own, call, test) for call in others)
+            others = [call for call in self.calls_of(definition) if call.caller != function]
+            return bool(others) and all(self._holds_at(call, test) for call in others)
 
-        return self._ask(reads, ("everywhere", definition, test), compute, False)
+        return self._ask(("everywhere", definition, test), compute, False)
 
-    def _holds_at(self, reads: Reads, call: CallSite, test: Callable[[Site], bool]) -> bool:
-        if (site := self.site(reads, call)) is None:
+    def _holds_at(self, call: CallSite, test: Callable[[Site], bool]) -> bool:
+        if (site := self.site(call)) is None:
             return False
-        try:
+        with site.graph.workspace.resumed():
             return site.graph.is_dead(site.term.guard) or test(site)
-        finally:
-            reads |= site.graph.workspace.reads
 
-    def _instances(self, reads: Reads, method: Definition) -> Iterator[Slice]:
+    def _instances(self, method: Definition) -> Iterator[Slice]:
         assert method.owner
         for call in self._project.constructions(identity(method.owner)):
-            if found := self._ask(reads, ("instance", call), partial(self._constructed, call), None):
+            if found := self._ask(("instance", call), partial(self._constructed, call), None):
                 yield found
 
-    def _constructed(self, call: CallSite, reads: Reads) -> Slice | None:
-        if (site := self.site(reads, call)) is None:
+    def _constructed(self, call: CallSite) -> Slice | None:
+        if (site := self.site(call)) is None:
             return None
-        try:
+        with site.graph.workspace.resumed():
             return (
                 cut({RESULT: node}, self._solver.inference()) if (node := site()).op == "instance" else None
             )
-        finally:
-            reads |= site.graph.workspace.reads
 
 
 def _is_untracked(call: Site) -> bool:

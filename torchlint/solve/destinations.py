@@ -22,7 +22,6 @@ from torchlint.program.links import Target
 from torchlint.solve.graph.evaluation import Workspace
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.identities import call_site, identity, place_of
-from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -80,25 +79,22 @@ _Step = End | tuple[Term, _Held] | Callable[[], End]
 
 def ends_of(site: Site, form: Form, workspace: Workspace, caller: Site | None) -> End:
     """For one `caller`, or with None for an unknown one. The search stops at the first backward pass."""
-    solver, reads = workspace.solver, workspace.reads
+    solver = workspace.solver
 
     def returned(held: _Held) -> End:
-        return _Walk(solver, reads, caller).run(held) if caller else held.lost
+        return _Walk(solver, caller).run(held) if caller else held.lost
 
     # A result that nothing takes may be a cell's output, or a function's that is still being written.
-    return _Walk(solver, reads, site, returned).run(_Held(form)) or _Held(form).lost
+    return _Walk(solver, site, returned).run(_Held(form)) or _Held(form).lost
 
 
 class _Walk:
     """Within one function."""
 
-    def __init__(
-        self, solver: Solver, reads: Reads, start: Site, returned: Callable[[_Held], End] | None = None
-    ) -> None:
-        self._solver, self._reads, self._start = solver, reads, start
+    def __init__(self, solver: Solver, start: Site, returned: Callable[[_Held], End] | None = None) -> None:
+        self._solver, self._start = solver, start
         self._body = start.unit.body
         self._returned = returned or self._to_callers
-        reads.add(start.unit.module.path)
 
     def run(self, held: _Held) -> End:
         pending, questions, ends = [(self._start.term, held)], [], End.NONE
@@ -209,16 +205,16 @@ class _Walk:
                 yield held.stored
 
     def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
-        callee = self._solver.definition(self._reads, target.function)
+        callee = self._solver.definition(target.function)
         name = _parameter(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
         if not (callee and name):
             return End.NONE if _is_used(call) else held.stored
 
-        def compute(own: Reads) -> End:
-            start = Site(Workspace(self._solver, own).alone(callee), callee.body.bindings[name][0])
-            return _Walk(self._solver, own, start, lambda _: End.NONE).run(held)
+        def compute() -> End:
+            start = Site(Workspace(self._solver).alone(callee), callee.body.bindings[name][0])
+            return _Walk(self._solver, start, lambda _: End.NONE).run(held)
 
-        return self._solver.queries.ask(self._reads, ("into", callee, name, held), compute, held.lost)
+        return self._solver.queries.ask(("into", callee, name, held), compute, held.lost)
 
     def _to_callers(self, held: _Held) -> End:
         definition, project = self._body.definition, self._solver.project
@@ -227,16 +223,15 @@ class _Walk:
         if definition is None or project.has_unknown_caller(identity(definition)):
             return held.lost
 
-        def compute(own: Reads) -> End:
-            own.add(definition.module.path)
+        def compute() -> End:
             ends = End.NONE
-            for call in self._solver.contexts.calls_of(own, definition):
+            for call in self._solver.contexts.calls_of(definition):
                 if not self._is_settled(ends):
-                    site = self._solver.contexts.site(own, call)
-                    ends |= (site and _Walk(self._solver, own, site).run(held)) or held.lost
+                    site = self._solver.contexts.site(call)
+                    ends |= (site and _Walk(self._solver, site).run(held)) or held.lost
             return ends
 
-        return self._solver.queries.ask(self._reads, ("returned", definition, held), compute, held.lost)
+        return self._solver.queries.ask(("returned", definition, held), compute, held.lost)
 
 
 def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]:

@@ -46,7 +46,6 @@ def differentiated_at(site: Site) -> Site | None:
 def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
     reached, calls = [function], []
     for one in reached:
-        workspace.reads.add(one.path)
         for call in workspace.solver.project.callers(one):
             calls.append(call)
             if call.caller not in reached and len(reached) < _MOST_CALLERS:
@@ -56,20 +55,17 @@ def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
 
 def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
     project = workspace.solver.project
-    workspace.reads.add(function.path)
-    text = project.text(function.path) or ""
     return (
-        _KEYWORD in text
-        or "hessian(" in text
+        project.contains(function.path, _KEYWORD)
+        or project.contains(function.path, "hessian(")
         or any(map(_DERIVATIVE.search, project.outline(function).called))
     )
 
 
 def _calls_of(workspace: Workspace, function: Definition) -> Iterator[Site]:
     solver = workspace.solver
-    workspace.reads.add(function.module.path)
     for call in solver.project.callers(identity(function)):
-        caller = solver.definition(workspace.reads, call.caller) if call.caller.row else None
+        caller = solver.definition(call.caller) if call.caller.row else None
         module = solver.module(call.caller.path)
         if module and (site := calls_in(workspace.graph(module, caller)).get(call)):
             yield site
@@ -108,10 +104,9 @@ def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
         return None
     workspace = call.graph.workspace
     for target in workspace.solver.project.possible_callees(place):
-        workspace.reads.add(target.function.path)
-        if _KEYWORD not in (workspace.solver.project.text(target.function.path) or ""):
+        if not workspace.solver.project.contains(target.function.path, _KEYWORD):
             continue
-        if helper := workspace.solver.definition(workspace.reads, target.function):
+        if helper := workspace.solver.definition(target.function):
             at = term.arguments.index(value)
             names = [one.name for one in helper.parameters[bool(target.receiver) :]]
             name = term.keywords[at] or (names[at] if at < len(names) else "")

@@ -14,7 +14,6 @@ from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
 from torchlint.solve.identities import identity
-from torchlint.solve.queries import Reads
 from torchlint.solve.summaries import placed
 
 if TYPE_CHECKING:
@@ -34,8 +33,8 @@ class Fields:
         if (closed := self._solver.summaries.closed(workspace, instance)) is None:
             return None
 
-        def ask(key: object, compute: Callable[[Reads], Slice | None], **more: Operand) -> Node | None:
-            found = self._solver.queries.ask(workspace.reads, ("field", closed, name, key), compute, None)
+        def ask(key: object, compute: Callable[[], Slice | None], **more: Operand) -> Node | None:
+            found = self._solver.queries.ask(("field", closed, name, key), compute, None)
             return Copy(found, {_INSTANCE: instance, **more}).result() if found else None
 
         made_by = objects.class_of(workspace, instance.detail)
@@ -56,14 +55,11 @@ class Fields:
     def _writers(self, made_by: objects.Class, name: str) -> Iterator[Definition]:
         for owner in made_by.lineage:
             for method in owner.graph.body.children:
-                if (
-                    method.name not in _CONSTRUCTORS
-                    and name in self._solver.project.outline(identity(method)).assigned
-                ):
+                if method.name not in _CONSTRUCTORS and self._solver.project.assigns(identity(method), name):
                     yield method
 
-    def _constructed(self, closed: Slice, name: str, reads: Reads) -> Slice | None:
-        workspace = Workspace(self._solver, reads, closed.makers)
+    def _constructed(self, closed: Slice, name: str) -> Slice | None:
+        workspace = Workspace(self._solver, closed.makers)
         instance = placed(workspace, closed)
         if (constructor := objects.class_of(workspace, instance.detail).constructor) is None:
             return None
@@ -80,8 +76,8 @@ class Fields:
             following = _inherited_constructor(graph)
         return None
 
-    def _written(self, closed: Slice, name: str, method: Definition, reads: Reads) -> Slice | None:
-        workspace = Workspace(self._solver, reads, closed.makers)
+    def _written(self, closed: Slice, name: str, method: Definition) -> Slice | None:
+        workspace = Workspace(self._solver, closed.makers)
         receiver = method.parameters[0].name if method.takes_instance else ""
         graph, instance = workspace.fresh(method), placed(workspace, closed)
         if not (bindings := method.body.bindings.get(f"{receiver}.{name}")):

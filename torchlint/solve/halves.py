@@ -10,7 +10,6 @@ from torchlint.program import library
 from torchlint.program.configuration import Configuration
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.identities import identity
-from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -25,11 +24,10 @@ class Regime(NamedTuple):
     """The call that stands under the autocast."""
 
 
-def regimes(solver: Solver, reads: Reads, definition: Definition) -> tuple[Regime, ...]:
+def regimes(solver: Solver, definition: Definition) -> tuple[Regime, ...]:
     """One of each kind that the function's callers, or its class, may put it under."""
 
-    def compute(own: Reads) -> tuple[Regime, ...]:
-        own.add(definition.module.path)
+    def compute() -> tuple[Regime, ...]:
         project = solver.project
         found = list(_of_trainer(solver.configuration)) if definition.name in _HOOKS else []
         if (
@@ -38,20 +36,19 @@ def regimes(solver: Solver, reads: Reads, definition: Definition) -> tuple[Regim
             and project.is_halved(identity(definition.owner))
         ):
             found.append(Regime(FLOAT16, False, f"the project casts `{definition.owner.name}` to float16"))
-        for call in solver.contexts.calls_of(own, definition):
-            own.add(call.caller.path)
+        for call in solver.contexts.calls_of(definition):
             if not (project.may_run_in_half(call.caller) or any(_of_trainer(solver.configuration))):
                 continue
-            if call.caller == identity(definition) or (site := solver.contexts.site(own, call)) is None:
+            if call.caller == identity(definition) or (site := solver.contexts.site(call)) is None:
                 continue
             mode, caller = site.term.mode, site.unit.body.definition
             if mode.autocast and mode.half:
                 found.append(Regime(BY_NAME[mode.half], True, f"this runs under {mode.half} autocast", site))
-            inherited = regimes(solver, own, caller) if caller and not caller.is_class else ()
+            inherited = regimes(solver, caller) if caller and not caller.is_class else ()
             found += [one for one in inherited if mode.autocast is None or not one.is_autocast]
         return tuple({one[:2]: one for one in reversed(found)}.values())
 
-    return solver.queries.ask(reads, ("regimes", definition), compute, ())
+    return solver.queries.ask(("regimes", definition), compute, ())
 
 
 def is_configured(configuration: Configuration) -> bool:
@@ -77,5 +74,5 @@ def _of_trainer(configuration: Configuration) -> list[Regime]:
     return [
         Regime(*_TRAINER_SETTINGS[name, value], f"the trainer is configured with `{name}={value!r}`")
         for name, value in _TRAINER_SETTINGS
-        if name in configuration and value in configuration[name].values
+        if (setting := configuration.get(name)) and value in setting.values
     ]

@@ -1,12 +1,12 @@
 """Answers that are worked out once, and kept for as long as the files that they rest on are unchanged."""
 
 from collections.abc import Callable, Hashable
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+from torchlint.program.reads import Ledger, Reads
 
 T = TypeVar("T")
 F = TypeVar("F")
-Reads = set[Path]
 
 
 class _Answer(NamedTuple):
@@ -22,38 +22,42 @@ class _Circle(Exception):
 class Queries:
     """Every query of a circle gets its fallback, so that no answer depends on which was asked first."""
 
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._answers: dict[Hashable, _Answer] = {}
-        self._open: dict[Hashable, Reads] = {}
+        self._open: set[Hashable] = set()
         self._circle: Reads = set()
+        self.depth = 0
 
-    @property
-    def depth(self) -> int:
-        return len(self._open)
-
-    def ask(self, reads: Reads, key: Hashable, compute: Callable[[Reads], T], fallback: F) -> T | F:
-        """`compute` notes the files that it reads in the set that it is given. They are added to `reads`."""
+    def ask(self, key: Hashable, compute: Callable[[], T], fallback: F) -> T | F:
+        """Whoever asks rests on all that the answer has read."""
         if key not in self._answers:
             self._work_out(key, compute, fallback)
         answer = self._answers[key]
-        reads |= answer.reads
+        self._ledger.reads |= answer.reads
         value: T | F = answer.value
         return value
 
-    def _work_out(self, key: Hashable, compute: Callable[[Reads], T], fallback: F) -> None:
+    def _work_out(self, key: Hashable, compute: Callable[[], T], fallback: F) -> None:
         if key in self._open:
             self._circle = set()
             raise _Circle(key)
-        self._open[key] = own = set[Path]()
+        own: Reads = set()
+        outer, self._ledger.reads = self._ledger.reads, own
+        self._open.add(key)
+        self.depth += 1
         try:
-            self._answers[key] = _Answer(compute(own), own)
+            self._answers[key] = _Answer(compute(), own)
         except _Circle as circle:
             self._circle |= own
             self._answers[key] = _Answer(fallback, self._circle)
             if circle.start != key:
+                outer |= own
                 raise
         finally:
-            del self._open[key]
+            self._ledger.reads = outer
+            self._open.remove(key)
+            self.depth -= 1
 
-    def forget(self, changed: Reads) -> None:
-        self._answers = {key: one for key, one in self._answers.items() if changed.isdisjoint(one.reads)}
+    def forget(self, stale: Reads) -> None:
+        self._answers = {key: one for key, one in self._answers.items() if stale.isdisjoint(one.reads)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 from torchlint.ir.definitions import Definition
@@ -9,10 +10,12 @@ from torchlint.ir.modules import Module
 from torchlint.model.options import Options
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
+from torchlint.program.reads import BODY, Reads, aspect, file_of
 from torchlint.solve.contexts import Contexts
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.fields import Fields
-from torchlint.solve.queries import Queries, Reads
+from torchlint.solve.identities import identity
+from torchlint.solve.queries import Queries
 from torchlint.solve.summaries import Summaries
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 
@@ -28,34 +31,31 @@ class Solver:
         self.project = project
         self.options = options
         self.configuration = project.configuration
-        self.queries = Queries()
+        self.queries = Queries(project.ledger)
         self.summaries = Summaries(self)
         self.fields = Fields(self)
         self.contexts = Contexts(self)
         self._whole = whole
         self._modules: dict[Path, tuple[str | None, Module | None]] = {}
-        self._digests: dict[Path, str | None] = {}
+        self._files: dict[str, tuple[str | None, Reads]] = {}
+        """The digest of each file that a kept answer may rest on, and the reads of it."""
 
     @classmethod
     def of(cls, project: Project, options: Options) -> Solver:
         """The project's own, less whatever rests on a file that has changed since its last use."""
         solver: Solver | None = project.memo.get(options)
-        is_current = solver and solver.project is project and solver.configuration == project.configuration
-        if solver is None or not is_current or solver._size() > _CHARACTERS_KEPT:
+        if solver is None or solver.project is not project or solver._size() > _CHARACTERS_KEPT:
             solver = project.memo[options] = cls(project, options)
-        if changed := {path for path, then in solver._digests.items() if project.digest(path) != then}:
-            solver.queries.forget(changed)
-            solver._digests = {path: then for path, then in solver._digests.items() if path not in changed}
+        if changed := [file for file, (then, _) in solver._files.items() if project.digest(file) != then]:
+            solver.queries.forget(set[str]().union(*(solver._files.pop(file)[1] for file in changed)))
         return solver
 
     def note(self, reads: Reads) -> None:
         """Must follow each use, with all that it read."""
-        self._digests.update(
-            {
-                path: self.project.digest(path)
-                for path in (reads | self._modules.keys()) - self._digests.keys()
-            }
-        )
+        for read in reads:
+            if (file := file_of(read)) not in self._files:
+                self._files[file] = self.project.digest(file), set()
+            self._files[file][1].add(read)
 
     def module(self, path: Path) -> Module | None:
         """None for a file that is absent or does not parse."""
@@ -69,17 +69,26 @@ class Solver:
         if cell_starts(path, text):
             text, _ = without_broken_cells(text, parse_as_python_does)
         try:
-            return Module(path, text, whole=self._whole, earlier=earlier)
+            return Module(path, text, whole=self._whole, earlier=earlier, on_read=self._noting(path))
         except SyntaxError:
             return None
+
+    def _noting(self, path: Path) -> Callable[[Definition], None]:
+        ledger, known = self.project.ledger, dict[Definition, str]()
+
+        def note(definition: Definition) -> None:
+            if definition not in known:
+                known[definition] = aspect(str(path), BODY, self.project.part(identity(definition)))
+            ledger.reads.add(known[definition])
+
+        return note
 
     def adopt(self, path: Path, text: str) -> Module:
         """The file that is being checked, less any cell that does not parse. Raises SyntaxError."""
         module = self.module(path)
         return module if module and module.source.text == text else Module(path, text, whole=self._whole)
 
-    def definition(self, reads: Reads, function: FunctionId) -> Definition | None:
-        reads.add(function.path)
+    def definition(self, function: FunctionId) -> Definition | None:
         module = self.module(function.path)
         return module.definition_at(function.row, function.column) if module else None
 

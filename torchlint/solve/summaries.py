@@ -14,7 +14,6 @@ from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
 from torchlint.solve.graph.slices import RESULT, Copy, Literal, Slice
-from torchlint.solve.queries import Reads
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -41,10 +40,10 @@ class Summaries:
             return None
         passed = application.arguments
         statics = tuple((name, self._static(workspace, definition, name, passed[name])) for name in passed)
-        summary = self._summary(workspace.reads, definition, statics, application.is_complete, False)
+        summary = self._summary(definition, statics, application.is_complete, False)
         if isinstance(summary, Unknown) and not workspace.is_in_a_circle:
             # Its other returns still tell something.
-            summary = self._summary(workspace.reads, definition, statics, application.is_complete, True)
+            summary = self._summary(definition, statics, application.is_complete, True)
         if isinstance(summary, Unknown):
             why = summary.at(site)
             return site.node("call", *arguments.all(), detail=definition.name, spelled="()", options=why)
@@ -54,10 +53,10 @@ class Summaries:
         return application.copy.result()
 
     def _summary(
-        self, reads: Reads, definition: Definition, statics: Statics, is_complete: bool, in_circle: bool
+        self, definition: Definition, statics: Statics, is_complete: bool, in_circle: bool
     ) -> Slice | Unknown | None:
         key = definition, statics, is_complete, in_circle
-        return self._solver.queries.ask(reads, ("summary", *key), partial(self._summarise, *key), _RECURSION)
+        return self._solver.queries.ask(("summary", *key), partial(self._summarise, *key), _RECURSION)
 
     def closed(self, workspace: Workspace, node: Node) -> Slice | None:
         """An object, with what it was made from. None past a depth that only recursion reaches."""
@@ -81,11 +80,11 @@ class Summaries:
         return self.closed(workspace, node) if is_object else None
 
     def _summarise(
-        self, definition: Definition, given: Statics, is_complete: bool, in_circle: bool, reads: Reads
+        self, definition: Definition, given: Statics, is_complete: bool, in_circle: bool
     ) -> Slice | Unknown | None:
         statics = dict(given)
         makers = max((one.makers for one in statics.values() if isinstance(one, Slice)), key=len, default=())
-        graph = Workspace(self._solver, reads, makers, is_in_a_circle=in_circle).fresh(definition)
+        graph = Workspace(self._solver, makers, is_in_a_circle=in_circle).fresh(definition)
         parameters: dict[Node, str] = {}
         made: dict[str, Node] = {}
 

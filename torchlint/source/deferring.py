@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torchlint.source.positions import Extent, Lines
 
+PLACEHOLDER = "_torchlint_body_"
 _SHORTEST_BODY = 40
 
 
@@ -14,6 +15,8 @@ class Deferred(NamedTuple):
     body: Extent
     signature: Extent | None
     """From the opening bracket up to the colon."""
+    row: int
+    """Of its keyword."""
 
 
 class Declared(NamedTuple):
@@ -60,7 +63,7 @@ def declared_in(tree: ast.Module) -> Declared:
 
 def deferrable(tree: ast.Module, text: str, code: str, lines: Lines) -> Iterator[Deferred]:
     """The module's and its classes' functions, in order. `code` is the blanked text."""
-    pending = tree.body[::-1]
+    pending = [] if PLACEHOLDER in text else tree.body[::-1]
     starts = [*lines.starts, len(text)]
     while pending:
         node = pending.pop()
@@ -76,7 +79,7 @@ def deferrable(tree: ast.Module, text: str, code: str, lines: Lines) -> Iterator
             is_long = end - start > first.col_offset + _SHORTEST_BODY
             if own_line and is_long and not continued and not getattr(first, "decorator_list", None):
                 signature = Extent(code.index("(", starts[node.lineno - 1]), code.rindex(":", 0, start))
-                yield Deferred(Extent(start, end), signature if _stands_alone(node) else None)
+                yield Deferred(Extent(start, end), signature if _stands_alone(node) else None, node.lineno)
 
 
 def _stands_alone(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:

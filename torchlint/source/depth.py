@@ -9,11 +9,14 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _ONE_AT_A_TIME = threading.Lock()
+_NAME = "torchlint-deep-stack"
 _STACK_BYTES = 250 << 20
 _DEEPEST_RECURSION = 200_000
 
 
 def on_a_deep_stack(compute: Callable[[], T]) -> T:
+    if threading.current_thread().name == _NAME:
+        return compute()
     outcome: Future[T] = Future()
 
     def work() -> None:
@@ -26,7 +29,7 @@ def on_a_deep_stack(compute: Callable[[], T]) -> T:
         usual_depth, usual_stack = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
         sys.setrecursionlimit(_DEEPEST_RECURSION)
         try:
-            threading.Thread(target=work, daemon=True).start()
+            threading.Thread(target=work, name=_NAME, daemon=True).start()
             return outcome.result()
         finally:
             threading.stack_size(usual_stack)

@@ -7,11 +7,10 @@ import libcst as cst
 
 from torchlint.model.findings import Position
 from torchlint.source.blanking import blanked
-from torchlint.source.deferring import Deferred, declared_in, deferrable, parse_natively
+from torchlint.source.deferring import PLACEHOLDER, Deferred, declared_in, deferrable, parse_natively
 from torchlint.source.limits import check_limits
 from torchlint.source.positions import Extent, Fragment, Lines
 
-_PLACEHOLDER = "_torchlint_body_"
 _HEADER = re.compile(r"(?:#[^\r\n]*\n)+")
 """A licence, which is quicker to parse as one line."""
 _INDENT_WITH_TABS = re.compile(r"(?<![^\r\n]) *\t[ \t]*")
@@ -45,8 +44,7 @@ class Source:
         tree = parse_natively(text)
         self._spaced = _spaced(text) if tree else text
         self.declared = declared_in(tree) if tree else None
-        is_whole = whole or _PLACEHOLDER in text
-        self._deferred = [] if is_whole or not tree else list(deferrable(tree, text, self.code, self.lines))
+        self._deferred = [] if whole or not tree else list(deferrable(tree, text, self.code, self.lines))
         try:
             self.outline = Fragment(self._outlined())
         except cst.ParserSyntaxError as error:
@@ -84,8 +82,8 @@ class Source:
             case cst.IndentedBlock(
                 body=[cst.SimpleStatementLine(body=[cst.Expr(value=cst.Name(value=name))])]
             ):
-                if self._deferred and name.startswith(_PLACEHOLDER):
-                    return self._deferred[int(name.removeprefix(_PLACEHOLDER))]
+                if self._deferred and name.startswith(PLACEHOLDER):
+                    return self._deferred[int(name.removeprefix(PLACEHOLDER))]
         return None
 
     def _outlined(self) -> str:
@@ -93,13 +91,13 @@ class Source:
         text, pieces, done = self._spaced, [], 0
         if self._deferred and (header := _HEADER.match(text)):
             pieces, done = ["#" * (header.end() - 1), "\n"], header.end()
-        for number, ((start, end), signature) in enumerate(self._deferred):
+        for number, ((start, end), signature, _) in enumerate(self._deferred):
             if signature:
                 pieces += [text[done : signature.start], "()".ljust(signature.end - signature.start)]
                 done = signature.end
             body = text[start:end]
             indent = body[: len(body) - len(body.lstrip())]
-            pieces += [text[done:start], f"{indent}{_PLACEHOLDER}{number}#".ljust(len(body) - 1), "\n"]
+            pieces += [text[done:start], f"{indent}{PLACEHOLDER}{number}#".ljust(len(body) - 1), "\n"]
             done = end
         return "".join([*pieces, text[done:]])
 

@@ -1,6 +1,5 @@
 """Which kernel an attention layer runs. Only `scaled_dot_product_attention` survives a wholly masked row."""
 
-from torchlint.program.links import FunctionId
 from torchlint.solve.graph.layers import settings_of
 from torchlint.solve.graph.nodes import Node
 
@@ -36,6 +35,6 @@ def can_be_fused(layer: Node) -> bool:
 
 def is_served(layer: Node) -> bool:
     """Whether the code shows it being run without gradients, or its file evaluates some model that way."""
-    unit = layer.site.unit
-    names = layer.site.graph.workspace.solver.project.outline(FunctionId(unit.module.path, 0, 0)).names
-    return layer.site.no_grad or ("eval" in names and not names.isdisjoint(("no_grad", "inference_mode")))
+    project, path = layer.site.graph.workspace.solver.project, layer.site.unit.module.path
+    evaluates = project.mentions(path, "eval") and project.mentions(path, "no_grad", "inference_mode")
+    return layer.site.no_grad or evaluates

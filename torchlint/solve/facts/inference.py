@@ -25,7 +25,7 @@ from torchlint.domains.ranges import (
 )
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
-from torchlint.program.configuration import Configuration
+from torchlint.program.configuration import UNCONFIGURED, Configuration
 from torchlint.solve.facts import narrowing, presumptions, propagation
 from torchlint.solve.facts.record import Facts, Kind, Source, either
 from torchlint.solve.graph.nodes import Node, Site, Unknown, alternatives
@@ -46,10 +46,10 @@ class Inference:
     def __init__(
         self,
         options: Options,
-        configuration: Configuration | None = None,
+        configuration: Configuration = UNCONFIGURED,
         longest_chain: int = _LONGEST_CHAIN,
     ) -> None:
-        self.configuration = configuration or {}
+        self.configuration = configuration
         self._longest_chain = longest_chain
         self.options = options
         self.autocast: Dtype | None = None

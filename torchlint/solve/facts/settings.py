@@ -37,14 +37,10 @@ def configured(node: Node, inference: Inference) -> Configured | None:
         found = inference.configuration.get(node.detail.name)
         return found if found and 0 in found.values and names.is_named(node, names.EPSILON) else None
     name = node.detail if node.op == "attribute" else node.literal("key") if node.op == "index" else None
-    if not isinstance(name, str) or name not in inference.configuration:
+    if not isinstance(name, str) or not (found := inference.configuration.get(name)):
         return None
     is_holder = node.operand.op not in ("instance", "layer", "finfo")
-    return (
-        inference.configuration[name]
-        if is_holder and inference(node.operand).source <= Source.SETTING
-        else None
-    )
+    return found if is_holder and inference(node.operand).source <= Source.SETTING else None
 
 
 def numbers(setting: Configured) -> Range | None:

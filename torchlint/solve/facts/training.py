@@ -3,7 +3,6 @@
 import re
 
 from torchlint.ops import OPERATIONS
-from torchlint.program.links import FunctionId
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -48,6 +47,6 @@ def is_in_a_model(node: Node, operand: Node, inference: Inference) -> bool:
         definition, path = site.unit.body.definition, site.unit.module.path
         if definition and _OBJECTIVE.search(definition.qualname):
             return True
-        if not _TRAINING.isdisjoint(project.outline(FunctionId(path, 0, 0)).names):
+        if project.mentions(path, *_TRAINING):
             return True
     return False

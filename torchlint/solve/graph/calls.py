@@ -161,10 +161,8 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
     while origin.op in ("attribute", "index", "given"):
         origin = origin.operand
     holder = origin.site.unit.body.definition if origin.op == "input" else None
-    if holder:
-        site.graph.workspace.reads.add(holder.module.path)
-        if holder.is_class or solver.project.has_unknown_caller(identity(holder)):
-            return None
+    if holder and (holder.is_class or solver.project.has_unknown_caller(identity(holder))):
+        return None
     functions = _callees(site, possible=solver.project.is_running(place_of(site)))
     if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
         return None
@@ -177,8 +175,8 @@ def _callees(site: Site, *, possible: bool = False) -> list[Node]:
     found = []
     project = workspace.solver.project
     for target in (project.possible_callees if possible else project.callees)(place) if place else ():
-        definition = workspace.solver.definition(workspace.reads, target.function)
-        owner = target.receiver and workspace.solver.definition(workspace.reads, target.receiver)
+        definition = workspace.solver.definition(target.function)
+        owner = target.receiver and workspace.solver.definition(target.receiver)
         if definition and target.is_direct:
             function = site.node("function", detail=definition)
             found.append(

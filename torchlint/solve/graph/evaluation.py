@@ -14,23 +14,25 @@ from torchlint.solve.graph import calls, containers, imports, objects, spelling
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, force
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from torchlint.ir.definitions import Definition
     from torchlint.ir.modules import Module
+    from torchlint.program.reads import Reads
     from torchlint.solve.graph.slices import Slice
-    from torchlint.solve.queries import Reads
     from torchlint.solve.solver import Solver
 
 _NEAREST_TESTS = 6
 
 
 class Workspace:
-    """The graphs of one query, and the files that it has read."""
+    """The graphs of one query."""
 
     def __init__(
-        self, solver: Solver, reads: Reads, makers: tuple[Hashable, ...] = (), *, is_in_a_circle: bool = False
+        self, solver: Solver, makers: tuple[Hashable, ...] = (), *, is_in_a_circle: bool = False
     ) -> None:
         self.solver = solver
-        self.reads = reads
+        self._reads = solver.project.ledger.reads
         self.makers = makers
         self.is_in_a_circle = is_in_a_circle
         """Whether it summarises a recursive function, whose recursive calls are then unknown."""
@@ -39,6 +41,10 @@ class Workspace:
         """Objects as slices, by which queries about them are keyed."""
         self.attributes: dict[tuple[Node, str], Node] = {}
         self._graphs: dict[Body, Graph] = {}
+
+    def resumed(self) -> AbstractContextManager[Reads]:
+        """For work in its graphs on behalf of a later query, which may find nodes that others have made."""
+        return self.solver.project.ledger.into(self._reads)
 
     def graph(self, module: Module, definition: Definition | None = None) -> Graph:
         """For a caller of which nothing is known."""
@@ -58,7 +64,6 @@ class Workspace:
 class Graph(Unit):
     def __init__(self, workspace: Workspace, module: Module, body: Body) -> None:
         super().__init__(module, body, None)
-        workspace.reads.add(module.path)
         self.workspace = workspace
         self.call_sites: dict[CallSite | None, Site] = {}
         """Filled by `identities.calls_in`."""

@@ -30,7 +30,6 @@ def resolve(site: Site, level: int, dotted: str) -> Node:
 def member(site: Site, path: Path, name: str) -> Node | None:
     workspace = site.graph.workspace
     solver = workspace.solver
-    workspace.reads.add(path)
     module = solver.module(path)
     graph = workspace.graph(module) if module else None
     if graph and (found := graph.own(name)):

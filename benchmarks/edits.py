@@ -1,0 +1,28 @@
+"""Edits to one function of a file, each of which gives a text that has not been seen before."""
+
+import ast
+
+KINDS = {
+    "same calls": "assert {number} > 0",
+    "a new call": "{argument}.checked_{number}()",
+}
+"""One leaves the project's call graph as it was, and one has it solved again."""
+
+
+def functions(text: str) -> list[ast.FunctionDef]:
+    """Those that take an argument and have several lines, the shortest first."""
+    found = [
+        node
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.FunctionDef) and node.args.args and node.body[-1].lineno > node.body[0].lineno
+    ]
+    return sorted(found, key=lambda node: (node.end_lineno or 0) - node.lineno)
+
+
+def edited(text: str, kind: str, number: int) -> str:
+    """With one more statement in the function of median length, so that all below it moves."""
+    function = (found := functions(text))[len(found) // 2]
+    last, lines = function.body[-1], text.splitlines(keepends=True)
+    statement = KINDS[kind].format(number=number, argument=function.args.args[-1].arg)
+    lines.insert(last.lineno - 1, f"{' ' * last.col_offset}{statement}\n")
+    return "".join(lines)

@@ -1,0 +1,76 @@
+"""The digest of what a read gave. While that stands, so does any answer that made the read."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from torchlint.program import reads
+from torchlint.program.indexed import Indexed
+from torchlint.program.layout import Layout
+from torchlint.program.parts import FRAME
+from torchlint.program.snapshots import digest
+from torchlint.program.solving import Key, Solution
+
+
+def of_files(solution: Solution, layout: Layout) -> dict[str, str]:
+    """Of all that the other files decide about each. They are kept with the solution."""
+    facts: dict[str, list[object]] = defaultdict(list)
+    graph: list[Mapping[Key, object]] = [solution.callees, solution.callers, solution.constructions]
+    for kind, links in enumerate(graph):
+        for key in sorted(links):
+            facts[key[0]].append((kind, key[1], links[key]))
+    for kind, scopes in enumerate(_standings(solution)):
+        for path, number in sorted(scopes):
+            facts[path].append((kind, number))
+    return {
+        str(path): digest(ascii((facts[str(path)], _surroundings(path, solution, layout))))
+        for path in layout.files
+    }
+
+
+def of_aspect(
+    aspect: str, file: Indexed, files: Mapping[str, Indexed], solution: Solution, layout: Layout
+) -> str:
+    kind, subject = aspect[0], aspect[1:]
+    if kind == reads.WORD:
+        return str(subject in file.text)
+    if kind == reads.NAME:
+        return str(subject in file.outline(0).names)
+    if subject not in file.members:
+        return ""
+
+    def anchor(scope: Key | None) -> object:
+        return scope and files[scope[0]].anchors[scope[1]]
+
+    scopes, sites = ([(file.name, number) for number in numbers] for numbers in file.members[subject])
+    facts: list[object]
+    if kind == reads.STANDING:
+        facts = [[scope in chosen for chosen in _standings(solution)] for scope in scopes]
+    elif kind == reads.CALLERS:
+        facts = [
+            [anchor((path, files[path].index.sites[site][0])) for path, site in links.get(scope, ())]
+            for scope in scopes
+            for links in (solution.callers, solution.constructions)
+        ]
+    else:
+        facts = [file.index.digests[subject], subject == FRAME and _surroundings(file.path, solution, layout)]
+        for targets, is_open in (solution.callees.get(site, ([], True)) for site in sites):
+            facts += is_open, [(anchor(function), anchor(cls), direct) for function, cls, direct in targets]
+    return digest(ascii(facts))
+
+
+def _standings(solution: Solution) -> tuple[set[Key], ...]:
+    return (
+        solution.closed,
+        solution.idle,
+        solution.running,
+        solution.exported,
+        solution.halved,
+        solution.in_half,
+    )
+
+
+def _surroundings(path: Path, solution: Solution, layout: Layout) -> object:
+    # The analysis reads some syntax that is too new for the index, and may ask for any module.
+    imports = layout.imports(path) if layout.files[path].words is None else list(layout.files)
+    return imports, sorted(layout.submodules(path).items()), str(path) in solution.supporting_half
