@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from torchlint.engine.candidates import holds_nothing
+from torchlint.engine.grounds import Outcome
 from torchlint.engine.halving import concerns, has_arithmetic
-from torchlint.engine.surveying import survey
+from torchlint.engine.surveying import findings_of, survey
 from torchlint.model.findings import Confidence, Finding, Position, Span
 from torchlint.model.options import Options
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
-from torchlint.program.reads import Reads, files_of
+from torchlint.program.reads import TEXT, Reads, aspect
 from torchlint.solve.solver import Solver
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.depth import on_a_deep_stack
@@ -32,10 +33,9 @@ class Analysis:
     """
     comments: tuple[Comment, ...]
     """All comments, or none where the text holds neither `torchlint` nor `TL` and a digit."""
-    files: Reads
-    """Those, absent ones included, that the findings rest on as a whole."""
-    quiet: Mapping[str, Reads]
-    """The reads of each part of the text that has no finding."""
+    reads: Reads
+    """Those that belong to no part."""
+    parts: dict[str, Outcome]
 
 
 def analyse(
@@ -44,17 +44,17 @@ def analyse(
     project: Project,
     options: Options,
     *,
-    quiet: Mapping[str, Reads] | None = None,
+    known: Mapping[str, Outcome] | None = None,
     shortcuts: bool = True,
 ) -> Analysis:
     """`text` is decoded, without a BOM, with its line ends as saved. `path` is absolute and need not exist.
 
-    `quiet` holds those parts of an earlier analysis whose reads still stand.
+    `known` holds those parts of an earlier analysis whose reads still stand.
     Without `shortcuts` every function is parsed and every call examined, for the same findings.
     """
     project.focus(path, text)
     of_module = partial(
-        _analyse_module, path=path, project=project, options=options, quiet=quiet or {}, shortcuts=shortcuts
+        _analyse_module, path=path, project=project, options=options, known=known or {}, shortcuts=shortcuts
     )
     return on_a_deep_stack(lambda: _analyse(text, path, of_module))
 
@@ -80,7 +80,13 @@ def _parse_quickly(cell: str) -> None:
 
 
 def _analyse_module(
-    text: str, *, path: Path, project: Project, options: Options, quiet: Mapping[str, Reads], shortcuts: bool
+    text: str,
+    *,
+    path: Path,
+    project: Project,
+    options: Options,
+    known: Mapping[str, Outcome],
+    shortcuts: bool,
 ) -> Analysis:
     has_directives = bool(_DIRECTIVE.search(text))
     is_plain = shortcuts and not has_directives and holds_nothing(project, path)
@@ -88,11 +94,11 @@ def _analyse_module(
         return Analysis((), (), set(), {})
     solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
     with project.ledger.apart() as reads:
-        reads.add(str(path))
+        reads.add(aspect(str(path), TEXT))
         try:
             if is_plain and not concerns(solver, FunctionId(path, 0, 0)):
-                return Analysis((), (), files_of(reads), {})
-            found = survey(solver.adopt(path, text), solver, quiet, shortcuts=shortcuts)
+                return Analysis((), (), reads, {})
+            parts = survey(solver.adopt(path, text), solver, known, shortcuts=shortcuts)
         except SyntaxError as error:
             return _unreadable(error, path)
         except RecursionError:
@@ -101,8 +107,8 @@ def _analyse_module(
             return _unreadable(SyntaxError(limit), path)
         solver.note(reads)
     comments = tuple(_comments(Source(text, whole=True))) if has_directives else ()
-    findings = tuple(sorted(found.findings, key=lambda finding: (finding.span, finding.code)))
-    return Analysis(findings, comments, files_of(reads), found.quiet)
+    findings = tuple(sorted(findings_of(parts), key=lambda finding: (finding.span, finding.code)))
+    return Analysis(findings, comments, reads, parts)
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:

@@ -8,15 +8,14 @@ import json
 import os
 import sys
 from contextlib import suppress
-from dataclasses import fields
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from torchlint.engine.encoding import decoded, encoded
 from torchlint.engine.jobs import Job, Result
-from torchlint.model.findings import Confidence, Edit, Evidence, Finding, Fix, Position, Span
 from torchlint.program.snapshots import digest
 
 _OWN_CODE = {"torchlint": "**/*.py", "torchlint_rules": "**/*.py", "libcst": "_version.py"}
@@ -33,14 +32,14 @@ def load(folder: Path, job: Job) -> Kept | None:
     """Of any text that the file has had."""
     if not (body := _read(folder / "results", f"{job.path}\n{job.options}", "")):
         return None
-    line, _, grounds = body.partition(b"\n")
-    text, findings, consulted = json.loads(line)
-    return Kept(text, Result(tuple(map(_finding, findings)), consulted, grounds))
+    head, findings, grounds = body.split(b"\n", 2)
+    text, consulted = json.loads(head)
+    return Kept(text, Result(decoded(findings), consulted, grounds))
 
 
 def store(folder: Path, job: Job, kept: Kept) -> None:
-    line = json.dumps([kept.text, kept.result.findings, kept.result.consulted], default=_plain).encode()
-    _write(folder / "results", f"{job.path}\n{job.options}", "", line + b"\n" + kept.result.encoded)
+    lines = f"{json.dumps([kept.text, kept.result.consulted])}\n{encoded(kept.result.findings)}\n"
+    _write(folder / "results", f"{job.path}\n{job.options}", "", lines.encode() + kept.result.encoded)
 
 
 def load_digests(folder: Path, root: Path, whole: str) -> dict[str, str | None]:
@@ -102,31 +101,3 @@ def _own_code() -> str:
         for file in sorted(Path(spec.origin).parent.glob(pattern)) if spec and spec.origin else ():
             hashed.update(os.fsencode(file.name) + file.read_bytes())
     return hashed.hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Path):
-        return str(value)
-    return {field.name: getattr(value, field.name) for field in fields(value)}
-
-
-def _span(saved: Any) -> Span:
-    return Span(Position(*saved[0]), Position(*saved[1]))
-
-
-def _finding(saved: dict[str, Any]) -> Finding:
-    if fix := saved["fix"]:
-        edits = tuple(Edit(edit["content"], _span(edit["span"])) for edit in fix["edits"])
-        fix = Fix(**fix | {"edits": edits})
-    typed = {
-        "confidence": Confidence(saved["confidence"]),
-        "path": Path(saved["path"]),
-        "span": _span(saved["span"]),
-        "evidence": tuple(
-            Evidence(e["message"], Path(e["path"]), _span(e["span"])) for e in saved["evidence"]
-        ),
-        "fix": fix,
-        "statement": saved["statement"] and _span(saved["statement"]),
-        "formula": tuple(map(_span, saved["formula"])),
-    }
-    return Finding(**saved | typed)

@@ -22,6 +22,7 @@ from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Fix
 from torchlint.model.rules import Rule
 from torchlint.program.links import FunctionId
+from torchlint.program.reads import LAYOUT, aspect
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.narrowing import rests_on_an_excluded_default
@@ -63,8 +64,6 @@ class Examination:
         self.options = solver.options
         self.workspace = Workspace(solver)
         self.inference = Inference(solver.options, solver.configuration)
-        self.has_read_syntax = False
-        """Whether a fix was tried, which may read any of the text."""
         self._unconfigured = Inference(solver.options)
         self._asked: dict[tuple[Definition, frozenset[str]], Callers] = {}
         self._candidates = candidates
@@ -72,7 +71,7 @@ class Examination:
         self._halving = Halving(self.workspace, self.inference)
 
     def fix(self, report: Report) -> Fix | None:
-        self.has_read_syntax = True
+        self.workspace.solver.project.ledger.reads.add(aspect(str(self.module.path), LAYOUT))
         unit, term = report.node.site
         return fix_for(
             report.hazard,

@@ -2,58 +2,60 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.examining import Examination, Report
+from torchlint.engine.grounds import Outcome, places_in
 from torchlint.engine.halving import concerns
 from torchlint.engine.placing import place
 from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
-from torchlint.model.findings import Finding
+from torchlint.model.findings import Confidence, Finding, Span
 from torchlint.program.parts import FRAME
-from torchlint.program.reads import Reads
+from torchlint.program.reads import BODY, LAYOUT, aspect
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.identities import identity
 from torchlint.solve.solver import Solver
 
 
-class Survey(NamedTuple):
-    findings: list[Finding]
-    quiet: dict[str, Reads]
-    """The parts that gave nothing, with what each read. The reads of the others go to the ledger."""
-
-
-def survey(module: Module, solver: Solver, known: Mapping[str, Reads], *, shortcuts: bool) -> Survey:
-    """`known` holds the parts that were quiet before, and whose reads still stand."""
-    project, candidates = solver.project, Candidates(module, solver.project, everything=not shortcuts)
-    parts: dict[str, list[Definition | None]] = defaultdict(list, {FRAME: [None]})
+def survey(
+    module: Module, solver: Solver, known: Mapping[str, Outcome], *, shortcuts: bool
+) -> dict[str, Outcome]:
+    """`known` holds the parts of an earlier survey whose reads still stand."""
+    candidates = Candidates(module, solver.project, everything=not shortcuts)
+    prefix = f"{solver.options.min_confidence}{candidates.signature}"
+    parts: dict[str, list[Definition | None]] = defaultdict(list, {prefix + FRAME: [None]})
     for definition in _definitions(module.body.children, candidates, solver):
-        parts[project.part(identity(definition))].append(definition)
-    shown: list[tuple[Report, Examination]] = []
-    quiet = {}
-    for part, definitions in parts.items():
-        if (name := f"{candidates.signature}{part}") in known:
-            quiet[name] = known[name]
-            continue
-        with project.ledger.apart() as reads:
-            examination = Examination(module, solver, candidates)
-            found = [
-                report for one in definitions for report in _within(one, examination, candidates, solver)
-            ]
-        shown += [(report, examination) for report in found]
-        solver.note(reads)
-        if found or examination.has_read_syntax:
-            project.ledger.reads |= reads
-        else:
-            quiet[name] = reads
-    wanted = _distinct([report for report, _ in shown])
-    findings = [
-        place(report.rule, report.hazard, report.node, examination.fix(report))
-        for (report, examination), is_wanted in zip(shown, wanted, strict=True)
-        if is_wanted
-    ]
-    return Survey(findings, quiet)
+        parts[prefix + solver.project.part(identity(definition))].append(definition)
+    return {
+        name: known.get(name) or _outcome(module, definitions, candidates, solver)
+        for name, definitions in parts.items()
+    }
+
+
+def findings_of(parts: Mapping[str, Outcome]) -> Iterator[Finding]:
+    """Less those that a formula in another part speaks for, as a softmax does for a helper's `exp`."""
+    spoken_for: dict[Span, list[tuple[str, Confidence]]] = defaultdict(list)
+    found = [(name, finding) for name, part in parts.items() for finding in part.findings]
+    for name, finding in found:
+        for span in finding.formula:
+            spoken_for[span] += [(name, finding.confidence)] * (span != finding.span)
+    for name, finding in found:
+        if all(other == name or level < finding.confidence for other, level in spoken_for[finding.span]):
+            yield finding
+
+
+def _outcome(
+    module: Module, definitions: Sequence[Definition | None], candidates: Candidates, solver: Solver
+) -> Outcome:
+    with solver.project.ledger.apart() as reads:
+        reads.add(aspect(str(module.path), BODY, FRAME))
+        examination = Examination(module, solver, candidates)
+        shown = [report for one in definitions for report in _within(one, examination, candidates, solver)]
+        findings = [place(one.rule, one.hazard, one.node, examination.fix(one)) for one in _distinct(shown)]
+    reads.update(aspect(str(path), LAYOUT) for path in places_in(findings))
+    solver.note(reads)
+    return Outcome(findings, reads)
 
 
 def _may_hold_any(definition: Definition, candidates: Candidates, solver: Solver) -> bool:
@@ -84,8 +86,8 @@ def _within(
             )
 
 
-def _distinct(shown: Sequence[Report]) -> Iterator[bool]:
-    """For each report, whether no other stands for its cause."""
+def _distinct(shown: Sequence[Report]) -> Iterator[Report]:
+    """Those for whose cause no other stands."""
     covered = {
         node.site.term: report.confidence
         for report in sorted(shown, key=lambda report: report.confidence)
@@ -103,4 +105,5 @@ def _distinct(shown: Sequence[Report]) -> Iterator[bool]:
             and inner.statement is term.statement
             and roots.get(inner, 0) >= report.confidence
         )
-        yield not repeats and report.confidence > covered.get(term, 0)
+        if not repeats and report.confidence > covered.get(term, 0):
+            yield report

@@ -8,6 +8,7 @@ from torchlint.program.links import FunctionId
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.identities import identity
 
+_MARKS = ("autocast", "custom_fwd")
 _OTHER_CONTEXTS = frozenset({"no_grad", "inference_mode", "enable_grad", "set_grad_enabled", "open"})
 
 
@@ -22,6 +23,8 @@ def _may_be_under(site: Site) -> bool:
         site.unit.module,
         site.unit.body.definition,
     )
+    if not any(project.contains(module.path, word) for word in _MARKS):
+        return False
     marks = {name for name in project.outline(FunctionId(module.path, 0, 0)).names if _is_mark(name)}
     marks |= {alias for pair in project.aliases(module.path) if any(map(_is_mark, pair)) for alias in pair}
     if not marks:
@@ -41,7 +44,7 @@ def _may_be_under(site: Site) -> bool:
 
 
 def _is_mark(name: str) -> bool:
-    return "autocast" in name or name == "custom_fwd"
+    return "autocast" in name or name in _MARKS
 
 
 def _is_another(manager: cst.BaseExpression) -> bool:

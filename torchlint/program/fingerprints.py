@@ -32,6 +32,8 @@ def of_aspect(
     aspect: str, file: Indexed, files: Mapping[str, Indexed], solution: Solution, layout: Layout
 ) -> str:
     kind, subject = aspect[0], aspect[1:]
+    if kind in (reads.TEXT, reads.LAYOUT):
+        return file.digest if kind == reads.TEXT else file.index.parts.layout
     if kind == reads.WORD:
         return str(subject in file.text)
     if kind == reads.NAME:
@@ -53,7 +55,10 @@ def of_aspect(
             for links in (solution.callers, solution.constructions)
         ]
     else:
-        facts = [file.index.digests[subject], subject == FRAME and _surroundings(file.path, solution, layout)]
+        facts = [
+            file.index.parts.digests[subject],
+            subject == FRAME and _surroundings(file.path, solution, layout),
+        ]
         for targets, is_open in (solution.callees.get(site, ([], True)) for site in sites):
             facts += is_open, [(anchor(function), anchor(cls), direct) for function, cls, direct in targets]
     return digest(ascii(facts))

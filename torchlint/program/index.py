@@ -79,6 +79,17 @@ class Outline(NamedTuple):
     float16 cannot hold; `unparsed` where all this is a guess from the file's words."""
 
 
+class Parts(NamedTuple):
+    names: list[str]
+    """For each scope, the part that it lies in."""
+    digests: dict[str, str]
+    """They hold no position, so an edit leaves those of the other bodies as they were."""
+    layout: str
+    """The digest of the frame as it is written, to the last blank line."""
+    cuts: list[int]
+    """The first row of each body and of each stretch of the frame, in order."""
+
+
 class Head(NamedTuple):
     """What is read of every file, however little has changed."""
 
@@ -101,14 +112,11 @@ class Index(NamedTuple):
     """The fields of each scope's outline, less the definitions inside it."""
     aliases: list[tuple[str, str]]
     """A name, and another that stands for it, for a `partial` of it or for an instance of it."""
-    parts: list[str]
-    """The part of the file that each scope lies in."""
-    digests: dict[str, str]
-    """Of the text of each part."""
+    parts: Parts
 
     def encoded(self) -> bytes:
         flows = (self.flows.size, [tuple(scope) for scope in self.flows.scopes], *self.flows[2:])
-        return marshal.dumps((tuple(self.head), marshal.dumps((flows, *self[2:]))))
+        return marshal.dumps((tuple(self.head), marshal.dumps((flows, tuple(self.parts), *self[2:-1]))))
 
 
 def decoded_head(data: bytes) -> Head:
@@ -117,5 +125,6 @@ def decoded_head(data: bytes) -> Head:
 
 def decoded(data: bytes) -> Index:
     head, body = marshal.loads(data)
-    (size, scopes, *flows), *rest = marshal.loads(body)
-    return Index(Head(*head), Flows(size, [Scope(*scope) for scope in scopes], *flows), *rest)
+    (size, scopes, *flows), parts, places, sites, mentions, aliases = marshal.loads(body)
+    whole = Flows(size, [Scope(*scope) for scope in scopes], *flows)
+    return Index(Head(*head), whole, places, sites, mentions, aliases, Parts(*parts))

@@ -46,13 +46,13 @@ class Indexed:
     @cached_property
     def anchors(self) -> list[tuple[str, str, int]]:
         """For each scope, a name that an edit to another part does not change."""
-        parts = self.index.parts
+        parts = self.index.parts.names
         return [(self.name, part, self.members[part][0].index(number)) for number, part in enumerate(parts)]
 
     @cached_property
     def members(self) -> dict[str, tuple[list[int], list[int]]]:
         """The scopes and the calls of each part."""
-        parts = self.index.parts
+        parts = self.index.parts.names
         members: dict[str, tuple[list[int], list[int]]] = {part: ([], []) for part in parts}
         for number, part in enumerate(parts):
             members[part][0].append(number)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
 from torchlint.program import configuration, library, twins
-from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Head, Index
+from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Head, Index, Parts
 from torchlint.program.mentions import aliased, attributes_along, item, last_name, mark, pattern, written_by
-from torchlint.program.parts import Parts, divided, undivided
+from torchlint.program.parts import divided, undivided
 from torchlint.program.scoping import Draft, Writer
 from torchlint.program.snapshots import digest, is_configuration
 from torchlint.source.blanking import blanked
@@ -108,7 +108,7 @@ class _Indexer(Writer):
         )
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
         head = Head(digest(ascii(flows)), self._settings, sorted(filter(None, self._guarded)))
-        return Index(head, flows, places, self._sites, mentions, sorted(self._aliases), *parts)
+        return Index(head, flows, places, self._sites, mentions, sorted(self._aliases), parts)
 
     def visit(self, node: ast.AST | None) -> int:
         if node is None:

@@ -16,7 +16,7 @@ from torchlint.program.indexed import AllFlows, Indexed
 from torchlint.program.layout import Layout
 from torchlint.program.links import CallSite, FunctionId, Target
 from torchlint.program.parts import FRAME
-from torchlint.program.reads import BODY, CALLERS, STANDING, Ledger, aspect
+from torchlint.program.reads import BODY, CALLERS, STANDING, TEXT, Ledger, aspect
 from torchlint.program.snapshots import METADATA, Snapshot, digest
 from torchlint.program.solving import Key, Solution, solve
 
@@ -85,7 +85,11 @@ class Project:
     def part(self, function: FunctionId) -> str:
         """That of its file in which it lies."""
         file = self._files[function.path]
-        return file.index.parts[file.scopes.get(function[1:], 0)]
+        return file.index.parts.names[file.scopes.get(function[1:], 0)]
+
+    def cuts(self, path: Path) -> list[int]:
+        """While the file's layout stands, a row keeps its distance from the last of these above it."""
+        return self._files[path].index.parts.cuts
 
     def contains(self, path: Path, word: str) -> bool:
         self._note(str(path), reads.WORD, word)
@@ -101,7 +105,7 @@ class Project:
     def outline(self, function: FunctionId) -> Outline:
         """With the definitions inside it. That of the whole file where the index has no such function."""
         file, part = self._files[function.path], self.part(function)
-        self.ledger.reads.add(file.name if part == FRAME else aspect(file.name, BODY, part))
+        self._note(file.name, TEXT if part == FRAME else BODY, part)
         return file.outline(file.scopes.get(function[1:], 0))
 
     def assigns(self, function: FunctionId, attribute: str) -> bool:
@@ -110,7 +114,7 @@ class Project:
         return attribute in file.outline(file.scopes.get(function[1:], 0)).assigned
 
     def aliases(self, path: Path) -> Sequence[tuple[str, str]]:
-        self.ledger.reads.add(str(path))
+        self._note(str(path), TEXT)
         return self._files[path].index.aliases
 
     def find_module(self, importer: Path, level: int, parts: Sequence[str]) -> Path | None:
@@ -156,11 +160,11 @@ class Project:
 
     def may_run_in_half(self, function: FunctionId, *, or_inside: bool = False) -> bool:
         """Whether it mentions half precision, or may be called from code that does."""
-        (path, number), in_half = self._key(function, STANDING), self._graph().in_half
-        if or_inside and self.part(function) == FRAME:
-            self.ledger.reads.add(path)
-        numbers = self._files[function.path].scopes_within(number) if or_inside else [number]
-        return any((path, one) in in_half for one in numbers)
+        file, (name, number) = self._files[function.path], self._key(function, STANDING)
+        numbers = file.scopes_within(number) if or_inside else [number]
+        for one in numbers[1:]:
+            self._note(name, STANDING, file.index.parts.names[one])
+        return any((name, one) in self._graph().in_half for one in numbers)
 
     def supports_half(self, path: Path) -> bool:
         """Whether it is of an installable package that mentions half precision."""
@@ -186,7 +190,7 @@ class Project:
         solution, digests, tests = self._solved()
         return self._inputs + b"\n" + marshal.dumps((tuple(solution), digests, tests))
 
-    def _note(self, file: str, kind: str, subject: str) -> None:
+    def _note(self, file: str, kind: str, subject: str = "") -> None:
         self.ledger.reads.add(aspect(file, kind, subject))
 
     def _digest(self, read: str) -> str | None:
@@ -242,7 +246,7 @@ class Project:
             self.ledger.reads.add(str(function.path))
             return str(function.path), -1
         number = file.scopes.get(function[1:], -1)
-        self._note(file.name, read, file.index.parts[max(number, 0)])
+        self._note(file.name, read, file.index.parts.names[max(number, 0)])
         return file.name, number
 
     def _id(self, key: Key) -> FunctionId:

@@ -13,10 +13,12 @@ BODY, CALLERS, STANDING = "b", "c", "s"
 """Of a part: its text and what it calls, who calls it, and whether and how it runs."""
 WORD, NAME = "w", "n"
 """Of a file: whether its text holds a word, and whether its code mentions a name."""
+TEXT, LAYOUT = "t", "l"
+"""Of a file: all its text, and that of its frame with the comments and blank lines."""
 SETTING, GUARD = "<setting>", "<guard>"
 
 
-def aspect(file: str, kind: str, subject: str) -> str:
+def aspect(file: str, kind: str, subject: str = "") -> str:
     return f"{file}\0{kind}{subject}"
 
 
