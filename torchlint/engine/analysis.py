@@ -92,13 +92,13 @@ def _analyse_module(
     is_plain = shortcuts and not has_directives and holds_nothing(project, path)
     if is_plain and not has_arithmetic(project, path):
         return Analysis((), (), set(), {})
-    solver = Solver.of(project, options) if shortcuts else Solver(project, options, whole=True)
+    solver = Solver.of(project, options) if shortcuts else Solver(project, options, shortcuts=False)
     with project.ledger.apart() as reads:
         reads.add(aspect(str(path), TEXT))
         try:
             if is_plain and not concerns(solver, FunctionId(path, 0, 0)):
                 return Analysis((), (), reads, {})
-            parts = survey(solver.adopt(path, text), solver, known, shortcuts=shortcuts)
+            parts = survey(solver.adopt(path, text), solver, known)
         except SyntaxError as error:
             return _unreadable(error, path)
         except RecursionError:

@@ -18,11 +18,9 @@ from torchlint.solve.identities import identity
 from torchlint.solve.solver import Solver
 
 
-def survey(
-    module: Module, solver: Solver, known: Mapping[str, Outcome], *, shortcuts: bool
-) -> dict[str, Outcome]:
+def survey(module: Module, solver: Solver, known: Mapping[str, Outcome]) -> dict[str, Outcome]:
     """`known` holds the parts of an earlier survey whose reads still stand."""
-    candidates = Candidates(module, solver.project, everything=not shortcuts)
+    candidates = Candidates(module, solver.project, everything=not solver.takes_shortcuts)
     prefix = f"{solver.options.min_confidence}{candidates.signature}"
     parts: dict[str, list[Definition | None]] = defaultdict(list, {prefix + FRAME: [None]})
     for definition in _definitions(module.body.children, candidates, solver):

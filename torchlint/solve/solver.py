@@ -25,9 +25,9 @@ _LONGEST_CHAIN = 64
 
 
 class Solver:
-    """With `whole`, every file is parsed at once: the plain path that the tests compare the other with."""
+    """Without `shortcuts` nothing is skipped: the plain path that the tests compare the other with."""
 
-    def __init__(self, project: Project, options: Options, *, whole: bool = False) -> None:
+    def __init__(self, project: Project, options: Options, *, shortcuts: bool = True) -> None:
         self.project = project
         self.options = options
         self.configuration = project.configuration
@@ -35,7 +35,7 @@ class Solver:
         self.summaries = Summaries(self)
         self.fields = Fields(self)
         self.contexts = Contexts(self)
-        self._whole = whole
+        self.takes_shortcuts = shortcuts
         self._modules: dict[Path, tuple[str | None, Module | None]] = {}
         self._files: dict[str, tuple[str | None, Reads]] = {}
         """The digest of each file that a kept answer may rest on, and the reads of it."""
@@ -69,7 +69,9 @@ class Solver:
         if cell_starts(path, text):
             text, _ = without_broken_cells(text, parse_as_python_does)
         try:
-            return Module(path, text, whole=self._whole, earlier=earlier, on_read=self._noting(path))
+            return Module(
+                path, text, whole=not self.takes_shortcuts, earlier=earlier, on_read=self._noting(path)
+            )
         except SyntaxError:
             return None
 
@@ -86,7 +88,11 @@ class Solver:
     def adopt(self, path: Path, text: str) -> Module:
         """The file that is being checked, less any cell that does not parse. Raises SyntaxError."""
         module = self.module(path)
-        return module if module and module.source.text == text else Module(path, text, whole=self._whole)
+        return (
+            module
+            if module and module.source.text == text
+            else Module(path, text, whole=not self.takes_shortcuts)
+        )
 
     def definition(self, function: FunctionId) -> Definition | None:
         module = self.module(function.path)
