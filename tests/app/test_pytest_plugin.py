@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
 import tomli
 
 PROJECT = tomli.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
@@ -30,6 +32,7 @@ def output_of(*arguments):
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120).stdout
 
 
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 def test_the_flag_fails_a_test_with_the_report(tree):
     tree.write("test_model.py", TESTS)
     output = output_of("--torchlint", "--torchlint-save=saved")

@@ -16,12 +16,17 @@ from torchlint.model.findings import Finding
 from torchlint.runtime.confirm.requests import CannotConfirm, Plan, Session, Setting, Target
 from torchlint.runtime.confirm.targets import target_of
 from torchlint.runtime.confirm.workers import EAGER, Worker, WorkerLost
-from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching
+from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching, require_posix
 from torchlint.runtime.storing import hand_over
 from torchlint.runtime.verdicts import Confirmation
 from torchlint.source.loading import read_document
 
 _SECONDS_TO_START = 120
+
+
+def require_containment() -> None:
+    """Raises UserError where the code could not be held by a timer, a memory limit and a process group."""
+    require_posix("confirm", "`torchlint check` without running the code")
 
 
 def confirm_findings(
@@ -141,4 +146,4 @@ def _with_progress(targets: Sequence[Target], quiet: bool) -> Iterator[Target]:
     yield from track(targets, "Confirming", console=Console(stderr=True), transient=True)
 
 
-__all__ = ["CannotConfirm", "Plan", "confirm_findings"]
+__all__ = ["CannotConfirm", "Plan", "confirm_findings", "require_containment"]

@@ -6,6 +6,11 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from torchlint.model.errors import UserError
+
+_LAYOUTS = ("bin/python", "Scripts/python.exe", "python.exe")
+"""Where an environment keeps its Python: on POSIX, in a venv on Windows, and under conda on Windows."""
+
 
 class NoInterpreter(Exception):
     """The message is for the user."""
@@ -18,11 +23,18 @@ def interpreter(chosen: str | Path | None) -> str:
         own = sys.executable if find_spec("torch") else None
         active = os.environ.get("VIRTUAL_ENV") or own or os.environ.get("CONDA_PREFIX")
         chosen = active or shutil.which("python") or sys.executable
-    found = shutil.which(Path(chosen, "bin", "python") if Path(chosen).is_dir() else chosen)
+    places = [Path(chosen, layout) for layout in _LAYOUTS] if Path(chosen).is_dir() else [chosen]
+    found = next(filter(None, map(shutil.which, map(str, places))), None)
     if found is None:
         raise NoInterpreter(f"there is no Python at {chosen}. Name one with --python.")
     # Resolving a link would leave the virtual environment.
     return str(Path(found).absolute())
+
+
+def require_posix(command: str, instead: str) -> None:
+    """Raises UserError."""
+    if not hasattr(os, "fork"):
+        raise UserError(f"`{command}` needs Linux or macOS. On Windows use WSL, or {instead}.")
 
 
 def launching(python: str, entry: str, *arguments: str) -> list[str]:

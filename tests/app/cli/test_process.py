@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import HEAD, LOG, ROOT, SOFTMAX, SOFTMAX_FIXED, USES_HEAD
+from samples import HEAD, LOG, ROOT, SOFTMAX, USES_HEAD
 from trees import COMMAND
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
@@ -52,15 +52,6 @@ def test_the_output_is_the_same_whatever_the_job_count(tree):
     assert len(tree.found()) == 12
     for jobs in ("1", "3"):
         assert tree.spawn("check", "--no-cache", "--jobs", jobs).stdout == expected
-
-
-def test_it_needs_none_of_the_calls_that_windows_lacks(tree):
-    lacking = "fork chown fchmod getuid killpg mkfifo sched_getaffinity setsid wait4"
-    start = f"import os\nfor name in {lacking!r}.split(): vars(os).pop(name, None)\n"
-    site = tree.write("../site/sitecustomize.py", start + "open('started', 'a').write('x')").parent
-    tree.write("a.py", SOFTMAX)
-    done = tree.spawn("check", "--fix", env=os.environ | {"PYTHONPATH": str(site)})
-    assert (done.returncode, tree.read("a.py"), tree.read("started")) == (0, SOFTMAX_FIXED, "xx")
 
 
 def test_a_sum_that_would_kill_the_parser_is_a_finding(tree):

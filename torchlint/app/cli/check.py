@@ -38,8 +38,12 @@ def check(**flags: Any) -> None:
         raise UserError(f"{' and '.join(modes)} cannot be used together")
     if flags["write_baseline"] and flags["since"] is not None:
         raise UserError("`--write-baseline` saves all the findings, so it cannot be used with `--since`")
-    if flags["confirm"] and reads_stdin(flags):
-        raise UserError("`--confirm` runs saved files, so it cannot read standard input")
+    if flags["confirm"]:
+        from torchlint.runtime.confirming import require_containment
+
+        require_containment()
+        if reads_stdin(flags):
+            raise UserError("`--confirm` runs saved files, so it cannot read standard input")
     if flags["write_baseline"]:
         flags["fix"] = bool(flags["fix"])  # Only the flag asks for fixes here, and not the setting.
     outcome = gather(flags)

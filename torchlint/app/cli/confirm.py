@@ -11,7 +11,7 @@ from torchlint.app.cli.gathering import gather, reads_stdin
 from torchlint.app.cli.reporting import exit_status, nothing_was_run, report
 from torchlint.model.errors import UserError
 from torchlint.runtime.confirm.requests import DTYPES
-from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings
+from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings, require_containment
 
 
 @click.command()
@@ -64,6 +64,7 @@ def confirm(**flags: Any) -> None:
     Each flagged function is imported and called in a worker process, on inputs that are pushed towards
     the hazard. The status is 1 if any finding is confirmed.
     """
+    require_containment()
     if reads_stdin(flags):
         raise UserError("`confirm` runs saved files, so it cannot read standard input")
     dtypes = _listed(flags["dtype"]) or Plan.dtypes

@@ -27,7 +27,7 @@ def doctor(python: str | None) -> None:
     """
     try:
         done = subprocess.run(
-            launching(interpreter(python), "doctor.examining"), stdout=subprocess.PIPE, text=True
+            launching(interpreter(python), "doctor.examining"), stdout=subprocess.PIPE, errors="replace"
         )
     except (NoInterpreter, OSError) as error:
         raise click.UsageError(str(error)) from error

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching
+from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching, require_posix
 from torchlint.runtime.run.jobs import JOB, Orders
 from torchlint.runtime.run.reports import start_report
 
@@ -60,6 +60,8 @@ def run(
     Every Python process that it starts is watched too. It stops with status 1 when such a value reaches
     a back-propagated loss, a gradient, a parameter or a buffer. Otherwise the status is the program's own.
     """
+    # It hands its process to the program, and ends the program's children by signals.
+    require_posix("run", "put the training loop in `with torchlint.watch():`")
     if module is None and not arguments:
         raise click.UsageError("name a script, or a module with -m.")
     try:

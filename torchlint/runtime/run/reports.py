@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -67,7 +67,7 @@ def merged(entries: Iterable[Entry]) -> list[Entry]:
 @contextmanager
 def locked(path: Path) -> Iterator[IO[str]]:
     with path.open("a+", encoding="utf-8", errors="replace") as file:
-        if sys.platform != "win32":
+        with suppress(ImportError):  # On Windows.
             import fcntl
 
             # Unlike `flock`'s, this lock does not live on in a forked child.

@@ -4,8 +4,10 @@ import ast
 import inspect
 import io
 import linecache
+import os
 import pickle
 import shlex
+import subprocess
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -41,7 +43,8 @@ class Replay(NamedTuple):
 
     @property
     def command(self) -> str:
-        return shlex.join(["python", shown_path(self.script)])
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return join(["python", shown_path(self.script)])
 
 
 def write_replay(incident: Incident, folder: Path) -> Replay:
