@@ -82,7 +82,7 @@ def test_a_new_caller_has_its_callee_analysed_again_and_no_other(tree):
 def test_a_spoilt_index_is_built_again(tree):
     tree.write("head.py", HEAD)
     tree.check()
-    [entry] = tree.root.glob(".torchlint_cache/indexes/[0-9a-f]*")
+    [entry] = tree.root.glob(".torchlint_cache/indexes/" + "[0-9a-f]" * 32)
     entry.write_bytes(entry.read_bytes()[:-9])
     tree.write("loss.py", USES_HEAD)
     assert tree.found("loss.py") == ["loss.py:6:12 TL202"]

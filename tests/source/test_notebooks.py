@@ -80,7 +80,7 @@ def test_what_nbformat_wrote_is_still_what_it_would_write(tree):
     assert "--- a.ipynb:cell 1" in tree.check("--diff").stdout
     tree.check("--fix")
     written.cells[0].source = SOFTMAX_FIXED
-    assert tree.read("a.ipynb") == nbformat.writes(written) + "\n"
+    assert (tree.root / "a.ipynb").read_text("utf-8") == nbformat.writes(written) + "\n"
 
 
 def test_no_fix_reaches_into_another_cell_or_a_magic(tree):

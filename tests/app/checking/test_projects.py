@@ -1,5 +1,7 @@
 """Which files a file is judged among."""
 
+import os
+
 import pytest
 from samples import HEAD, USES_HEAD
 
@@ -44,7 +46,7 @@ def test_outside_the_working_folder_it_is_the_folders_that_hold_python(tree):
 
 
 def test_the_home_folder_is_no_project(tree, monkeypatch):
-    monkeypatch.setenv("HOME", str(tree.root))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tree.root))
     write(tree, ".git", "torchlint.toml", "x.py", "p/__init__.py", "work/a.py", "work/b/c.py")
     assert members(tree, "x.py") == ["p/__init__.py", "x.py"]
     assert members(tree, "work/a.py") == ["work/a.py", "work/b/c.py"]

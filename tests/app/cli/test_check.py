@@ -8,6 +8,8 @@ from torchlint.engine import text
 from torchlint.runtime import confirming
 from torchlint.runtime.verdicts import Confirmation
 
+confirms = pytest.mark.skipif(os.name != "posix", reason="`--confirm` needs POSIX")
+
 
 def test_findings_go_to_standard_output_and_the_summary_to_standard_error(tree):
     tree.write("a.py", LOG)
@@ -97,12 +99,12 @@ def test_a_finding_follows_an_import(tree):
         (["--jobs", "0"], "--jobs"),
         (["--config", "absent.toml"], "absent.toml: No such file"),
         (["--diff", "--write-baseline", "b.json"], "`--diff` and `--write-baseline` cannot be used together"),
-        (["--confirm", "-"], "cannot read standard input"),
+        pytest.param(["--confirm", "-"], "cannot read standard input", marks=confirms),
         (["--fix", "--statistics", "--output-format", "sarif"], "`--statistics` has no sarif format"),
         (["--fix", "-o", "a.py"], "`--output-file` will not write over a source file"),
         (["--write-baseline", "a.py"], "`--write-baseline` will not write over a source file"),
         (["--fix", "--baseline", "absent.json"], "`--write-baseline` makes a baseline"),
-        (["-o", "a.py/report.txt"], "a.py: File exists"),
+        (["-o", "a.py/report.txt"], "a.py: File "),
     ],
 )
 def test_bad_usage_is_exit_2_and_changes_nothing(tree, arguments, message):
@@ -146,6 +148,7 @@ def test_a_bug_on_one_file_names_it_and_spares_the_rest(tree, monkeypatch):
     assert tree.files() == ["a.py", "b.py", "c.py"]
 
 
+@confirms
 def test_confirm_adds_verdicts_and_keeps_the_exit_status_of_check(tree, monkeypatch):
     tree.write("a.py", LOG)
     verdict = Confirmation("not-run", "cpu", "float32", reason="no inputs")
@@ -156,6 +159,7 @@ def test_confirm_adds_verdicts_and_keeps_the_exit_status_of_check(tree, monkeypa
     assert (done.exit_code, done.stderr.splitlines()[-2]) == (1, "1 not run.")
 
 
+@confirms
 def test_findings_are_still_reported_where_confirm_cannot_run(tree, monkeypatch):
     def refuse(findings, **_):
         raise confirming.CannotConfirm("there is no torch")

@@ -1,5 +1,7 @@
 """What a step of GitHub Actions gets: annotations in its log, and a page of Markdown."""
 
+import os
+
 import pytest
 from markdown_it import MarkdownIt
 from samples import CLEAN, LOG, ROOT
@@ -36,6 +38,7 @@ def test_only_the_github_format_adds_to_the_page(tree, page):
     assert page.read_text() == "Earlier\n## torchlint\n\n```text\nNo findings in 1 file.\n```\n"
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows allows no such name")
 def test_source_text_and_file_names_are_no_markup(tree, page):
     markup = "````` <img src=x> [a](b) @someone"
     tree.write(f"\n```\n# {markup}.py", LOG.replace("log(x)", f"log(x)  # {markup}"))
