@@ -354,3 +354,18 @@ def test_what_is_negative_in_exact_arithmetic_is_not_blamed_on_rounding(body):
 )
 def test_a_default_tells_data_from_a_size(default, expected):
     assert verdicts(function("x / 2 + torch.Tensor(std)", f"x, std={default}")) == expected
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "torch.nn.Parameter(torch.zeros(3))",
+        "torch.zeros(3, requires_grad=True)",
+        "torch.zeros(3).requires_grad_()",
+    ],
+)
+def test_a_leaf_that_starts_at_zero_is_judged_as_a_parameter_is(made):
+    source = f"import torch\nw = {made}\n(w**2).sum().sqrt().backward()\n"
+    exec(source, names := {})
+    assert names["w"].grad.isnan().all()
+    assert verdicts(source) == ["root-at-zero medium"]

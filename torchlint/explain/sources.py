@@ -149,7 +149,14 @@ def _creation(search: Search) -> Cause | None:
     if (data := node.option("data") or node.option("size")) and search.inference(node).source is Source.DATA:
         cause = search.follow(data)
         return cause and replace(cause, live=True)
-    return outside(search) if node.op in ("Parameter", "Tensor", "empty") else constant(search)
+    is_trained = search.inference(node).source is Source.LEARNED
+    return outside(search) if is_trained or node.op in ("Parameter", "Tensor", "empty") else constant(search)
+
+
+@origin("requires_grad")
+def _leaf(search: Search) -> Cause | None:
+    """It is a parameter from here on, whatever it started as."""
+    return outside(search) if search.inference(search.node).source is Source.LEARNED else _kept(search)
 
 
 @origin(Role.DRAWS)
