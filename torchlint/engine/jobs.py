@@ -45,6 +45,8 @@ class Result:
     """By path, the project's digest of each file that they depend on, or None for one that was absent."""
     encoded: bytes = b""
     """An index, a call graph, or the grounds of the findings."""
+    lags: bool = False
+    """Whether the call graph is that from before an edit."""
     failure: str | None = None
     """A fault of torchlint's own that stopped the work."""
 

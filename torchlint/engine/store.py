@@ -15,6 +15,10 @@ class Store:
     """It may outlive any edit. Without `saves` it leaves the cache as it is."""
 
     def __init__(self, analyser: Analyser, *, reads: bool = False, saves: bool = False) -> None:
+        self.may_lag = False
+        """Whether a large project may be checked by its call graph from before an edit."""
+        self.behind: Snapshot | None = None
+        """That of the last results, if they were."""
         self._analyser = analyser
         self._reads = reads
         self._saves = saves
@@ -29,7 +33,8 @@ class Store:
         """The snapshot holds each job's text. `folder` is the cache's."""
         listing = sorted(f"{path}\0{self._digest(path, text)}" for path, text in snapshot.texts.items())
         whole = digest("\0".join([str(snapshot.root), *listing]))
-        if self._known[0] != whole:
+        if self._known[0] != whole or self.behind:
+            self.behind = None
             self._known = whole, cache.load_digests(folder, snapshot.root, whole) if self._reads else {}
         known = self._known[1]
         kept = {job: found for job in jobs if (found := self._kept(job, folder))}
@@ -57,6 +62,11 @@ class Store:
                 cache.store_digests(folder, snapshot.root, whole, known)
         return [results[job] for job in jobs]
 
+    def catch_up(self, snapshot: Snapshot, analyser: Analyser) -> None:
+        """Solve for one that is `behind`. Given other workers, it may run beside `results`."""
+        [now] = analyser([Digests(frozenset())], replace(snapshot, may_lag=False))
+        self._solutions[snapshot.root] = now.encoded or snapshot.solution
+
     def _solved(
         self, snapshot: Snapshot, results: Iterable[Result], folder: Path
     ) -> tuple[Snapshot, Mapping[str, str | None]]:
@@ -64,9 +74,15 @@ class Store:
         root = snapshot.root
         if root not in self._solutions:
             self._solutions[root] = (self._reads and cache.load_solution(folder, root)) or b""
-        snapshot = replace(snapshot, indexes=self._indexed(snapshot, folder), solution=self._solutions[root])
+        snapshot = replace(
+            snapshot,
+            indexes=self._indexed(snapshot, folder),
+            solution=self._solutions[root],
+            may_lag=self.may_lag,
+        )
         paths = frozenset(path for result in results for path in result.consulted)
         [now] = self._analyser([Digests(paths)], snapshot)
+        self.behind = snapshot if now.lags else None
         if now.encoded:
             self._solutions[root] = now.encoded
             if self._saves:

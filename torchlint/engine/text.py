@@ -60,5 +60,7 @@ def _check(job: Job, project: Project) -> Result:
 
 def _digests(request: Digests, project: Project) -> Result:
     return Result(
-        consulted={path: project.digest(path) for path in request.paths}, encoded=project.solution()
+        consulted={path: project.digest(path) for path in request.paths},
+        encoded=project.solution(),
+        lags=project.lags,
     )

@@ -20,17 +20,15 @@ def of_files(solution: Solution, layout: Layout) -> dict[str, str]:
         for key in sorted(links):
             facts[key[0]].append((kind, key[1], links[key]))
     for kind, scopes in enumerate(_standings(solution)):
-        for path, number in sorted(scopes):
-            facts[path].append((kind, number))
+        for path, name in sorted(scopes):
+            facts[path].append((kind, name))
     return {
         str(path): digest(ascii((facts[str(path)], _surroundings(path, solution, layout))))
         for path in layout.files
     }
 
 
-def of_aspect(
-    aspect: str, file: Indexed, files: Mapping[str, Indexed], solution: Solution, layout: Layout
-) -> str:
+def of_aspect(aspect: str, file: Indexed, solution: Solution, layout: Layout) -> str:
     kind, subject = aspect[0], aspect[1:]
     if kind in (reads.TEXT, reads.LAYOUT):
         return file.digest if kind == reads.TEXT else file.index.parts.layout
@@ -40,27 +38,15 @@ def of_aspect(
         return str(subject in file.outline(0).names)
     if subject not in file.members:
         return ""
-
-    def anchor(scope: Key | None) -> object:
-        return scope and files[scope[0]].anchors[scope[1]]
-
-    scopes, sites = ([(file.name, number) for number in numbers] for numbers in file.members[subject])
-    facts: list[object]
+    scopes, sites = ([(file.name, name) for name in names] for names in file.members[subject])
+    facts: object
     if kind == reads.STANDING:
         facts = [[scope in chosen for chosen in _standings(solution)] for scope in scopes]
     elif kind == reads.CALLERS:
-        facts = [
-            [anchor((path, files[path].index.sites[site][0])) for path, site in links.get(scope, ())]
-            for scope in scopes
-            for links in (solution.callers, solution.constructions)
-        ]
+        facts = [(solution.callers.get(scope), solution.constructions.get(scope)) for scope in scopes]
     else:
-        facts = [
-            file.index.parts.digests[subject],
-            subject == FRAME and _surroundings(file.path, solution, layout),
-        ]
-        for targets, is_open in (solution.callees.get(site, ([], True)) for site in sites):
-            facts += is_open, [(anchor(function), anchor(cls), direct) for function, cls, direct in targets]
+        around = subject == FRAME and _surroundings(file.path, solution, layout)
+        facts = file.index.parts.digests[subject], around, list(map(solution.callees.get, sites))
     return digest(ascii(facts))
 
 

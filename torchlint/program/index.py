@@ -63,6 +63,27 @@ class Flows(NamedTuple):
     """Those of the text, or of a notebook's cells, where it does not parse."""
 
 
+class Names(NamedTuple):
+    """Of a file's scopes and calls, by their numbers. An edit changes few but those that it touches."""
+
+    scopes: list[str]
+    sites: list[str]
+
+
+def names_in(flows: Flows) -> Names:
+    taken: dict[str, int] = {}
+
+    def counted(name: str) -> str:
+        taken[name] = taken.get(name, 0) + 1
+        return f"{name}{taken[name]}"
+
+    scopes = [""]
+    for scope in flows.scopes[1:]:
+        scopes.append(counted(f"{scopes[scope.parent]}.{scope.name}#"))
+    calls = (one for one in flows.constraints if one[0] == "call")
+    return Names(scopes, [counted(f"{scopes[call[-1][1]]} {call[3]}#") for call in calls])
+
+
 class Outline(NamedTuple):
     """What the text of a function, class or module mentions."""
 

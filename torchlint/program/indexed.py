@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from torchlint.program.index import Flows, Head, Index, Outline, decoded, decoded_head
+from torchlint.model.findings import Position
+from torchlint.program.index import Flows, Head, Index, Names, Outline, decoded, decoded_head, names_in
 from torchlint.program.indexing import build_index, unparsed
+from torchlint.program.links import CallSite, FunctionId
 from torchlint.program.snapshots import digest, is_code, is_configuration
 
 
@@ -36,28 +38,38 @@ class Indexed:
         return decoded(self._encoded) if self._encoded else unparsed(self.text)
 
     @cached_property
+    def names(self) -> Names:
+        return names_in(self.index.flows)
+
+    @cached_property
     def scopes(self) -> dict[tuple[int, int], int]:
         return {place: number for number, place in enumerate(self.index.places)}
 
     @cached_property
-    def sites(self) -> dict[tuple[int, int], int]:
-        return {(row, column): number for number, (_, row, column) in enumerate(self.index.sites)}
+    def sites(self) -> dict[tuple[int, int], str]:
+        """Each call's name, by where it ends."""
+        return {site[1:]: name for site, name in zip(self.index.sites, self.names.sites, strict=True)}
 
     @cached_property
-    def anchors(self) -> list[tuple[str, str, int]]:
-        """For each scope, a name that an edit to another part does not change."""
-        parts = self.index.parts.names
-        return [(self.name, part, self.members[part][0].index(number)) for number, part in enumerate(parts)]
+    def functions(self) -> dict[str, FunctionId]:
+        places = zip(self.names.scopes, self.index.places, strict=True)
+        return {name: FunctionId(self.path, *place) for name, place in places}
 
     @cached_property
-    def members(self) -> dict[str, tuple[list[int], list[int]]]:
+    def calls(self) -> dict[str, CallSite]:
+        callers = list(self.functions.values())
+        sites = zip(self.names.sites, self.index.sites, strict=True)
+        return {name: CallSite(callers[scope], Position(row, column)) for name, (scope, row, column) in sites}
+
+    @cached_property
+    def members(self) -> dict[str, Names]:
         """The scopes and the calls of each part."""
         parts = self.index.parts.names
-        members: dict[str, tuple[list[int], list[int]]] = {part: ([], []) for part in parts}
-        for number, part in enumerate(parts):
-            members[part][0].append(number)
-        for number, (scope, _, _) in enumerate(self.index.sites):
-            members[parts[scope]][1].append(number)
+        members = {part: Names([], []) for part in parts}
+        for name, part in zip(self.names.scopes, parts, strict=True):
+            members[part].scopes.append(name)
+        for name, (scope, _, _) in zip(self.names.sites, self.index.sites, strict=True):
+            members[parts[scope]].sites.append(name)
         return members
 
     @cached_property

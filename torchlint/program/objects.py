@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from torchlint.program.cells import Cell, Object
-from torchlint.program.index import Flows, Scope
+from torchlint.program.index import Flows, Scope, names_in
 from torchlint.program.library import LIBRARIES
 
 _FEW = (12, 3, 2)
@@ -19,6 +19,7 @@ class File:
         self.path = path
         self.flows = flows
         self.is_test = is_test
+        self.name, self.names = str(path), names_in(flows)
         self.cells = [Cell() for _ in range(flows.size)]
         kinds = {"module": Module, "class": Class}
         self.definitions = [

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torchlint.model.findings import Position
 from torchlint.program import fingerprints, reads
 from torchlint.program.configuration import Configuration, Configured, merged
 from torchlint.program.index import Outline
@@ -20,6 +19,10 @@ from torchlint.program.reads import BODY, CALLERS, STANDING, TEXT, Ledger, aspec
 from torchlint.program.snapshots import METADATA, Snapshot, digest
 from torchlint.program.solving import Key, Solution, solve
 
+_ABSENT = "?"
+_CHARACTERS_SOLVED_AT_ONCE = 300_000
+"""A project of this size takes about a tenth of a second."""
+
 
 class _Solved(NamedTuple):
     """All that takes every file's flows to work out."""
@@ -27,6 +30,8 @@ class _Solved(NamedTuple):
     solution: Solution
     digests: dict[str, str]
     tests: set[str]
+    inputs: bytes
+    """A digest of all that it came from."""
 
 
 class Project:
@@ -64,7 +69,7 @@ class Project:
             self._forget()
 
     def _forget(self) -> None:
-        self._is_current = False
+        self._is_current = self._is_settled = False
         self._digests: dict[str, str | None] = {}
         self._merged: Mapping[str, Configured] | None = None
         self._guards: dict[str, str] | None = None
@@ -124,11 +129,11 @@ class Project:
 
     def callers(self, function: FunctionId) -> Sequence[CallSite]:
         """Tests aside. `model(x)` is a call of `forward`, and `Class(...)` one of `__init__`."""
-        return sorted(map(self._site, self._graph().callers.get(self._key(function, CALLERS), ())))
+        return self._sites(self._graph().callers.get(self._key(function, CALLERS), ()))
 
     def constructions(self, cls: FunctionId) -> Sequence[CallSite]:
         """The calls that make an instance of it or of a subclass."""
-        return sorted(map(self._site, self._graph().constructions.get(self._key(cls, CALLERS), ())))
+        return self._sites(self._graph().constructions.get(self._key(cls, CALLERS), ()))
 
     def callees(self, site: CallSite) -> Sequence[Target]:
         """All that it may call, or none if it may also call something out of view."""
@@ -160,11 +165,11 @@ class Project:
 
     def may_run_in_half(self, function: FunctionId, *, or_inside: bool = False) -> bool:
         """Whether it mentions half precision, or may be called from code that does."""
-        file, (name, number) = self._files[function.path], self._key(function, STANDING)
-        numbers = file.scopes_within(number) if or_inside else [number]
-        for one in numbers[1:]:
-            self._note(name, STANDING, file.index.parts.names[one])
-        return any((name, one) in self._graph().in_half for one in numbers)
+        if not or_inside:
+            return self._key(function, STANDING) in self._graph().in_half
+        file = self._files[function.path]
+        numbers = file.scopes_within(file.scopes.get(function[1:], 0))
+        return any(self._key_of(file, number, STANDING) in self._graph().in_half for number in numbers)
 
     def supports_half(self, path: Path) -> bool:
         """Whether it is of an installable package that mentions half precision."""
@@ -184,11 +189,15 @@ class Project:
 
     def solution(self) -> bytes:
         """For `Snapshot.solution`, so that no other process need solve. Empty if the snapshot has it."""
-        self._laid_out()
-        if self._snapshot and self._snapshot.solution.startswith(self._inputs):
+        solution, digests, tests, inputs = self._solved()
+        if inputs != self._inputs or (self._snapshot and self._snapshot.solution.startswith(inputs)):
             return b""
-        solution, digests, tests = self._solved()
         return self._inputs + b"\n" + marshal.dumps((tuple(solution), digests, tests))
+
+    @property
+    def lags(self) -> bool:
+        """Whether its answers come from the call graph as it was before an edit."""
+        return self._solved().inputs != self._inputs
 
     def _note(self, file: str, kind: str, subject: str = "") -> None:
         self.ledger.reads.add(aspect(file, kind, subject))
@@ -205,7 +214,7 @@ class Project:
             inside = layout.submodules(Path(name))
             return digest(ascii(sorted(inside.items()))) if inside else None
         if asked and file.is_code:
-            return fingerprints.of_aspect(asked, file, self._named, self._graph(), layout)
+            return fingerprints.of_aspect(asked, file, self._graph(), layout)
         return digest(file.digest + self._solved().digests.get(name, ""))
 
     def _settings(self) -> Mapping[str, Configured]:
@@ -231,31 +240,42 @@ class Project:
         return self._guards
 
     def _targets(self, site: CallSite, *, if_open: bool) -> list[Target]:
-        name, _ = self._key(site.caller, BODY)
+        path, _ = self._key(site.caller, BODY)
         file = self._files.get(site.caller.path)
-        found, is_open = self._graph().callees.get(
-            (name, file.sites.get(site.end, -1) if file else -1), ([], True)
-        )
+        name = file.sites.get(site.end, _ABSENT) if file else _ABSENT
+        found, is_open = self._graph().callees.get((path, name), ([], True))
         if is_open and not if_open:
             return []
-        targets = {Target(self._id(key), cls and self._id(cls), direct) for key, cls, direct in found}
+        targets = {
+            Target(self._id(key), cls and self._id(cls), direct)
+            for key, cls, direct in found
+            if self._is_there(key) and self._is_there(cls or key)
+        }
         return sorted(targets, key=lambda one: (one.function, one.receiver or (), one.is_direct))
 
     def _key(self, function: FunctionId, read: str) -> Key:
-        if not (file := self._files.get(function.path)):
-            self.ledger.reads.add(str(function.path))
-            return str(function.path), -1
-        number = file.scopes.get(function[1:], -1)
-        self._note(file.name, read, file.index.parts.names[max(number, 0)])
-        return file.name, number
+        file = self._files.get(function.path)
+        if file and (number := file.scopes.get(function[1:])) is not None:
+            return self._key_of(file, number, read)
+        self.ledger.reads.add(str(function.path))
+        return str(function.path), _ABSENT
+
+    def _key_of(self, file: Indexed, scope: int, read: str) -> Key:
+        self._note(file.name, read, file.index.parts.names[scope])
+        return file.name, file.names.scopes[scope]
 
     def _id(self, key: Key) -> FunctionId:
-        file = self._named[key[0]]
-        return FunctionId(file.path, *file.index.places[key[1]])
+        return self._named[key[0]].functions[key[1]]
 
-    def _site(self, key: Key) -> CallSite:
-        scope, row, column = self._named[key[0]].index.sites[key[1]]
-        return CallSite(self._id((key[0], scope)), Position(row, column))
+    def _sites(self, keys: Iterable[Key]) -> list[CallSite]:
+        return sorted(self._named[path].calls[name] for path, name in keys if self._is_there((path, name)))
+
+    def _is_there(self, key: Key) -> bool:
+        """A call graph that lags may name what an edit has removed."""
+        file = self._named[key[0]]
+        if not (found := key[1] in file.functions or key[1] in file.calls):
+            self._note(file.name, TEXT)
+        return found
 
     def _laid_out(self) -> Layout:
         if not self._is_current or not self._layout:
@@ -268,7 +288,7 @@ class Project:
             digests = [(file.name, file.head.digest) for file in self._code.values()]
             inputs = digest(ascii((root, digests, metadata))).encode()
             if inputs != self._inputs or not self._layout:
-                self._inputs, self._solution = inputs, None
+                self._inputs = inputs
                 self._layout = Layout(root, AllFlows(self._code), metadata)
             self._is_current = True
         return self._layout
@@ -278,17 +298,25 @@ class Project:
 
     def _solved(self) -> _Solved:
         layout = self._laid_out()
-        if self._solution is None:
-            inputs, _, stored = (self._snapshot.solution if self._snapshot else b"").partition(b"\n")
-            if inputs == self._inputs:
-                fields, *rest = marshal.loads(stored)
-                self._solution = _Solved(Solution(*fields), *rest)
-            else:
-                found = solve(layout.files, layout)
-                self._solution = _Solved(
-                    found, fingerprints.of_files(found, layout), set(map(str, layout.tests))
-                )
+        if self._solution and (self._is_settled or self._solution.inputs == self._inputs):
+            return self._solution
+        inputs, _, stored = (self._snapshot.solution if self._snapshot else b"").partition(b"\n")
+        if stored and (inputs == self._inputs or (not self._solution and self._may_lag())):
+            fields, digests, tests = marshal.loads(stored)
+            self._solution = _Solved(Solution(*fields), digests, tests, inputs)
+        if not self._solution or not (self._solution.inputs == self._inputs or self._serves(self._solution)):
+            found = solve(layout.files, layout)
+            tests = set(map(str, layout.tests))
+            self._solution = _Solved(found, fingerprints.of_files(found, layout), tests, self._inputs)
+        self._is_settled = True
         return self._solution
+
+    def _may_lag(self) -> bool:
+        is_allowed = self._snapshot is not None and self._snapshot.may_lag
+        return is_allowed and sum(len(file.text) for file in self._code.values()) > _CHARACTERS_SOLVED_AT_ONCE
+
+    def _serves(self, earlier: _Solved) -> bool:
+        return self._may_lag() and earlier.digests.keys() == {file.name for file in self._code.values()}
 
 
 def _folder_of_all(paths: Iterable[Path]) -> Path:

@@ -35,6 +35,8 @@ class Snapshot:
     """Encoded, of some of the texts. Empty for one that could not be indexed."""
     solution: bytes = b""
     """The last call graph that was worked out. It says of which flows, and is used only for those."""
+    may_lag: bool = False
+    """Whether, in a large project, the call graph from before an edit will do for now."""
 
     def since(self, earlier: Snapshot) -> Change:
         texts = {path: text for path, text in self.texts.items() if earlier.texts.get(path) != text}
@@ -44,9 +46,8 @@ class Snapshot:
             if path in texts or earlier.indexes.get(path) != index
         }
         solution = b"" if self.solution == earlier.solution else self.solution
-        return Change(
-            self.root, texts, indexes, solution, frozenset(earlier.texts.keys() - self.texts.keys())
-        )
+        removed = frozenset(earlier.texts.keys() - self.texts.keys())
+        return Change(self.root, texts, indexes, solution, self.may_lag, removed)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Change(Snapshot):
             del texts[path]
         for path in (*self.removed, *self.texts):
             indexes.pop(path, None)
-        return Snapshot(self.root, texts, {**indexes, **self.indexes}, self.solution or earlier.solution)
+        return Snapshot(
+            self.root, texts, {**indexes, **self.indexes}, self.solution or earlier.solution, self.may_lag
+        )
 
 
 EMPTY = Snapshot(Path(), {})

@@ -29,8 +29,8 @@ from torchlint.program.reach import Reach
 _STEPS_FOR_A_CONSTRAINT = 20
 _STEPS_FOR_ANY_PROJECT = 2_000_000
 
-Key = tuple[str, int]
-"""A scope or a call, by its path and its number in its file's index."""
+Key = tuple[str, str]
+"""A scope or a call, by its path and its name in its file's index."""
 
 
 Callees = tuple[list[tuple[Key, Key | None, bool]], bool]
@@ -235,7 +235,7 @@ class _Solver(Calls):
             if site.number is None:
                 self.implicit.update(functions, made)
                 continue
-            key = (str(site.caller.file.path), site.number)
+            key = (site.caller.file.name, site.caller.file.names.sites[site.number])
             known.update(functions, made)
             for function in functions:
                 solution.callers.setdefault(_key(function), []).append(key)
@@ -280,4 +280,4 @@ def _counts(site: Site, callee: Definition) -> bool:
 
 
 def _key(definition: Definition) -> Key:
-    return str(definition.file.path), definition.number
+    return definition.file.name, definition.file.names.scopes[definition.number]

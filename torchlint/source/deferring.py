@@ -3,6 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.source.positions import Extent, Lines
@@ -36,8 +37,9 @@ def parse_natively(text: str) -> ast.Module | None:
         return None
 
 
+@lru_cache(maxsize=1)
 def native_tree(text: str) -> ast.Module:
-    """Raises SyntaxError."""
+    """Raises SyntaxError. The last is kept, as a file that was just indexed is lowered next."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

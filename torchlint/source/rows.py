@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from torchlint.model.findings import Edit, Position, Span
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINE_END = re.compile(r"\n|\r\n?")
 
 
 class Rows:
@@ -13,7 +13,7 @@ class Rows:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._starts = [0, *(match.end() for match in _LINE_END.finditer(text)), len(text)]
+        self._starts = [0, *map(re.Match.end, _LINE_END.finditer(text)), len(text)]
 
     def __len__(self) -> int:
         return len(self._starts) - 1

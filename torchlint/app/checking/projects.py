@@ -113,12 +113,14 @@ class Projects:
 
 def _is_shared(folder: Path) -> bool:
     """Whether it holds many projects, and so is none."""
-    return folder.name in _SITES or folder == folder.parent or folder in _shared_folders()
+    return (
+        folder.name in _SITES or folder == folder.parent or folder in _shared_folders(os.path.expanduser("~"))
+    )
 
 
-def _shared_folders() -> set[Path]:
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111
-    return {home, *home.parents, Path("/tmp"), Path("/var/tmp")}
+@cache
+def _shared_folders(home: str) -> set[Path]:
+    return {Path(home), *Path(home).parents, Path("/tmp"), Path("/var/tmp")}
 
 
 def _is_package(folder: Path) -> bool:
