@@ -113,9 +113,8 @@ class Projects:
 
 def _is_shared(folder: Path) -> bool:
     """Whether it holds many projects, and so is none."""
-    return (
-        folder.name in _SITES or folder == folder.parent or folder in _shared_folders(os.path.expanduser("~"))
-    )
+    home = os.path.expanduser("~")  # noqa: PTH111
+    return folder.name in _SITES or folder == folder.parent or folder in _shared_folders(home)
 
 
 @cache
