@@ -35,6 +35,10 @@ class Document:
         """With rows counted from the start of its cell, and columns from before a prompt."""
         return span
 
+    def local_edit(self, edit: Edit) -> Edit:
+        """As an edit of its cell's source."""
+        return edit
+
     def saved_row(self, row: int) -> int:
         """The line of the file on disk that holds this row."""
         return row

@@ -71,6 +71,10 @@ class Notebook(Document):
             )
         )
 
+    def local_edit(self, edit: Edit) -> Edit:
+        line_end = Rows(self._cell_at(edit.span.start.row).source).line_end()
+        return Edit(edit.content.replace("\n", line_end), self.local(edit.span))
+
     def saved_row(self, row: int) -> int:
         if not self._cells:
             return row
@@ -108,9 +112,8 @@ class Notebook(Document):
             (cell, list(own)) for cell, own in groupby(in_order, lambda e: self._cell_at(e.span.start.row))
         ]
         for cell, own in reversed(by_cell):
-            rows, old = Rows(cell.source), self._sources[cell.number]
-            local = [Edit(edit.content.replace("\n", rows.line_end()), self.local(edit.span)) for edit in own]
-            saved = saved[: old.start] + self._in_layout_of(old, rows.edited(local)) + saved[old.end :]
+            old, source = self._sources[cell.number], Rows(cell.source).edited(map(self.local_edit, own))
+            saved = saved[: old.start] + self._in_layout_of(old, source) + saved[old.end :]
         return Notebook(self.path, saved, self.encoding)
 
     def encoded(self) -> bytes:

@@ -1,140 +1,16 @@
-"""The server end to end, as a subprocess. One serves most tests, each in a workspace folder of its own."""
+"""The server end to end, on modules."""
 
 import asyncio
 import json
-import re
-from contextlib import asynccontextmanager
-from itertools import count
 
 import pytest
-import pytest_asyncio
+from lsp_clients import Editor, serving
 from lsprotocol import types
-from pytest_lsp import ClientServerConfig, client_capabilities, make_test_lsp_client
 from samples import CLEAN, HEAD, LOG, LOG_FIXED, ROOT, SAFE_HEAD, SOFTMAX, SOFTMAX_FIXED, USES_HEAD
-from trees import COMMAND
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FIX_ALL = "source.fixAll.torchlint"
 WITH_EMOJI = SOFTMAX.replace("\n\n\n", "\n\f\n\n").replace("return", "'🔥é'; return")
-
-
-class Editor:
-    def __init__(self, client, folder, encoding="utf-16-le"):
-        self.client, self.folder, self.encoding = client, folder, encoding
-        self.texts, self.versions, self._numbers = {}, {}, count(1)
-
-    def uri(self, name):
-        return name if ":" in name else (self.folder / name).as_uri()
-
-    def identifier(self, name):
-        return types.TextDocumentIdentifier(self.uri(name))
-
-    def type(self, name, text):
-        version = self.versions[name] = next(self._numbers)
-        if name in self.texts:
-            document = types.VersionedTextDocumentIdentifier(version, self.uri(name))
-            change = types.TextDocumentContentChangeWholeDocument(text)
-            self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
-        else:
-            document = types.TextDocumentItem(self.uri(name), "python", version, text)
-            self.client.text_document_did_open(types.DidOpenTextDocumentParams(document))
-        self.texts[name] = text
-
-    def close(self, name):
-        del self.texts[name]
-        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.identifier(name)))
-
-    def changed_on_disk(self, name, text):
-        (self.folder / name).write_text(text)
-        event = types.FileEvent(self.uri(name), types.FileChangeType.Changed)
-        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
-
-    async def hover(self, name, line=0, character=0):
-        params = types.HoverParams(self.identifier(name), types.Position(line, character))
-        return await asyncio.wait_for(self.client.text_document_hover_async(params), 60)
-
-    async def diagnostics(self, name, text=None):
-        if text is not None:
-            self.type(name, text)
-        # The server answers a hover only after it has published for the latest text.
-        await self.hover(name)
-        return self.client.diagnostics[self.uri(name)]
-
-    async def codes(self, name, text=None):
-        return [one.code for one in await self.diagnostics(name, text)]
-
-    async def actions(self, name, line, only):
-        at = types.Position(line, 0)
-        context = types.CodeActionContext([], only=[only])
-        params = types.CodeActionParams(self.identifier(name), types.Range(at, at), context)
-        return await self.client.text_document_code_action_async(params)
-
-    def applied(self, name, action):
-        """The text after the action, as a client that counts in `self.encoding` would make it."""
-        text, unit = self.texts[name], len("a".encode(self.encoding))
-        lines = [line.encode(self.encoding) for line in re.findall(r"[^\n]*\n|[^\n]+", text)]
-        data = b"".join(lines)
-        if action.edit.document_changes:
-            [change] = action.edit.document_changes
-            assert change.text_document.version == self.versions[name]
-        edits = change.edits if action.edit.document_changes else action.edit.changes[self.uri(name)]
-        for edit in sorted(edits, key=lambda edit: edit.range.start, reverse=True):
-            start, end = (
-                sum(map(len, lines[: at.line])) + at.character * unit
-                for at in (edit.range.start, edit.range.end)
-            )
-            data = data[:start] + edit.new_text.encode(self.encoding) + data[end:]
-        return data.decode(self.encoding)
-
-
-@asynccontextmanager
-async def serving(capabilities, **params):
-    def factory():
-        client = make_test_lsp_client()
-        client.published, client.registered = [], []
-        publish = client.protocol.fm.features.pop(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
-
-        @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
-        def record(params):
-            client.published.append(params)
-            publish(params)
-
-        @client.feature(types.CLIENT_REGISTER_CAPABILITY)
-        def register(params):
-            client.registered += params.registrations
-
-        return client
-
-    client = await ClientServerConfig([*COMMAND, "server"], factory).start()
-    try:
-        client.offer = (
-            await client.initialize_session(types.InitializeParams(capabilities, **params))
-        ).capabilities
-        yield client
-        await asyncio.wait_for(client.shutdown_session(), 60)
-    finally:
-        await client.stop()
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def client():
-    async with serving(client_capabilities("visual-studio-code")) as client:
-        yield client
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def editor(client, tmp_path):
-    def change_folders(added, removed):
-        event = types.WorkspaceFoldersChangeEvent(added, removed)
-        client.workspace_did_change_workspace_folders(types.DidChangeWorkspaceFoldersParams(event))
-
-    folder, editor = types.WorkspaceFolder(tmp_path.as_uri(), "test"), Editor(client, tmp_path)
-    change_folders([folder], [])
-    client.messages.clear()
-    yield editor
-    for name in list(editor.texts):
-        editor.close(name)
-    change_folders([], [folder])
 
 
 async def test_it_asks_for_full_sync_and_watches_the_settings(client, editor):

@@ -1,6 +1,6 @@
 """Checking the editor's buffers with the command line's own checker. These calls block."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,16 +22,23 @@ from torchlint.source.documents import Document
 
 _SECONDS_FOR_A_FILE = 60
 
+Checkers = dict[tuple[Path, bool], Checker]
+"""By workspace folder, and by whether the settings could be read. Each lists a project only once."""
+
 
 @dataclass(frozen=True)
 class Request:
-    path: Path
+    document: Document
     folder: Path
     """The workspace folder that holds the file."""
     buffers: Mapping[Path, str]
     """The text of every open file, this one included."""
     overrides: Mapping[str, Any]
     """Settings from the editor, not yet checked."""
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
 
 
 @dataclass(frozen=True)
@@ -43,39 +50,49 @@ class Answer:
     """Of each file that the settings came from or could have, taken before it was read."""
     bad_settings: str | None = None
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.checked.findings if self.checked else []
+
 
 class Linter:
     """The analysis runs in a worker process, so that no text can crash or hang the server."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, reads_cache: bool) -> None:
         self._pool = Pool(1, timeout=_SECONDS_FOR_A_FILE)
-        self._store = Store(self._pool.run, reads=True)
+        self._store = Store(self._pool.run, reads=reads_cache)
         self._disk = Disk()
 
     def warm_up(self) -> None:
         list(self._pool.run([Job(Path("empty.py").absolute(), "\n", Options())], EMPTY))
 
-    def check(self, request: Request) -> Answer:
-        """Settings are read afresh each time."""
+    def check(self, request: Request, shared: Checkers | None = None) -> Answer:
+        """Settings and the list of files are read afresh each time, but once for calls that are `shared`."""
+        checkers = {} if shared is None else shared
         stamps = stamp(folder / name for folder in request.path.parents for name in FILE_NAMES)
         try:
             overrides = read_layer(request.overrides, request.folder, "the editor's settings")
             resolver = Resolver(request.folder, [overrides])
             if resolver.excludes(request.path):
-                return Answer(None, Checker(resolver, self._store, self._disk), stamps)
+                return Answer(None, self._checker(resolver), stamps)
             if baseline := resolver.for_file(request.path).baseline:
                 stamps = {**stamps, **stamp([baseline])}
-            return Answer(*self._check(request, resolver), stamps)
+            checker = checkers.setdefault((request.folder, True), self._checker(resolver))
+            return Answer(_checked(request, checker), checker, stamps)
         except UserError as error:
-            return Answer(*self._check(request, Resolver(request.folder, only=())), stamps, str(error))
+            defaults = Resolver(request.folder, only=())
+            checker = checkers.setdefault((request.folder, False), self._checker(defaults))
+            return Answer(_checked(request, checker), checker, stamps, str(error))
 
-    def fix_all(self, request: Request, answer: Answer) -> Document | None:
-        """The document after all its safe fixes, if it has any."""
+    def fix_all(self, request: Request, answer: Answer, cells: Container[int | None]) -> Document | None:
+        """The document after all the safe fixes in these cells, if they have any. A module's cell is None."""
+
+        def is_wanted(now: Checked, finding: Finding) -> bool:
+            return finding.has_safe_fix and now.document.cell(finding.span.start.row) in cells
+
         if not answer.checked:
             return None
-        [repaired] = repair(
-            answer.checker, [answer.checked], request.buffers, lambda _, found: found.has_safe_fix
-        )
+        [repaired] = repair(answer.checker, [answer.checked], request.buffers, is_wanted)
         return repaired.after.document if repaired.fixed else None
 
     def faulty_fixes(self, checked: Checked, findings: list[Finding]) -> list[Finding]:
@@ -87,7 +104,10 @@ class Linter:
     def close(self) -> None:
         self._pool.close()
 
-    def _check(self, request: Request, resolver: Resolver) -> tuple[Checked, Checker]:
-        checker = Checker(resolver, self._store, self._disk)
-        [checked] = checker.check([Document(request.path, request.buffers[request.path])], request.buffers)
-        return checked, checker
+    def _checker(self, resolver: Resolver) -> Checker:
+        return Checker(resolver, self._store, self._disk)
+
+
+def _checked(request: Request, checker: Checker) -> Checked:
+    [checked] = checker.check([request.document], request.buffers)
+    return checked

@@ -1,7 +1,7 @@
 """The open buffers, and when each is checked."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -9,111 +9,184 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from torchlint.app.checking.discovery import absolute
+from torchlint.app.server.abilities import Abilities
+from torchlint.app.server.buffers import Buffer, OpenModule, OpenNotebook, Text
+from torchlint.app.server.conformance import StrictProtocol
 from torchlint.app.server.linter import Linter, Request
-from torchlint.app.server.stamps import stamp
-from torchlint.app.server.views import Buffer, View
+from torchlint.app.server.progress import Indicator
+from torchlint.app.server.views import View
 from torchlint.model.escaping import unlinked
 
 DEBOUNCE_SECONDS = 0.1
-_POLL_SECONDS = 1.0
+_NOTEBOOKS = types.NotebookDocumentSyncOptions(
+    [types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])], save=True
+)
 
+_Key = tuple[type[Buffer], str]
+"""With the URI goes the kind, as one file can be open both as a notebook and as text."""
+_Kind = TypeVar("_Kind", OpenModule, OpenNotebook)
 _Value = TypeVar("_Value")
 
 
 class Session(LanguageServer):
+    protocol: StrictProtocol
+    linter: Linter
+
     def __init__(self) -> None:
-        # Under incremental sync pygls splits lines at form feeds, and misplaces the edits after one.
-        super().__init__("torchlint", version("torchlint"), types.TextDocumentSyncKind.Full)
-        self.linter = Linter()
+        super().__init__(
+            "torchlint",
+            version("torchlint"),
+            types.TextDocumentSyncKind.Full,
+            _NOTEBOOKS,
+            protocol_cls=StrictProtocol,
+        )
+        self.abilities = Abilities()
         self.overrides: Mapping[str, Any] = {}
         self._thread = ThreadPoolExecutor(1)
-        self._buffers: dict[str, Buffer] = {}
-        self._views: dict[str, View] = {}
-        self._checks: dict[str, asyncio.Task[None]] = {}
-        self._complaints: dict[str, str] = {}
+        self._indicator = Indicator(self.work_done_progress)
+        self._polls: list[asyncio.Task[None]] = []
+        self._buffers: dict[_Key, Buffer] = {}
+        self._views: dict[_Key, View] = {}
+        self._checks: dict[_Key, asyncio.Task[None]] = {}
+        self._published: dict[_Key, set[str]] = {}
+        self._complaints: dict[_Key, str] = {}
 
-    def buffer(self, uri: str) -> Buffer | None:
-        return self._buffers.get(uri)
+    def buffer(self, kind: type[_Kind], uri: str) -> _Kind | None:
+        buffer = self._buffers.get((kind, uri))
+        return buffer if isinstance(buffer, kind) else None
 
-    def update(self, buffer: Buffer, delay: float) -> None:
-        self._buffers[buffer.uri] = buffer
-        self._schedule(buffer.uri, delay)
-        self.recheck(delay, having_read=buffer.uri)
+    def holds(self, text: Text) -> bool:
+        """Whether the client has neither changed nor closed it."""
+        return any(text in buffer.parts.values() for buffer in self._buffers.values())
 
-    def close(self, uri: str) -> None:
-        if self._buffers.pop(uri, None):
-            self._checks.pop(uri).cancel()
-            self._views.pop(uri, None)
-            self._complaints.pop(uri, None)
-            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
-            self.recheck(0, having_read=uri)
+    def update(self, uri: str, buffer: Buffer, delay: float) -> None:
+        key = type(buffer), uri
+        self._buffers[key] = buffer
+        self._schedule(key, delay)
+        self._recheck_dependents(key, delay)
 
-    def recheck(self, delay: float, having_read: str | None = None) -> None:
-        """Every buffer, or those whose findings may depend on one file."""
-        for uri in self._buffers:
-            # What a check that is under way will read is not yet known.
-            if having_read is None or (
-                uri != having_read and (uri not in self._views or self._views[uri].depends_on_others)
-            ):
-                self._schedule(uri, delay)
+    def close(self, kind: type[Buffer], uri: str) -> None:
+        if self._buffers.pop(key := (kind, uri), None):
+            self._checks.pop(key).cancel()
+            self._views.pop(key, None)
+            self._complaints.pop(key, None)
+            self._withdraw(self._published.pop(key, set()))
+            self._recheck_dependents(key, 0)
 
-    def poll_settings(self) -> None:
-        """From now on. Not every editor watches files, and none does above its workspace."""
-        asyncio.get_running_loop().call_later(_POLL_SECONDS, self.poll_settings)
-        now = stamp({path for view in self._views.values() for path in view.answer.stamps})
-        for uri, view in list(self._views.items()):
-            if not view.answer.stamps.items() <= now.items():
-                self._schedule(uri, 0)
+    def recheck(self, delay: float) -> None:
+        for key in self._buffers:
+            self._schedule(key, delay)
 
-    async def view(self, uri: str) -> View | None:
-        """Of the buffer's latest text, waiting for its check if need be."""
-        while (check := self._checks.get(uri)) and not check.done():
+    def views(self) -> list[View]:
+        """Of the buffers that wait for no check."""
+        return list(self._views.values())
+
+    def is_latest(self, view: View) -> bool:
+        return any(one is view for one in self._views.values())
+
+    def renew(self, view: View) -> None:
+        """Check its buffer again, unless that has happened or is about to."""
+        for key in [key for key, one in self._views.items() if one is view]:
+            self._schedule(key, 0)
+
+    async def view(self, uri: str) -> tuple[View, Text] | None:
+        """Of the buffer that holds this module or cell, waiting for its check if need be."""
+        owners = (key for key, buffer in self._buffers.items() if _part(buffer, uri))
+        if not (key := next(owners, None)):
+            return None
+        while (check := self._checks.get(key)) and not check.done():
             await asyncio.wait([check])
-        return self._views.get(uri)
+        if (view := self._views.get(key)) and (text := _part(view.buffer, uri)):
+            return view, text
+        return None
 
     def in_background(self, function: Callable[..., _Value], *arguments: Any) -> asyncio.Future[_Value]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+        work = self._thread.submit(function, *arguments)
+        if self.abilities.progress:
+            self._indicator.follow(work)
+        return asyncio.wrap_future(work)
 
-    def _schedule(self, uri: str, delay: float) -> None:
+    def unannounced(self, function: Callable[..., _Value], *arguments: Any) -> asyncio.Future[_Value]:
+        """For work in the background that nobody waits for."""
+        return asyncio.wrap_future(self._thread.submit(function, *arguments))
+
+    def keep_running(self, poll: Coroutine[None, None, None]) -> None:
+        self._polls.append(asyncio.ensure_future(poll))
+
+    def stop_checking(self) -> None:
+        for task in [*self._polls, *self._checks.values()]:
+            task.cancel()
+
+    def path(self, uri: str, suffix: str) -> Path:
+        """A buffer that was never saved counts as a file with `suffix` in the first workspace folder."""
+        if uri.startswith("file:") and (path := to_fs_path(uri)) and absolute(path).name:
+            return absolute(path)
+        return (self._folders() or [Path.cwd()])[0] / f"{quote(uri, safe='')}{suffix}"
+
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        """pygls comes here, and sends no response, when a message is not JSON."""
+        if source is JsonRpcException and isinstance(error, ValueError | RecursionError):
+            self.protocol.refuse(None, types.ErrorCodes.ParseError, f"not JSON: {error}")
+        else:
+            super().report_server_error(error, source)
+
+    def _recheck_dependents(self, changed: _Key, delay: float) -> None:
+        for key in self._buffers:
+            # What a check that is under way will read is not yet known.
+            if key != changed and (key not in self._views or self._views[key].depends_on_others):
+                self._schedule(key, delay)
+
+    def _schedule(self, key: _Key, delay: float) -> None:
         """Cancelling the check before it is what drops a stale result."""
-        if earlier := self._checks.get(uri):
+        if earlier := self._checks.get(key):
             earlier.cancel()
-        self._views.pop(uri, None)
-        self._checks[uri] = asyncio.ensure_future(self._check(uri, delay))
+        self._views.pop(key, None)
+        self._checks[key] = asyncio.ensure_future(self._check(key, delay))
 
-    async def _check(self, uri: str, delay: float) -> None:
+    async def _check(self, key: _Key, delay: float) -> None:
         await asyncio.sleep(delay)
-        path = self._path(uri)
-        open_files = {self._path(other): buffer for other, buffer in self._buffers.items()}
-        open_files[path] = self._buffers[uri]
-        sources = {name: buffer.source for name, buffer in open_files.items()}
-        request = Request(path, self._folder_of(path), sources, self.overrides)
+        buffer = self._buffers[key]
+        open_files = {one.path: one for one in [*self._buffers.values(), buffer]}
+        sources = {path: one.document.text for path, one in open_files.items()}
+        request = Request(buffer.document, self._folder_of(buffer.path), sources, self.overrides)
         answer = await self.in_background(self.linter.check, request)
 
-        workspace = self.client_capabilities.workspace
-        versioned = bool(workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes)
-        view = self._views[uri] = View(request, answer, open_files, self.workspace.position_codec, versioned)
+        view = View(request, answer, open_files, self.workspace.position_codec, self.abilities)
+        self._views[key] = view
         if answer.checked and (failure := answer.checked.result.failure):
-            self._complain(uri, f"{path} was not checked, through a bug in torchlint: {failure}")
+            self._complain(key, f"{buffer.path} was not checked, through a bug in torchlint: {failure}")
         else:
-            self._complain(uri, answer.bad_settings and f"{answer.bad_settings} (using the default settings)")
-        params = types.PublishDiagnosticsParams(uri, view.diagnostics(), view.buffer.version)
-        self.text_document_publish_diagnostics(params)
+            self._complain(key, answer.bad_settings and f"{answer.bad_settings} (using the default settings)")
+        self._publish(key, view)
 
-    def _complain(self, uri: str, complaint: str | None) -> None:
+    def _publish(self, key: _Key, view: View) -> None:
+        uris = {text.uri for text in view.buffer.parts.values()}
+        self._withdraw(self._published.get(key, set()) - uris)
+        self._published[key] = uris
+        for text in view.buffer.parts.values():
+            diagnostics = [diagnostic for _, diagnostic in view.findings(text)]
+            params = types.PublishDiagnosticsParams(text.uri, diagnostics, text.version)
+            self.text_document_publish_diagnostics(params)
+
+    def _withdraw(self, uris: set[str]) -> None:
+        for uri in uris:
+            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+    def _complain(self, key: _Key, complaint: str | None) -> None:
         """Once, and not again at each keystroke or for each file."""
         if not complaint:
-            self._complaints.pop(uri, None)
+            self._complaints.pop(key, None)
             return
         if complaint not in self._complaints.values():
             self.window_show_message(
                 types.ShowMessageParams(types.MessageType.Error, f"torchlint: {unlinked(complaint)}")
             )
-        self._complaints[uri] = complaint
+        self._complaints[key] = complaint
 
     def _folders(self) -> list[Path]:
         uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
@@ -123,8 +196,6 @@ class Session(LanguageServer):
         holding = [folder for folder in self._folders() if path.is_relative_to(folder)]
         return max(holding, key=lambda folder: len(folder.parts), default=Path(path.anchor))
 
-    def _path(self, uri: str) -> Path:
-        """A buffer that was never saved counts as a file in the first workspace folder."""
-        if uri.startswith("file:") and (path := to_fs_path(uri)) and absolute(path).name:
-            return absolute(path)
-        return next(iter(self._folders()), Path.cwd()) / f"{quote(uri, safe='')}.py"
+
+def _part(buffer: Buffer, uri: str) -> Text | None:
+    return next((text for text in buffer.parts.values() if text.uri == uri), None)
