@@ -1,11 +1,14 @@
 """`torchlint confirm`."""
 
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from torchlint.app.checking.checker import Checked
 from torchlint.app.cli.flags import output_flags, selection_flags
 from torchlint.app.cli.gathering import gather, reads_stdin
 from torchlint.app.cli.reporting import exit_status, nothing_was_run, report
@@ -15,6 +18,7 @@ from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings, 
 
 
 @click.command()
+@click.option("--line", metavar="[CELL:]LINE", help="Only the findings that start on this line.")
 @click.option(
     "--device",
     metavar="DEVICES",
@@ -70,11 +74,14 @@ def confirm(**flags: Any) -> None:
     dtypes = _listed(flags["dtype"]) or Plan.dtypes
     if unknown := [dtype for dtype in dtypes if dtype not in DTYPES]:
         raise UserError(f"`--dtype {unknown[0]}` is none of {', '.join(DTYPES)}")
+    line = None if flags["line"] is None else _line(flags["line"])
     chosen = {
         name: flags[name] for name in ("inputs", "inputs_from", "timeout", "python", "save", "show_graph")
     }
     plan = Plan(_listed(flags["device"]), dtypes, **chosen)
     outcome = gather(flags)
+    if line:
+        outcome.checked = [_on_line(one, line) for one in outcome.checked]
     try:
         confirmations = confirm_findings(outcome.findings, plan, quiet=flags["quiet"])
     except CannotConfirm as error:
@@ -83,6 +90,18 @@ def confirm(**flags: Any) -> None:
     verdicts = {one.verdict for own in confirmations for one in own}
     untested = flags["exit_non_zero_on_not_run"] and nothing_was_run(confirmations)
     sys.exit(exit_status(outcome, flags, fails="confirmed" in verdicts or untested))
+
+
+def _line(given: str) -> tuple[int | None, int]:
+    if not (match := re.fullmatch(r"(?:(\d{1,9}):)?(\d{1,9})", given)):
+        raise UserError(f"`--line {given}` is neither a line, such as 12, nor a cell's line, such as 3:12")
+    return int(match[1]) if match[1] else None, int(match[2])
+
+
+def _on_line(checked: Checked, line: tuple[int | None, int]) -> Checked:
+    cell, local = checked.document.cell, checked.document.local
+    kept = [one for one in checked.findings if (cell(one.span.start.row), local(one.span).start.row) == line]
+    return replace(checked, findings=kept)
 
 
 def _listed(given: tuple[str, ...]) -> tuple[str, ...]:
