@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz lint docs
+VSCODE := editors/vscode
+NPM := npm --silent --prefix $(VSCODE)
+
+.PHONY: demo test fuzz lint docs vsix lint-vscode test-vscode
 
 # The examples are meant to have findings, so the exit status is forced to 0.
 demo: $(VENV)/linter
@@ -21,6 +24,19 @@ lint: $(VENV)/tools
 
 docs: $(VENV)/linter
 	$(BIN)/python docs/write_rules.py
+
+vsix: $(VSCODE)/node_modules/.package-lock.json
+	$(NPM) run package
+
+lint-vscode: $(VSCODE)/node_modules/.package-lock.json
+	$(NPM) run lint
+
+# Needs code-server and Chromium, on PATH or named by CODE_SERVER and CHROMIUM.
+test-vscode: vsix $(VENV)/tools
+	TORCHLINT_BIN="$(abspath $(BIN))" $(NPM) test
+
+$(VSCODE)/node_modules/.package-lock.json: $(VSCODE)/package-lock.json
+	npm --prefix $(VSCODE) ci
 
 $(VENV)/linter: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
