@@ -43,7 +43,7 @@ test("a module: findings, evidence, hover, confirm, quick fix, fix-all on save",
     await editor.pick(">Show or Focus Hover");
     const hover = page.locator(".monaco-hover:visible");
     await hover.getByRole("heading", { name: "root-at-zero (TL101)" }).waitFor();
-    assert.match(await hover.innerText(), /loss\.py\(5, 13\): 0 wherever `pred` equals `target`/);
+    assert.match(await hover.innerText(), /loss\.py\(5, 14\): 0 wherever `pred` equals `target`/);
     await page.keyboard.press("Escape");
 
     await editor.quickFix("confirm this finding");
@@ -80,17 +80,21 @@ test("a notebook: findings, confirm, quick fix, moving and deleting cells, fix-a
     ),
   ];
   const notebook = { cells, metadata: { language_info: { name: "python" } }, nbformat: 4, nbformat_minor: 4 };
-  const files = { "project/train.ipynb": JSON.stringify(notebook) };
+  const files = { "project/train.ipynb": JSON.stringify(notebook), ".local/bin/torchlint": noting("user") };
   const settings = { "notebook.codeActionsOnSave": FIX_ALL };
-  return inWorkbench({ files, settings, path: [BIN] }, async (editor) => {
+  return inWorkbench({ files, settings }, async (editor) => {
     const { page, home } = editor;
     await page.setViewportSize({ width: 1100, height: 1000 });
     await editor.pick("train.ipynb");
     await editor.warnings(4);
+    // The next server meets a notebook that is already open.
+    await editor.pick(">torchlint: Restart the server");
+    await until(() => assert.equal(started(home).length, 2));
+    await editor.warnings(4);
     await editor.line("🔥").click();
     await editor.pick(">torchlint: Confirm this finding");
     await editor.line("1 confirmed.").waitFor();
-    await editor.line("train.ipynb:cell 3:2:17").waitFor();
+    await editor.line("made-up inputs: scores(").waitFor();
     await page.keyboard.press("Control+j");
 
     await editor.line("🔥").click();

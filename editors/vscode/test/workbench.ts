@@ -109,14 +109,17 @@ export async function inWorkbench(
 ): Promise<void> {
   const home = mkdtempSync(join(tmpdir(), "torchlint-"));
   const settings = JSON.stringify({ ...QUIET, ...setup.settings });
-  for (const [name, text] of Object.entries({ ...setup.files, "data/User/settings.json": settings })) {
+  // VS Code takes its extensions' PATH from a login shell.
+  const profile = `export PATH="${[...(setup.path ?? []), "/usr/bin", "/bin"].join(delimiter)}"`;
+  const files = { ...setup.files, "data/User/settings.json": settings, ".profile": profile };
+  for (const [name, text] of Object.entries(files)) {
     mkdirSync(dirname(join(home, name)), { recursive: true });
     writeFileSync(join(home, name), text, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
   }
   const codeServer = program("CODE_SERVER", "code-server");
   const env = {
     HOME: home,
-    PATH: [...(setup.path ?? []), dirname(codeServer), "/usr/bin", "/bin"].join(delimiter),
+    PATH: [dirname(codeServer), "/usr/bin", "/bin"].join(delimiter),
     PASSWORD: randomUUID(),
     EXTENSIONS_GALLERY: "{}",
   };

@@ -156,6 +156,14 @@ async def test_a_notebook_by_any_name_is_read_cell_by_cell(editor, name):
     assert await notebook.codes() == [[], ["TL001"], ["TL202"]]
 
 
+async def test_a_cell_that_was_first_opened_as_a_module_is_one_no_longer(editor):
+    cell = f"vscode-notebook-cell:{editor.uri('a.ipynb').removeprefix('file:')}#2"
+    assert await editor.codes(cell, SOFTMAX + "\ny = (") == ["TL001"]
+    notebook = Notebook(editor, "a.ipynb", IMPORT, SOFTMAX)
+    assert (notebook.cells[1], await notebook.codes()) == (cell, [[], ["TL202"]])
+    assert await editor.actions(cell, 1, "quickfix")
+
+
 async def test_fix_all_keeps_to_the_cell_unless_the_notebook_is_asked_for(editor):
     cells = [SOFTMAX.replace("scores", name) for name in "abc"]
     notebook = Notebook(editor, "a.ipynb", IMPORT, *cells)

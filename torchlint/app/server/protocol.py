@@ -87,6 +87,9 @@ def did_close(params: types.DidCloseTextDocumentParams) -> None:
 @session.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
 def did_open_notebook(params: types.DidOpenNotebookDocumentParams) -> None:
     opened = params.notebook_document
+    for cell in params.cell_text_documents:
+        # VS Code first announces as modules the cells that were open before the server started.
+        session.close(OpenModule, cell.uri)
     path = session.path(opened.uri, ".ipynb")
     if path.suffix.lower() != ".ipynb":
         # The analysis knows a notebook by its name, and an editor may show other files as notebooks.
