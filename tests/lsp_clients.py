@@ -183,7 +183,7 @@ class Notebook:
 
 
 @asynccontextmanager
-async def serving(capabilities, **params):
+async def serving(capabilities, *flags, **params):
     def factory():
         client = make_test_lsp_client()
         client.published, client.registered = [], []
@@ -200,7 +200,7 @@ async def serving(capabilities, **params):
 
         return client
 
-    client = await ClientServerConfig([*COMMAND, "server"], factory).start()
+    client = await ClientServerConfig([*COMMAND, "server", *flags], factory).start()
     try:
         client.offer = (
             await client.initialize_session(types.InitializeParams(capabilities, **params))

@@ -16,7 +16,8 @@ import { confirm, offers } from "./confirming";
 import { environments, executable, workingFolder } from "./locating";
 
 // Not the other schemes, in which git shows a file's earlier versions.
-const PYTHON = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({ scheme, language: "python" }));
+const SCHEMES = ["file", "untitled"];
+const PYTHON = [...SCHEMES, "vscode-notebook-cell"].map((scheme) => ({ scheme, language: "python" }));
 
 let client: LanguageClient | undefined;
 let latestStart = Promise.resolve();
@@ -63,7 +64,15 @@ async function start(log: LogOutputChannel): Promise<void> {
   const args = workspace.isTrusted ? ["server"] : ["server", "--no-cache"];
   const server = { command: await executable(), args, options: { cwd: workingFolder() } };
   log.info(`Starting ${server.command}`);
-  client = new LanguageClient("torchlint", server, { documentSelector: PYTHON, outputChannel: log });
+  client = new LanguageClient("torchlint", server, {
+    documentSelector: PYTHON,
+    outputChannel: log,
+    notebookDocumentOptions: {
+      // The interactive window is a notebook too, of copies of code that is checked where it was written.
+      filterCells: ({ uri, notebookType }, cells) =>
+        SCHEMES.includes(uri.scheme) && notebookType !== "interactive" ? cells : [],
+    },
+  });
   // A client reports its own failure, and cannot be stopped while it starts. But a server may hang there.
   await Promise.race([client.start().catch(() => {}), sleep(30_000)]);
 }

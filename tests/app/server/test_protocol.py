@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 from lsp_clients import Editor, serving
 from lsprotocol import types
 from samples import CLEAN, HEAD, LOG, LOG_FIXED, ROOT, SAFE_HEAD, SOFTMAX, SOFTMAX_FIXED, USES_HEAD
+
+from torchlint.engine.text import answer
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FIX_ALL = "source.fixAll.torchlint"
@@ -181,3 +184,15 @@ async def test_positions_are_in_the_negotiated_encoding(tmp_path, negotiated, en
 
         client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"torchlint": {}}))
         assert await editor.codes("a.py") == ["TL202", "TL103"]
+
+
+@pytest.mark.parametrize(("flags", "codes"), [([], []), (["--no-cache"], ["TL103"])])
+async def test_the_cache_is_read_unless_it_is_turned_off(tree, monkeypatch, flags, codes):
+    def finding_nothing(request, project):
+        return replace(answer(request, project), findings=())
+
+    monkeypatch.setattr("trees.answer", finding_nothing)
+    tree.write("a.py", LOG)
+    assert tree.found() == []
+    async with serving(types.ClientCapabilities(), *flags, root_uri=tree.root.as_uri()) as client:
+        assert await Editor(client, tree.root).codes("a.py", LOG) == codes
