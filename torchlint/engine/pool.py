@@ -9,9 +9,8 @@ from __future__ import annotations
 import pickle
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from queue import LifoQueue
-from threading import Lock, Timer
+from concurrent.futures import Future
+from threading import Lock, Thread, Timer
 
 from torchlint.engine.jobs import Indexing, Request, Result
 from torchlint.engine.processes import Process, end, start
@@ -25,30 +24,53 @@ class Pool:
 
     def __init__(self, size: int, timeout: float | None = None) -> None:
         self._workers = [_Worker(timeout) for _ in range(size)]
-        self._idle: LifoQueue[_Worker] = LifoQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
 
     def run(self, jobs: Sequence[Request], snapshot: Snapshot) -> Iterator[Result]:
-        """The results in the order of the jobs."""
-
-        def run_one(job: Request) -> Result:
-            worker = self._idle.get()
-            try:
-                return worker.run(job, snapshot)
-            finally:
-                self._idle.put(worker)
-
+        """The results in the order of the jobs. One run ends before the next starts."""
+        results = [Future[Result]() for _ in jobs]
         worthwhile = 1 + sum(len(job.text) for job in jobs) // _CHARACTERS_WORTH_A_WORKER
-        threads = ThreadPoolExecutor(min(len(self._workers), worthwhile))
+        workers = self._workers[:worthwhile]
+        shares = _Shares(len(jobs), len(workers))
+
+        def work(number: int) -> None:
+            while (at := shares.take(number)) is not None:
+                try:
+                    results[at].set_result(workers[number].run(jobs[at], snapshot))
+                except Exception as error:
+                    results[at].set_exception(error)
+
+        for number in range(len(workers)):
+            Thread(target=work, args=(number,), daemon=True).start()
         try:
-            yield from threads.map(run_one, jobs)
+            yield from map(Future.result, results)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            shares.drop()
 
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+
+
+class _Shares:
+    """Each worker keeps to a stretch of the jobs, as neighbouring files need the same modules and answers."""
+
+    def __init__(self, jobs: int, workers: int) -> None:
+        self._left = [range(jobs * at // workers, jobs * (at + 1) // workers) for at in range(workers)]
+        self._lock = Lock()
+
+    def take(self, worker: int) -> int | None:
+        """One that has finished takes the far half of the longest stretch."""
+        with self._lock:
+            left = self._left
+            if not left[worker]:
+                other, longest = max(enumerate(left), key=lambda pair: len(pair[1]))
+                left[other], left[worker] = longest[: len(longest) // 2], longest[len(longest) // 2 :]
+            taken, left[worker] = left[worker][:1], left[worker][1:]
+            return next(iter(taken), None)
+
+    def drop(self) -> None:
+        with self._lock:
+            self._left = [range(0)] * len(self._left)
 
 
 class _Worker:
