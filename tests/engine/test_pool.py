@@ -58,3 +58,9 @@ def test_a_worker_sees_the_buffers_of_each_run_even_after_a_death(workers, tmp_p
         == [["TL202"]] * 2
     )
     assert outcomes(workers, tmp_path, USES_HEAD, buffers={head: SAFE_HEAD}) == [[]]
+
+
+def test_each_job_is_taken_once_and_a_worker_that_has_finished_takes_the_far_half_of_the_rest():
+    shares = pool._Shares(10, 2)
+    assert [shares.take(worker) for worker in (0, 1, 1, 1, 1, 1)] == [0, 5, 6, 7, 8, 9]
+    assert [shares.take(worker) for worker in (1, 0, 1, 1, 0, 1)] == [3, 1, 4, 2, None, None]

@@ -7,8 +7,24 @@ import signal
 import sys
 from contextlib import suppress
 
-_OBJECTS_BETWEEN_COLLECTIONS = 1_300_000
-"""About 150 MB. Garbage is collected seldom and between jobs, as a collection visits every kept tree."""
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 30_000
+_LEAST_OBJECTS_BETWEEN_FULL_COLLECTIONS = 1_300_000
+"""About 150 MB."""
+
+
+class _Collector:
+    """Runs between jobs. It seldom looks beyond the new objects, as that visits every kept tree."""
+
+    def __init__(self) -> None:
+        gc.disable()
+        self._kept = self._survived = 0
+
+    def collect(self) -> None:
+        if (new := gc.get_count()[0]) > _NEW_OBJECTS_BETWEEN_COLLECTIONS:
+            self._survived += new - gc.collect(0)
+        if self._survived > max(_LEAST_OBJECTS_BETWEEN_FULL_COLLECTIONS, self._kept):
+            gc.collect()
+            self._kept, self._survived = len(gc.get_objects()), 0
 
 
 def serve() -> None:
@@ -16,8 +32,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
-    gc.disable()
-    kept = 0
+    collector = _Collector()
 
     from torchlint.engine.text import answer
     from torchlint.program.project import Project
@@ -31,9 +46,7 @@ def serve() -> None:
                 project.load(snapshot := change.applied_to(snapshot))
             pickle.dump(answer(request, project), replies)
             replies.flush()
-            if gc.get_count()[0] > max(_OBJECTS_BETWEEN_COLLECTIONS, kept):
-                gc.collect()
-                kept = len(gc.get_objects())
+            collector.collect()
     # Freeing the project's graphs one by one would only keep the user waiting.
     os._exit(0)
 

@@ -63,20 +63,20 @@ def did_open(params: types.DidOpenTextDocumentParams) -> None:
     item = params.text_document
     if is_python(item) or item.uri.endswith(".py"):
         text = Text(item.uri, item.version, item.text, session.workspace.position_codec)
-        session.update(item.uri, OpenModule(session.path(item.uri, ".py"), text), 0)
+        session.update(item.uri, OpenModule(session.path(item.uri, ".py"), text))
 
 
 @session.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 def did_change(params: types.DidChangeTextDocumentParams) -> None:
     if module := session.buffer(OpenModule, uri := params.text_document.uri):
         text = module.text.changed(params.text_document.version, params.content_changes)
-        session.update(uri, replace(module, text=text), DEBOUNCE_SECONDS)
+        session.update(uri, replace(module, text=text), is_typed=True)
 
 
 @session.feature(types.TEXT_DOCUMENT_DID_SAVE)
 def did_save(params: types.DidSaveTextDocumentParams) -> None:
     if module := session.buffer(OpenModule, uri := params.text_document.uri):
-        session.update(uri, module, 0)
+        session.update(uri, module)
 
 
 @session.feature(types.TEXT_DOCUMENT_DID_CLOSE)
@@ -95,19 +95,19 @@ def did_open_notebook(params: types.DidOpenNotebookDocumentParams) -> None:
         # The analysis knows a notebook by its name, and an editor may show other files as notebooks.
         path = path.with_name(f"{path.name}.ipynb")
     notebook = OpenNotebook(path, session.workspace.position_codec, opened.metadata, opened.cells, {})
-    session.update(opened.uri, notebook.opening(params.cell_text_documents), 0)
+    session.update(opened.uri, notebook.opening(params.cell_text_documents))
 
 
 @session.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
 def did_change_notebook(params: types.DidChangeNotebookDocumentParams) -> None:
     if notebook := session.buffer(OpenNotebook, uri := params.notebook_document.uri):
-        session.update(uri, notebook.changed(params.change), DEBOUNCE_SECONDS)
+        session.update(uri, notebook.changed(params.change), is_typed=True)
 
 
 @session.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
 def did_save_notebook(params: types.DidSaveNotebookDocumentParams) -> None:
     if notebook := session.buffer(OpenNotebook, uri := params.notebook_document.uri):
-        session.update(uri, notebook, 0)
+        session.update(uri, notebook)
 
 
 @session.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from torchlint.app.checking.discovery import absolute
 from torchlint.app.server.abilities import Abilities
 from torchlint.app.server.buffers import Buffer, OpenModule, OpenNotebook, Text
 from torchlint.app.server.conformance import StrictProtocol
-from torchlint.app.server.linter import Linter, Request
+from torchlint.app.server.linter import Answer, Linter, Request
 from torchlint.app.server.progress import Indicator
 from torchlint.app.server.views import View
 from torchlint.model.escaping import unlinked
@@ -48,10 +49,13 @@ class Session(LanguageServer):
         self.abilities = Abilities()
         self.overrides: Mapping[str, Any] = {}
         self._thread = ThreadPoolExecutor(1)
+        self._solving = ThreadPoolExecutor(1)
         self._indicator = Indicator(self.work_done_progress)
         self._polls: list[asyncio.Task[None]] = []
         self._buffers: dict[_Key, Buffer] = {}
         self._views: dict[_Key, View] = {}
+        self._answers: dict[_Key, Answer] = {}
+        """The last of each buffer, while nothing but typing has happened since."""
         self._checks: dict[_Key, asyncio.Task[None]] = {}
         self._published: dict[_Key, set[str]] = {}
         self._complaints: dict[_Key, str] = {}
@@ -64,8 +68,10 @@ class Session(LanguageServer):
         """Whether the client has neither changed nor closed it."""
         return any(text in buffer.parts.values() for buffer in self._buffers.values())
 
-    def update(self, uri: str, buffer: Buffer, delay: float) -> None:
-        key = type(buffer), uri
+    def update(self, uri: str, buffer: Buffer, *, is_typed: bool = False) -> None:
+        key, delay = (type(buffer), uri), DEBOUNCE_SECONDS if is_typed else 0
+        if not is_typed:
+            self._answers.clear()
         self._buffers[key] = buffer
         self._schedule(key, delay)
         self._recheck_dependents(key, delay)
@@ -74,11 +80,13 @@ class Session(LanguageServer):
         if self._buffers.pop(key := (kind, uri), None):
             self._checks.pop(key).cancel()
             self._views.pop(key, None)
+            self._answers.clear()
             self._complaints.pop(key, None)
             self._withdraw(self._published.pop(key, set()))
             self._recheck_dependents(key, 0)
 
     def recheck(self, delay: float) -> None:
+        self._answers.clear()
         for key in self._buffers:
             self._schedule(key, delay)
 
@@ -92,6 +100,7 @@ class Session(LanguageServer):
     def renew(self, view: View) -> None:
         """Check its buffer again, unless that has happened or is about to."""
         for key in [key for key, one in self._views.items() if one is view]:
+            self._answers.pop(key, None)
             self._schedule(key, 0)
 
     async def view(self, uri: str) -> tuple[View, Text] | None:
@@ -154,10 +163,17 @@ class Session(LanguageServer):
         open_files = {one.path: one for one in [*self._buffers.values(), buffer]}
         sources = {path: one.document.text for path, one in open_files.items()}
         request = Request(buffer.document, self._folder_of(buffer.path), sources, self.overrides)
-        answer = await self.in_background(self.linter.check, request)
+        codec = self.workspace.position_codec
+        view_of = partial(View, request, open_files=open_files, codec=codec, abilities=self.abilities)
+        answer, behind = await self.in_background(self.linter.check_quickly, request, self._answers.get(key))
+        self._answers[key] = answer
+        if behind:
+            # It is shown at once, but no hover or fix is made from it.
+            self._publish(key, view_of(answer))
+            await asyncio.wrap_future(self._solving.submit(self.linter.catch_up, behind))
+            answer = await self.in_background(self.linter.check, request)
 
-        view = View(request, answer, open_files, self.workspace.position_codec, self.abilities)
-        self._views[key] = view
+        view = self._views[key] = view_of(answer)
         if answer.checked and (failure := answer.checked.result.failure):
             self._complain(key, f"{buffer.path} was not checked, through a bug in torchlint: {failure}")
         else:
