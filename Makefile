@@ -2,17 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Python compiles only the modules that are imported, and only once.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := $(BIN)/pip install -q --no-compile
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
 VSCODE := editors/vscode
 NPM := npm --silent --prefix $(VSCODE)
 
-.PHONY: demo test fuzz lint docs vsix lint-vscode test-vscode
+.PHONY: demo test test-all fuzz lint docs vsix lint-vscode test-vscode
 
 # The examples are meant to have findings, so the exit status is forced to 0.
 demo: $(VENV)/linter
 	$(BIN)/torchlint check examples --exit-zero
 
 test: $(VENV)/tools
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(PYTEST) -m 'not slow'
+
+test-all: $(VENV)/tools
+	$(PYTEST)
 
 fuzz: $(VENV)/tools
 	FUZZ_PROGRAMS=$${FUZZ_PROGRAMS:-20000} $(BIN)/pytest -q -s tests/fixes/test_property.py
@@ -40,10 +48,10 @@ $(VSCODE)/node_modules/.package-lock.json: $(VSCODE)/package-lock.json
 
 $(VENV)/linter: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+	$(INSTALL) -e .
 	touch $@
 
 $(VENV)/tools: $(VENV)/linter
-	$(BIN)/pip install -q torch==2.13.0
-	$(BIN)/pip install -q -e '.[dev]'
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) -e '.[dev]'
 	touch $@

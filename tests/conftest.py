@@ -1,5 +1,18 @@
+import gc
+
 import pytest
 from trees import Tree
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import stays, so the garbage collector is spared it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

@@ -100,7 +100,8 @@ def test_the_cache_between_runs(tree, seed):
     for files in versions(seed, 25):
         for name, text in files.items():
             tree.write(name, text)
-        assert (found := tree.findings(*FLAGS)) == tree.findings("--no-cache", *FLAGS)
+        found = tree.findings(*FLAGS)
+        assert found == tree.findings("--no-cache", *FLAGS)
         seen.add(repr(found))
     assert len(seen) > 10
 

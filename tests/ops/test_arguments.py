@@ -56,7 +56,7 @@ HAZARDS = [
     (f"(1 + torch.bincount({FIRST}, weights=x[0].detach())).log()", NOISE, "unguarded-log"),
     ("1 / torch.div(-x.clamp(0.1, 0.5), 1, rounding_mode='trunc')", NOISE, "unguarded-division"),
     ("(0.2 - x.clamp(0.1, 0.4).round(decimals=1)).log()", NOISE, "unguarded-log"),
-    ("1 / torch.linalg.matrix_norm(x.abs() + 1, ord=-2)", torch.zeros(2, 2), "unguarded-division"),
+    ("1 / torch.linalg.matrix_norm(x.abs() + 1, ord=-2)", torch.zeros(16, 16), "unguarded-division"),
     ("(x.abs() + 2).norm(p=0, dim=0).sub(4).log()", NOISE, "unguarded-log"),
     ("torch.rsub(x.sigmoid(), 2, alpha=4).log()", NOISE, "unguarded-log"),
     ("(x.abs().to('cpu', torch.float16) + 1e-8).log()", BLANK, "half-precision"),

@@ -194,6 +194,7 @@ def test_the_tensors_are_saved_bit_for_bit(project):
     assert torch.equal(saved["inputs"]["a"], saved["inputs"]["b"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["importer.py", "cells.ipynb"])
 def test_a_saved_script_fails_before_the_fix_and_passes_after(project, name):
     tree, verdicts = project
@@ -207,6 +208,7 @@ def test_a_users_names_stay_text_in_a_script(project):
     compile(Path(project[1]['it\'s "odd".py']["script"]).read_text(), "script", "exec")
 
 
+@pytest.mark.slow
 def test_a_hang_costs_one_verdict(tree):
     deaf = "    import signal\n    signal.signal(signal.SIGALRM, signal.SIG_IGN)\n"
     tree.write("a.py", LOG.replace("    return", f"{deaf}    while x is not None: pass\n    return"))
@@ -216,6 +218,7 @@ def test_a_hang_costs_one_verdict(tree):
     assert "--timeout" in hung["confirmation"]["reason"]
 
 
+@pytest.mark.slow
 def test_inputs_are_captured_from_the_users_own_run(tree):
     tree.write("train.py", TRAIN)
     tree.write("kind.txt", "real")

@@ -189,9 +189,9 @@ def test(tmp_path):
     ("flags", "inputs"),
     [
         ([], "made-up"),
-        (["--inputs=factories.py"], "factory"),
+        pytest.param(["--inputs=factories.py"], "factory", marks=pytest.mark.slow),
         (["--inputs-from=train.py"], "captured"),
-        (["--inputs-from=-m pytest test_net.py"], "captured"),
+        pytest.param(["--inputs-from=-m pytest test_net.py"], "captured", marks=pytest.mark.slow),
     ],
 )
 def test_code_that_writes_is_confirmed_and_replayed_and_nothing_lands(tree, tmp_path, flags, inputs):

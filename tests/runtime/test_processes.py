@@ -103,6 +103,7 @@ def work(rank):
     assert (echo["cause"], echo["rank"]) == ("other-rank", 0)
 
 
+@pytest.mark.slow
 def test_a_rank_that_would_wait_for_ever_is_ended(tree):
     work = """
 def work(rank):
@@ -114,6 +115,7 @@ def work(rank):
     assert (done.returncode, [entry["rank"] for entry in report]) == (1, [1])
 
 
+@pytest.mark.slow
 def test_a_pool_that_has_lost_its_worker_is_ended(tree):
     text = """\
 import multiprocessing

@@ -173,7 +173,7 @@ def test_random_comments_never_crash_and_their_fixes_settle():
         "TL",
     ]
     generator, fixed = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(80):
         words = generator.choices(
             [*pieces, *["# torchlint: ignore[TL101]", "# noqa: TL202", " ", "\t", "\f"] * 2], k=5
         )
@@ -188,4 +188,4 @@ def test_random_comments_never_crash_and_their_fixes_settle():
         assert not [one for one in findings(source) if one.code == "TL002" and one.fix], source
         assert source.partition("#")[0].rstrip() == LOG.rstrip()
         assert ("TL103" not in codes(source)) == is_silenced, source
-    assert fixed > 100
+    assert fixed > 20

@@ -3,6 +3,7 @@
 That Python need not have torchlint, and must not see the packages installed beside it.
 """
 
+import gc
 import sys
 
 TYPE_CHECKING = False
@@ -23,10 +24,14 @@ def load(name: str) -> "Any":
 
 
 def _launch(entry: str, *arguments: str) -> None:
+    gc.disable()  # Collecting garbage is a third of the time that importing torch takes.
     if complaint := load("torchlint.runtime.versions").objection():
         print(f"error: {complaint}", file=sys.stderr)
         sys.exit(2)
-    load(entry).main(*arguments)
+    module = load(entry)
+    gc.freeze()
+    gc.enable()
+    module.main(*arguments)
 
 
 if __name__ == "__main__":

@@ -133,8 +133,8 @@ def test_output_file_takes_the_report_without_colour(tree):
 def test_a_bug_on_one_file_names_it_and_spares_the_rest(tree, monkeypatch):
     analyse = text.analyse
 
-    def faulty(source, path, project, options):
-        return 1 / 0 if path.name == "b.py" else analyse(source, path, project, options)
+    def faulty(source, path, *rest, **more):
+        return 1 / 0 if path.name == "b.py" else analyse(source, path, *rest, **more)
 
     for name in ("a.py", "b.py", "c.py"):
         tree.write(name, LOG)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from samples import HEAD, LOG, ROOT, SOFTMAX, USES_HEAD
@@ -117,7 +118,11 @@ def test_ctrl_c_ends_the_run_and_its_workers(tree):
     hold = "import sys\nif sys.orig_argv[-1].endswith('worker.py'):\n    open('pipe').read()\n"
     env = os.environ | {"PYTHONPATH": str(tree.write("site/sitecustomize.py", hold).parent)}
     command = [*COMMAND, "check", "--fix", "--jobs", "1"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True, env=env)
+    # A shell's background job ignores Ctrl-C, and hands that on.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(
+        command, stderr=subprocess.PIPE, start_new_session=True, env=env, preexec_fn=listen
+    )
     with (tree.root / "pipe").open("w"):
         os.killpg(process.pid, signal.SIGINT)
         _, errors = process.communicate(timeout=60)
