@@ -60,6 +60,7 @@ def test_what_needs_posix_refuses_before_it_does_anything(tree, monkeypatch, com
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+@pytest.mark.slow
 def test_watch_needs_no_posix(tree):
     script = tree.write("train.py", WATCHED)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)

@@ -78,6 +78,7 @@ def test_past_a_limit_the_finding_names_it(source, limit):
     ],
     ids=["statements", "doubling", "branches", "sum", "brackets", "elifs", "loops", "table"],
 )
+@pytest.mark.slow
 def test_below_the_limits_the_analysis_gets_to_the_end(body):
     depth = sys.getrecursionlimit()
     assert verdicts(function(f"{body}return x.softmax(0).log()", "x: torch.Tensor")) == [
@@ -100,6 +101,7 @@ def test_a_body_that_only_libcst_refuses_spoils_no_other():
     assert verdicts(source) == ["unguarded-log medium"]
 
 
+@pytest.mark.slow
 def test_a_call_chain_of_200_ends():
     chain = "".join(f"def f{n}(x):\n    return f{n + 1}(x) + f{n + 1}(x)\n" for n in range(200))
     assert verdicts(f"{IMPORTS}{chain}def g(x):\n    return f0(x).softmax(0).log()\n") == [

@@ -94,7 +94,7 @@ def findings(store, snapshot):
     return [result.findings for result in results]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_the_cache_between_runs(tree, seed):
     seen = set()
     for files in versions(seed, 25):
@@ -106,7 +106,7 @@ def test_the_cache_between_runs(tree, seed):
     assert len(seen) > 10
 
 
-@pytest.mark.parametrize("seed", range(2, 4))
+@pytest.mark.parametrize("seed", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_worker_that_stays_and_a_call_graph_that_lags(seed, monkeypatch):
     monkeypatch.setattr("torchlint.program.project._CHARACTERS_SOLVED_AT_ONCE", 0)
     store, solving, lagged = Store(InProcess()), InProcess(), 0

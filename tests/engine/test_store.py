@@ -48,7 +48,9 @@ def edit(tree, chance):
         path.unlink()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)]
+)
 def test_random_edits(tree, seed):
     chance, seen, spared = random.Random(seed), set(), 0
     for name in ("lib.py", "head.py", "loss.py", "train.py"):

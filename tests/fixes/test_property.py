@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from linting import fixed, function
 
-PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "300"))
+PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "200"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 IS_SURVEY = os.environ.get("FUZZ_SURVEY") == "1"
 

@@ -183,8 +183,9 @@ class Generator(dict):
         return self.rng.choice(EXPRESSIONS).format_map(inner)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.slow
 def test_no_program_makes_the_analysis_fail_or_a_fix_break_its_syntax(seed):
     rng, valid = random.Random(seed), 0
     for _ in range(25):

@@ -62,7 +62,7 @@ def test_fixes_cure_the_stories_and_the_textbook_forms(path):
 
 
 @every_case
-@pytest.mark.parametrize("low", [False, True])
+@pytest.mark.parametrize("low", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_shortcuts_change_no_finding(path, low):
     source, _, _ = parts(path)
     assert lint(source, low=low) == lint(source, low=low, shortcuts=False)

@@ -233,6 +233,7 @@ def test_inputs_are_captured_from_the_users_own_run(tree):
     assert not (tree.root / "runs.txt").exists()
 
 
+@pytest.mark.slow
 def test_factories_come_first_and_each_dtype_has_a_verdict(tree):
     tree.write("loss.py", "import torch\ndef f(x):\n    return torch.log(x.sigmoid())\n")
     tree.write("inputs.py", "import torch\nINPUTS = {'loss.f': lambda: (torch.full((13,), -20.0),)}\n")
@@ -245,6 +246,7 @@ def test_factories_come_first_and_each_dtype_has_a_verdict(tree):
     assert (mixed["dtype"], mixed["verdict"]) == ("autocast", "confirmed")
 
 
+@pytest.mark.slow
 def test_check_confirm_adds_verdicts_and_a_terminal_shows_progress(tree):
     tree.write("loss.py", RMSE)
     ours, theirs = pty.openpty()
@@ -270,6 +272,7 @@ def test_check_confirm_adds_verdicts_and_a_terminal_shows_progress(tree):
         (["-"], "standard input"),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_is_refused(tree, arguments, message):
     tree.write("loss.py", LOG)
     tree.write("misspelt.py", "INPUTS = {'loss.g': tuple}\n")
@@ -312,6 +315,7 @@ def test_by_default_it_runs_on_the_gpu_too(tree):
         ),
     ],
 )
+@pytest.mark.slow
 def test_it_says_when_nothing_could_be_run(tree, sources, flags, status, warns):
     for number, source in enumerate(sources):
         tree.write(f"file{number}.py", source)
@@ -320,6 +324,7 @@ def test_it_says_when_nothing_could_be_run(tree, sources, flags, status, warns):
     assert ("1 not reproduced" in done.stderr) == (len(sources) == 2)
 
 
+@pytest.mark.slow
 def test_lost_precision_is_confirmed_in_the_division_that_it_breaks(tree):
     tree.write("a.py", "import torch\ndef f(x):\n    return 1e-10 / (torch.exp(x) - 1)\n")
     _, (finding,) = confirmed(tree, "a.py", "--device=cpu")

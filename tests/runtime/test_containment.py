@@ -190,7 +190,7 @@ def test(tmp_path):
     [
         ([], "made-up"),
         pytest.param(["--inputs=factories.py"], "factory", marks=pytest.mark.slow),
-        (["--inputs-from=train.py"], "captured"),
+        pytest.param(["--inputs-from=train.py"], "captured", marks=pytest.mark.slow),
         pytest.param(["--inputs-from=-m pytest test_net.py"], "captured", marks=pytest.mark.slow),
     ],
 )

@@ -27,6 +27,7 @@ def test_a_sound_installation_passes(tree):
     assert re.search(r"^cpu float32( +ok){5}$", done.stdout, re.M)
 
 
+@pytest.mark.slow
 def test_an_injected_faulty_kernel_is_named(tree, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tree.write("site/sitecustomize.py", FAULTY).parent))
     done = tree.run("doctor")

@@ -82,6 +82,7 @@ def test_under_torchrun_there_is_one_report_and_the_guilty_rank_leads_it(tree):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.7", reason="its FSDP does not run on the CPU")
+@pytest.mark.slow
 def test_shards_carry_origins_and_a_sharded_scaler_may_overflow(tree):
     work = """
 from torch.distributed.device_mesh import init_device_mesh
@@ -130,6 +131,7 @@ multiprocessing.get_context("fork").Pool(1).map(trial, [1])
     assert "train.py:5\n" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_child_that_keeps_going_is_reported_once_and_fails_the_run(tree):
     child = "import os, torch\nos.chdir('/')\n"
     child += "for _ in range(3):\n    torch.zeros(1, requires_grad=True).log().backward()\n"
@@ -151,6 +153,7 @@ def test_a_child_keeps_its_path_and_its_own_sitecustomize(tree, monkeypatch):
     assert done.stderr.startswith("torchlint: nothing was watched: no process imported torch.")
 
 
+@pytest.mark.slow
 def test_training_in_another_thread_is_said_to_be_unwatched(tree):
     text = (
         "import threading, torch\nt = threading.Thread(target=torch.ones(1, requires_grad=True).backward)\n"

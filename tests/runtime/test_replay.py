@@ -92,6 +92,7 @@ def test_a_repair_may_add_an_attribute_or_a_layer(tree, replayed):
     assert replayed() == 0
 
 
+@pytest.mark.slow
 def test_it_needs_no_torchlint_holds_no_text_of_the_users_and_replaces_nothing(tree):
     name = 'it\'s $(odd)""".py'
     for _ in range(2):

@@ -293,6 +293,7 @@ def test_a_made_up_call_cannot_fill_the_memory(verdict):
 
 
 @pytest.mark.parametrize("case", sorted(CASES.glob("story_*.bad.py")), ids=lambda case: case.name)
+@pytest.mark.slow
 def test_every_hazard_of_the_stories_is_confirmed_at_its_own_line(judged, tmp_path, case):
     text = case.read_text().partition("# ---- proof ----")[0]
     findings = analyse(text, tmp_path / "story.py", Project(), Options()).findings

@@ -99,7 +99,7 @@ def facts_of(source, precision="float32"):
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_observed_values_lie_in_the_computed_range(precision, seed):
     rng, dtype = random.Random(seed), getattr(torch, precision)
     x, y = extremes(rng, dtype), extremes(rng, dtype)

@@ -147,6 +147,7 @@ def test_random_damage_gives_a_notebook_or_a_finding():
     assert 200 < readable < 1800
 
 
+@pytest.mark.slow
 def test_random_cells_never_crash_the_command(tree):
     lines = [
         *SOFTMAX.splitlines(),

@@ -150,6 +150,7 @@ def test_the_editors_edit_silences_the_finding(body):
     assert codes(Rows(source).edited([silencing(finding, Rows(source))])) == []
 
 
+@pytest.mark.slow
 def test_random_comments_never_crash_and_their_fixes_settle():
     pieces = [
         "#",
@@ -173,7 +174,7 @@ def test_random_comments_never_crash_and_their_fixes_settle():
         "TL",
     ]
     generator, fixed = random.Random(0), 0
-    for _ in range(80):
+    for _ in range(400):
         words = generator.choices(
             [*pieces, *["# torchlint: ignore[TL101]", "# noqa: TL202", " ", "\t", "\f"] * 2], k=5
         )
@@ -188,4 +189,4 @@ def test_random_comments_never_crash_and_their_fixes_settle():
         assert not [one for one in findings(source) if one.code == "TL002" and one.fix], source
         assert source.partition("#")[0].rstrip() == LOG.rstrip()
         assert ("TL103" not in codes(source)) == is_silenced, source
-    assert fixed > 20
+    assert fixed > 100

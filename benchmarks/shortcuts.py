@@ -1,0 +1,54 @@
+"""Check that no shortcut changes a finding: analyse each file of some projects with them, and without."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from timing import heading, row
+
+from torchlint.app.checking.discovery import project_files
+from torchlint.app.checking.projects import Disk
+from torchlint.app.settings.resolving import Resolver
+from torchlint.engine.analysis import analyse
+from torchlint.model.findings import Confidence
+from torchlint.model.options import Options
+from torchlint.program.project import Project
+from torchlint.program.snapshots import Snapshot, is_code
+
+_USUAL = Options()
+_EVERYTHING = replace(_USUAL, min_confidence=Confidence.LOW)
+
+
+def _compare(root: Path) -> tuple[int, int, list[Path]]:
+    """The plain side also works out the low findings, and shares no answer between files."""
+    disk, quick, plain = Disk(), Project(), Project()
+    paths = sorted(project_files(root, Resolver(root, only=()), only_packages=False))
+    snapshot = Snapshot(root, {path: disk.text(path) for path in paths})
+    quick.load(snapshot)
+    plain.load(snapshot)
+    code, count, different = list(filter(is_code, paths)), 0, []
+    for path in code:
+        found = analyse(snapshot.texts[path], path, quick, _USUAL).findings
+        everything = analyse(snapshot.texts[path], path, plain, _EVERYTHING, shortcuts=False).findings
+        count += len(found)
+        if list(found) != [one for one in everything if one.confidence >= _USUAL.min_confidence]:
+            different.append(path)
+    return len(code), count, different
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("projects", type=Path, nargs="+", help="folders of Python source")
+    roots = [folder.resolve() for folder in parser.parse_args().projects]
+    heading("Project", "Files", "Findings", "Files that differ")
+    different = []
+    for root in roots:
+        files, findings, own = _compare(root)
+        row(root.name, str(files), str(findings), str(len(own)))
+        different += own
+    sys.exit("\n".join(map(str, different)) or 0)
+
+
+if __name__ == "__main__":
+    main()
