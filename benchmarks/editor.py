@@ -20,7 +20,9 @@ _EDITS = 5
 
 class Latency(NamedTuple):
     seconds: float
-    """Less the debounce."""
+    """To the first diagnostics, less the debounce."""
+    settled: float
+    """To those for which the call graph has caught up."""
     parse: float
     """That of a bare `libcst.parse_module` of the file."""
 
@@ -42,13 +44,17 @@ async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency
         while (params := await published.get()).uri != uri or params.version != version:
             pass
 
-    async def edit(uri: str, version: int, text: str) -> float:
+    async def edit(uri: str, version: int, text: str) -> tuple[float, float]:
         change = types.TextDocumentContentChangeWholeDocument(text)
         document = types.VersionedTextDocumentIdentifier(version, uri)
         started = time.perf_counter()
         client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
         await diagnosed(uri, version)
-        return time.perf_counter() - started - DEBOUNCE_SECONDS
+        shown = time.perf_counter() - started - DEBOUNCE_SECONDS
+        await client.text_document_hover_async(  # It is answered once the check is complete.
+            types.HoverParams(types.TextDocumentIdentifier(uri), types.Position(0, 0))
+        )
+        return shown, time.perf_counter() - started - DEBOUNCE_SECONDS
 
     await client.start_io(str(SCRIPTS / "torchlint"), "server")
     await client.initialize_async(
@@ -66,7 +72,7 @@ async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency
         for at, kind in enumerate(KINDS):
             versions = range(at * _EDITS + 1, (at + 1) * _EDITS + 1)
             seconds = [await edit(uri, version, edited(text, kind, version)) for version in versions]
-            found[kind].append(Latency(median(seconds), parse))
+            found[kind].append(Latency(*map(median, zip(*seconds, strict=True)), parse))
         client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri)))
         await diagnosed(uri, None)
     await client.shutdown_async(None)

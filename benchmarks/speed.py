@@ -42,7 +42,8 @@ def _measure(package: Path, torchfix: Path | None, runs: int) -> None:
     for kind, found in latencies(package, editable(1000)).items():
         ratio = median(one.seconds / one.parse for one in found)
         line(f"In the editor, {kind}", [one.seconds for one in found], f"{ratio:.2f}x the time of a parse")
-    files = editable(500)
+        line(f"In the editor, {kind}, until complete", [one.settled for one in found], "")
+    files = editable(500)[::2]
     for kind in KINDS:
         beside_torchfix(f"One function edited, {kind}", *_after_edits(files, kind, names_the_file=False))
     for kind in KINDS:

@@ -47,6 +47,8 @@ HAZARDS = [
         "d = x.pow(2).sum(1)\nd = d + d.t()\nd.addmm_(1, -2, x, x.t())\nreturn d.sqrt()",
         "root-of-negative high",
     ),
+    ("torch.sqrt((x * x).mean(1) - x.mean(1) ** 2 + 1e-12)", "root-of-negative high"),
+    ("torch.sqrt(x**2 + y**2 - 2 * x * y + 1e-12)", "root-of-negative medium"),
     ("torch.sqrt(1 - F.cosine_similarity(x, y) ** 2)", "root-of-negative high"),
     ("torch.log(1 - torch.tanh(x).pow(2))", "unguarded-log high"),
     ("torch.log(1 + 1e-8 - x)", "unguarded-log high"),

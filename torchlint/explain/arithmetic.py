@@ -49,10 +49,14 @@ def _difference(search: Search) -> Cause | None:
             return cause
         return _coincidence(search, "0 wherever {0} equals {1}")
     if formulas.cancels(node, inference):
-        return search.born(
-            Sign.MADE, "cancellation", "rounding makes this negative where its terms nearly cancel"
-        )
+        return _cancellation(search)
     return _coincidence(search, "negative wherever {1} exceeds {0}")
+
+
+def _cancellation(search: Search) -> Cause:
+    """Pooled terms cancel for a point and itself, or in a flat patch. Single elements have to coincide."""
+    sign = Sign.MADE if formulas.is_pooled(search.node) else Sign.PARTICULAR
+    return search.born(sign, "cancellation", "rounding makes this negative where its terms nearly cancel")
 
 
 def _coincidence(search: Search, message: str) -> Cause:
@@ -77,9 +81,7 @@ def _spread(search: Search, maximum: Node) -> Cause:
 def _addition(search: Search) -> Cause | None:
     node, inference = search.node, search.inference
     if search.goal.values == NEGATIVE and formulas.cancels(node, inference):
-        return search.born(
-            Sign.MADE, "cancellation", "rounding makes this negative where its terms nearly cancel"
-        )
+        return _cancellation(search)
     if relations.is_interpolation(node, inference) and search.goal.values == NEGATIVE:
         return search.follow(node.operand)
     for flag, rest in (node.operands, node.operands[::-1]):

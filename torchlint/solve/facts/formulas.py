@@ -243,6 +243,14 @@ def cancels(node: Node, inference: Inference) -> bool:
     )
 
 
+def is_pooled(node: Node, depth: int = 0) -> bool:
+    """Whether its arithmetic holds a sum over elements, such as a mean or a product of matrices."""
+    node = before(node, selections=True)
+    if node.op in ("add", "sub", "mul", "div", "pow"):
+        return depth < _DEEPEST and any(is_pooled(operand, depth + 1) for operand in node.operands)
+    return node.op == "matmul" or has(node.op, Trait.AVERAGES)
+
+
 def _is_plain_square(node: Node, inference: Inference) -> bool:
     is_power = node.op == "pow" and inference(node.operands[1]).range.point == 2
     return is_power or relations.is_square(node, inference)
