@@ -1,6 +1,7 @@
 """Check that no shortcut changes a finding: analyse each file of some projects with them, and without."""
 
 import argparse
+import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -21,20 +22,20 @@ _EVERYTHING = replace(_USUAL, min_confidence=Confidence.LOW)
 
 
 def _compare(root: Path) -> tuple[int, int, list[Path]]:
-    """The plain side also works out the low findings, and shares no answer between files."""
+    """The plain side also works out the low findings, and takes the files in the opposite order."""
     disk, quick, plain = Disk(), Project(), Project()
     paths = sorted(project_files(root, Resolver(root, only=()), only_packages=False))
     snapshot = Snapshot(root, {path: disk.text(path) for path in paths})
     quick.load(snapshot)
     plain.load(snapshot)
-    code, count, different = list(filter(is_code, paths)), 0, []
-    for path in code:
-        found = analyse(snapshot.texts[path], path, quick, _USUAL).findings
-        everything = analyse(snapshot.texts[path], path, plain, _EVERYTHING, shortcuts=False).findings
-        count += len(found)
-        if list(found) != [one for one in everything if one.confidence >= _USUAL.min_confidence]:
+    code = {path: text for path, text in snapshot.texts.items() if is_code(path)}
+    found = {path: analyse(text, path, quick, _USUAL).findings for path, text in code.items()}
+    different = []
+    for path, text in reversed(code.items()):
+        everything = analyse(text, path, plain, _EVERYTHING, shortcuts=False).findings
+        if found[path] != tuple(one for one in everything if one.confidence >= _USUAL.min_confidence):
             different.append(path)
-    return len(code), count, different
+    return len(code), sum(map(len, found.values())), different
 
 
 def main() -> None:
@@ -43,7 +44,9 @@ def main() -> None:
     roots = [folder.resolve() for folder in parser.parse_args().projects]
     heading("Project", "Files", "Findings", "Files that differ")
     different = []
+    gc.disable()
     for root in roots:
+        gc.collect()
         files, findings, own = _compare(root)
         row(root.name, str(files), str(findings), str(len(own)))
         different += own

@@ -12,7 +12,7 @@ python score.py cases ../../tests/cases
 python score.py cases ../../tests/cases/indirect
 python score.py fixes ../../tests/cases
 python score.py fixes ../../tests/cases/rewrites
+python score.py fixes ../../tests/cases/indirect
+python score.py confirm ../../tests/cases
 python score.py sites sites.tsv
 python score.py history history.tsv
-python high.py sites.tsv
-python high.py packages.tsv

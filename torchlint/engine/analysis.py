@@ -92,7 +92,7 @@ def _analyse_module(
     is_plain = shortcuts and not has_directives and holds_nothing(project, path)
     if is_plain and not has_arithmetic(project, path):
         return Analysis((), (), set(), {})
-    solver = Solver.of(project, options) if shortcuts else Solver(project, options, shortcuts=False)
+    solver = Solver.of(project, options, shortcuts=shortcuts)
     with project.ledger.apart() as reads:
         reads.add(aspect(str(path), TEXT))
         try:

@@ -41,11 +41,11 @@ class Solver:
         """The digest of each file that a kept answer may rest on, and the reads of it."""
 
     @classmethod
-    def of(cls, project: Project, options: Options) -> Solver:
+    def of(cls, project: Project, options: Options, *, shortcuts: bool = True) -> Solver:
         """The project's own, less whatever rests on a file that has changed since its last use."""
-        solver: Solver | None = project.memo.get(options)
+        solver: Solver | None = project.memo.get((options, shortcuts))
         if solver is None or solver.project is not project or solver._size() > _CHARACTERS_KEPT:
-            solver = project.memo[options] = cls(project, options)
+            solver = project.memo[options, shortcuts] = cls(project, options, shortcuts=shortcuts)
         if changed := [file for file, (then, _) in solver._files.items() if project.digest(file) != then]:
             solver.queries.forget(set[str]().union(*(solver._files.pop(file)[1] for file in changed)))
         return solver
