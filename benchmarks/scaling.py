@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -76,9 +77,13 @@ def _shares(package: Path, runs: int) -> None:
     files = sorted(package.rglob("*.py"))
     random.Random(0).shuffle(files)
     heading("Files", "Lines", "Seconds", "Thousand lines a second", "MB in the largest process")
-    for divisor in (8, 4, 2, 1):
+    for divisor in (16, 4, 1):
         share = files[: len(files) // divisor]
-        lines, run = count_lines(share), timed((*CHECK, "--no-cache", *share), runs)
+        with tempfile.TemporaryDirectory() as folder:  # A file is judged among all those around it.
+            for file in share:
+                (copy := folder / file.relative_to(package)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, copy)
+            lines, run = count_lines(share), timed((*CHECK, "--no-cache", folder), runs)
         speed = f"{lines / run.seconds / 1000:.0f}"
         row(f"{len(share):,}", f"{lines:,}", f"{run.seconds:.1f}", speed, f"{run.megabytes:.0f}")
 
