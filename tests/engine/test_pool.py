@@ -5,7 +5,7 @@ import pytest
 from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
 
 from torchlint.engine import pool, processes
-from torchlint.engine.jobs import Job
+from torchlint.engine.jobs import Digests, Job
 from torchlint.model.options import Options
 from torchlint.program.snapshots import Snapshot
 
@@ -48,6 +48,12 @@ def test_a_hang_is_ended(monkeypatch, tmp_path):
     monkeypatch.setattr(processes, "_COMMAND", (sys.executable, "-c", FRAGILE_WORKER))
     with closing(pool.Pool(1, timeout=0.2)) as workers:
         assert outcomes(workers, tmp_path, "hang") == ["the analysis was stopped after 0.2 seconds"]
+
+
+def test_solving_a_project_has_no_time_limit(tmp_path):
+    with closing(pool.Pool(1, timeout=1e-3)) as workers:
+        [result] = workers.run([Digests(frozenset())], Snapshot(tmp_path, {tmp_path / "m.py": LOG}))
+    assert (result.failure, bool(result.encoded)) == (None, True)
 
 
 def test_a_worker_sees_the_buffers_of_each_run_even_after_a_death(workers, tmp_path):

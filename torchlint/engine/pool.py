@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from threading import Lock, Thread, Timer
 
-from torchlint.engine.jobs import Indexing, Request, Result
+from torchlint.engine.jobs import Digests, Indexing, Request, Result
 from torchlint.engine.processes import Process, end, start
 from torchlint.program.snapshots import EMPTY, Snapshot
 
@@ -86,7 +86,9 @@ class _Worker:
             return Result(failure="the run was stopped")
         assert process.stdin and process.stdout
         started = time.monotonic()
-        watchdog = Timer(self._timeout, process.kill) if self._timeout else None
+        # Solving takes as long as the project is large, and has a bound of its own.
+        timeout = None if isinstance(job, Digests) else self._timeout
+        watchdog = Timer(timeout, process.kill) if timeout else None
         try:
             if watchdog:
                 watchdog.start()
@@ -97,8 +99,8 @@ class _Worker:
             result: Result = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             status = end(process)
-            if self._timeout and time.monotonic() - started >= self._timeout:
-                return Result(failure=f"the analysis was stopped after {self._timeout:g} seconds")
+            if timeout and time.monotonic() - started >= timeout:
+                return Result(failure=f"the analysis was stopped after {timeout:g} seconds")
             return Result(failure=f"the analysis process died with status {status}")
         finally:
             if watchdog:

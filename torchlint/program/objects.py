@@ -121,7 +121,7 @@ class Super(Object):
     receiver: Instance | Class
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Site:
     caller: Definition
     number: int | None
@@ -134,7 +134,7 @@ class Site:
     """The classes of the modules that it casts or moves, as `.to()` does."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     site: Site
     result: Cell

@@ -19,7 +19,7 @@ from torchlint.solve.queries import Queries
 from torchlint.solve.summaries import Summaries
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 
-_CHARACTERS_KEPT = 12_000_000
+_CHARACTERS_KEPT = 6_000_000
 _LONGEST_CHAIN = 64
 """How far the facts at the edge of a slice are traced back."""
 
