@@ -51,3 +51,20 @@ def test_without_the_flag_next_to_nothing_is_imported(tree):
     expected = {"torchlint", "torchlint.app", PLUGIN, "torchlint.runtime", "torchlint.runtime.errors"}
     tree.write("test_plain.py", f"import sys\ndef test_it():\n    assert {loaded} == {expected}\n")
     assert "1 passed" in output_of()
+
+
+def test_loading_the_plugin_asks_nothing_of_pytest():
+    program = f"import sys, types; sys.modules['pytest'] = types.ModuleType('pytest'); import {PLUGIN}"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_it_works_in_debian_12_s_pytest(tree, tmp_path_factory, monkeypatch):
+    old = tmp_path_factory.mktemp("old")
+    install = [sys.executable, "-m", "pip", "install", "-q", f"--target={old}"]
+    subprocess.run([*install, "pytest==7.2.1", "pluggy==1.0.0"], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(old))
+    tree.write("test_model.py", TESTS + "def test_release(): assert pytest.__version__ == '7.2.1'\n")
+    assert "4 passed" in output_of()
+    assert "1 failed, 3 passed" in output_of("--torchlint")

@@ -1,6 +1,12 @@
-"""`pytest --torchlint`. pytest loads this at every start, so it imports nothing more without the flag."""
+"""`pytest --torchlint`.
 
-from collections.abc import Generator
+Any release of pytest loads this at every start, so without the flag it imports no more and uses nothing new.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
 
 import pytest
 
@@ -30,16 +36,20 @@ class _Watching:
     def __init__(self, save: str | None) -> None:
         self._save = save
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
-        if item.get_closest_marker("no_torchlint"):
-            return (yield)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        """It runs before pytest's own. No kind of hook wrapper can fail a test in every release of pluggy."""
+        if not item.get_closest_marker("no_torchlint"):
+            runtest = item.runtest
+            vars(item)["runtest"] = partial(self._run, runtest)
+            item.addfinalizer(lambda: vars(item).update(runtest=runtest))
+
+    def _run(self, runtest: Callable[[], None]) -> None:
         from torchlint.runtime.errors import NonFiniteError
         from torchlint.runtime.run.watching import raising
 
         try:
             with raising(self._save):
-                return (yield)
+                return runtest()
         except NonFiniteError as error:
             report = f"torchlint: {error}"
         # The traceback would show torchlint's own frames, and the report has the user's.
