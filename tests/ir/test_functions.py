@@ -116,7 +116,7 @@ def test_it_says_how_a_name_was_bound():
         ("torch.no_grad()", ir.Mode(True, None)),
         ("torch.inference_mode(False)", ir.Mode(False, None)),
         ("torch.autocast('cuda')", ir.Mode(False, True, "float16")),
-        ("torch.autocast('cpu')", ir.Mode(False, True, "bfloat16")),
+        ("torch.autocast('cpu')", ir.Mode(False, True, "bfloat16", on_cpu=True)),
         ("torch.autocast('cuda', dtype=dtype)", ir.Mode(False, True)),
         ("torch.autocast('cuda', enabled=amp)", ir.Mode(False, True, "float16")),
         ("torch.autocast('cuda', enabled=False)", ir.Mode(False, False, "float16")),

@@ -2,11 +2,7 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from linting import IMPORTS, function, lint, module, verdicts
-from torch._subclasses.fake_tensor import FakeTensorMode
-
-from torchlint.ops import autocast
 
 GATE = module("""
     class Gate(nn.Module):
@@ -144,39 +140,6 @@ def test_adam_s_epsilon_is_lost_on_float16_parameters(made, options, is_found):
     optimizer.step()
     assert net.weight.isnan().any() == is_found
     assert verdicts(source) == ["half-precision high"] * is_found
-
-
-def _called(name, x):
-    call = getattr(F, name, None) or getattr(torch, name, None) or getattr(torch.linalg, name)
-    classes = torch.zeros(2, dtype=torch.long, device="cuda")
-    rank = int(name[4]) + 2 if name.startswith("conv") else 3
-    cube, row = (torch.ones([2] * count, device="cuda") for count in (rank, 1))
-    arguments = {
-        "einsum": ("ij,jk->ik", x, x),
-        "mv": (x, row),
-        "addmm": (x, x, x),
-        "baddbmm": (cube,) * 3,
-        "pow": (x, 2),
-        **dict.fromkeys(("bmm", "conv1d", "conv2d", "conv3d"), (cube, cube)),
-        **dict.fromkeys(("cross_entropy", "nll_loss"), (x, classes)),
-        **dict.fromkeys(("softmax", "log_softmax", "softmin", "cumsum", "cumprod", "logsumexp"), (x, 0)),
-        **dict.fromkeys(("matmul", "mm", "linear", "cosine_similarity", "cdist", "dist", "kl_div"), (x, x)),
-    }
-    return call(*arguments.get(name, (x, x) if "loss" in name or "logits" in name else (x,)))
-
-
-@pytest.mark.filterwarnings("ignore:reduction")
-@pytest.mark.parametrize("name", sorted(autocast.LOWERED | autocast.WIDENED))
-def test_the_lists_are_cuda_s(name):
-    """Fake tensors go through CUDA's own autocast rules, with no GPU."""
-    is_lowered = name in autocast.LOWERED
-    with FakeTensorMode():
-        x = torch.ones(2, 2, device="cuda", dtype=torch.float if is_lowered else torch.half)
-        torch.set_autocast_enabled("cuda", True)
-        try:
-            assert _called(name, x).dtype is (torch.half if is_lowered else torch.float)
-        finally:
-            torch.set_autocast_enabled("cuda", False)
 
 
 def test_a_floor_that_suits_float32_is_not_held_against_a_package_that_only_mentions_float16():

@@ -16,6 +16,7 @@ from torchlint.ir.definitions import Definition
 from torchlint.ir.terms import Body, Term
 from torchlint.model.rules import Rule
 from torchlint.ops import names_of
+from torchlint.ops.autocast import Autocast
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
 from torchlint.solve import halves
@@ -81,7 +82,7 @@ class Halving:
         self.rules, self._names = _scope()
         self._workspace = workspace
         self._usual = usual
-        self._inferences: dict[tuple[object, bool], Inference] = {}
+        self._inferences: dict[tuple[object, ...], Inference] = {}
 
     def candidates(self, body: Body) -> Iterator[Term]:
         """Plain arithmetic counts only as a square, or beside a constant that float16 cannot hold."""
@@ -109,10 +110,10 @@ class Halving:
         return [self._under(Regime(dtype, False, "")) for dtype in (FLOAT16, BFLOAT16)]
 
     def _under(self, regime: Regime) -> Inference:
-        if regime[:2] not in self._inferences:
+        if regime.kind not in self._inferences:
             options, configuration = self._usual.options, self._usual.configuration
             if not regime.is_autocast:
                 options = replace(options, precision="float16" if regime.dtype is FLOAT16 else "bfloat16")
-            self._inferences[regime[:2]] = inference = Inference(options, configuration)
-            inference.autocast = regime.dtype if regime.is_autocast else None
-        return self._inferences[regime[:2]]
+            self._inferences[regime.kind] = inference = Inference(options, configuration)
+            inference.autocast = Autocast(regime.dtype, regime.on_cpu) if regime.is_autocast else None
+        return self._inferences[regime.kind]

@@ -87,20 +87,21 @@ def mode_under(manager: cst.BaseExpression, outer: Mode) -> Mode:
             for at, one in enumerate(arguments)
             if (one.keyword.value == "enabled" if one.keyword else at in (0, 2))
         )
+        devices = (one.value.raw_value for one in arguments if isinstance(one.value, cst.SimpleString))
+        callee = manager.func if isinstance(manager, cst.Call) else manager
+        on_cpu = "cpu" in (*devices, *dotted(callee).split("."))
         return outer._replace(
-            autocast="False" not in map(dotted, flags), half=_autocast_dtype(manager, arguments)
+            autocast="False" not in map(dotted, flags), half=_autocast_dtype(arguments, on_cpu), on_cpu=on_cpu
         )
     return outer
 
 
-def _autocast_dtype(manager: cst.BaseExpression, arguments: Sequence[cst.Arg]) -> str | None:
+def _autocast_dtype(arguments: Sequence[cst.Arg], on_cpu: bool) -> str | None:
     named = (one.value for one in arguments if one.keyword and one.keyword.value == "dtype")
     positional = (one.value for one in arguments[1:2] if not one.keyword)
     if given := next(chain(named, positional), None):
         return _HALVES.get(last_name(given))
-    devices = (one.value.raw_value for one in arguments if isinstance(one.value, cst.SimpleString))
-    callee = manager.func if isinstance(manager, cst.Call) else manager
-    return "bfloat16" if "cpu" in (*devices, *dotted(callee).split(".")) else "float16"
+    return "bfloat16" if on_cpu else "float16"
 
 
 def assigned(node: cst.CSTNode | None) -> Iterator[str]:

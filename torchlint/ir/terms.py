@@ -34,6 +34,8 @@ class Mode(NamedTuple):
     """None where no `with` or decorator of this function says. A flag that is no literal counts as on."""
     half: str | None = None
     """The autocast's dtype, where the text shows it."""
+    on_cpu: bool = False
+    """Whether the text shows that the autocast is the CPU's."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

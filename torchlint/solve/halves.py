@@ -22,6 +22,11 @@ class Regime(NamedTuple):
     reason: str
     origin: Site | None = None
     """The call that stands under the autocast."""
+    on_cpu: bool = False
+
+    @property
+    def kind(self) -> tuple[Dtype, bool, bool]:
+        return self.dtype, self.is_autocast, self.on_cpu
 
 
 def regimes(solver: Solver, definition: Definition) -> tuple[Regime, ...]:
@@ -43,10 +48,11 @@ def regimes(solver: Solver, definition: Definition) -> tuple[Regime, ...]:
                 continue
             mode, caller = site.term.mode, site.unit.body.definition
             if mode.autocast and mode.half:
-                found.append(Regime(BY_NAME[mode.half], True, f"this runs under {mode.half} autocast", site))
+                reason = f"this runs under {mode.half} autocast"
+                found.append(Regime(BY_NAME[mode.half], True, reason, site, mode.on_cpu))
             inherited = regimes(solver, caller) if caller and not caller.is_class else ()
             found += [one for one in inherited if mode.autocast is None or not one.is_autocast]
-        return tuple({one[:2]: one for one in reversed(found)}.values())
+        return tuple({one.kind: one for one in reversed(found)}.values())
 
     return solver.queries.ask(("regimes", definition), compute, ())
 

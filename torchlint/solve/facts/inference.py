@@ -25,6 +25,7 @@ from torchlint.domains.ranges import (
 )
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
+from torchlint.ops.autocast import Autocast
 from torchlint.program.configuration import UNCONFIGURED, Configuration
 from torchlint.solve.facts import narrowing, presumptions, propagation
 from torchlint.solve.facts.record import Facts, Kind, Source, either
@@ -52,7 +53,7 @@ class Inference:
         self.configuration = configuration
         self._longest_chain = longest_chain
         self.options = options
-        self.autocast: Dtype | None = None
+        self.autocast: Autocast | None = None
         """That of the callers, where no `with` in view says otherwise."""
         self.precision = dtypes.BY_NAME[options.precision]
         self._any_value = stored(FINITE, self.precision)
@@ -95,12 +96,13 @@ class Inference:
         """What a value is rounded to."""
         return facts.dtype or (FLOAT64 if facts.kind is Kind.NUMBER else self.precision)
 
-    def autocast_at(self, site: Site | None) -> Dtype | None:
+    def autocast_at(self, site: Site | None) -> Autocast | None:
         while site and site.term.mode.autocast is None:
             site = site.unit.caller
         if site is None:
             return self.autocast
-        return dtypes.BY_NAME.get(site.term.mode.half or "") if site.term.mode.autocast else None
+        mode = site.term.mode
+        return Autocast(dtypes.BY_NAME[mode.half], mode.on_cpu) if mode.autocast and mode.half else None
 
     def apply(self, node: Node, ranges: Sequence[Range], dtype: Dtype | None = None) -> Range:
         """What the node's operation gives for operands in `ranges`."""

@@ -11,7 +11,7 @@ from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
-from torchlint.ops import OPERATIONS, Role, autocast
+from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import names, settings
 from torchlint.solve.facts.record import Facts, Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, force
@@ -107,6 +107,10 @@ def of_call(node: Node, inference: Inference) -> Facts:
     is_method_of_number = not takes_tensor and node.spelled == "call" and given[0].kind is Kind.NUMBER
     kind = Kind.TENSOR if takes_tensor else Kind.NUMBER if is_method_of_number else Kind.UNKNOWN
     facts = outside(node, inference, kind, source)
+    autocast = inference.autocast_at(node.site) if node.library == "torch" else None
+    if autocast and all(f.dtype is not FLOAT64 for f in given if f.is_tensor):
+        cast = autocast.result(node.detail)
+        facts = replace(facts, dtype=cast, range=stored(facts.range, cast)) if cast else facts
     is_method_of_data = node.spelled == "call" and bool(given) and given[0].source is Source.DATA
     if node.detail == "load" or not (node.library == "torch" or is_method_of_data):
         return replace(facts, gradient=facts.gradient and not node.site.no_grad)
@@ -115,9 +119,9 @@ def of_call(node: Node, inference: Inference) -> Facts:
 
 def _dtype_of_layer(node: Node, inference: Inference) -> Dtype | None:
     """A model out of view is presumed to end in a linear layer or a convolution."""
-    is_lowered = node.op != "network" or not node.detail or node.detail.startswith(autocast.LOWERED_LAYERS)
-    if is_lowered and (half := inference.autocast_at(node.site)):
-        return half
+    name = (node.detail if node.op == "network" else None) or "Linear"
+    if (autocast := inference.autocast_at(node.site)) and (cast := autocast.result(name)):
+        return cast
     named = node.option("dtype") if node.op == "network" else None
     return inference.dtype_named(named) if named else None
 

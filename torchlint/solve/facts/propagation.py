@@ -10,7 +10,7 @@ from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, I
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Constant
-from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, autocast, has
+from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
 from torchlint.solve.facts import names, presumptions, relations
 from torchlint.solve.facts.record import Facts, Kind, Source
 from torchlint.solve.graph.nodes import Node, force
@@ -173,14 +173,14 @@ def _dtype(
 
 
 def _under_autocast(node: Node, given: list[Facts], inference: Inference) -> Dtype | None:
-    name = node.op if node.spelled[:1].isupper() else node.spelled
-    if name not in autocast.LOWERED and name not in autocast.WIDENED:
+    if (autocast := inference.autocast_at(node.site)) is None:
         return None
-    half = inference.autocast_at(node.site)
     dtypes = [facts.dtype for facts in given if facts.kind is not Kind.NUMBER]
-    if half is None or any(dtype and (dtype.is_integer or dtype.rank > FLOAT32.rank) for dtype in dtypes):
+    inexact = [dtype for dtype in dtypes if not (dtype and dtype.is_integer)]
+    if not inexact or any(dtype and dtype.rank > FLOAT32.rank for dtype in inexact):
         return None
-    return half if name in autocast.LOWERED else FLOAT32
+    name = node.op if node.spelled[:1].isupper() else node.spelled
+    return autocast.result(name, node.spelled, mode=node.option("mode") and node.literal("mode"))
 
 
 def _is_device(node: Node) -> bool:
