@@ -44,7 +44,7 @@ CPU = Lists(
         """binary_cross_entropy ctc_loss trace quantile max_pool3d avg_pool3d adaptive_avg_pool3d
         adaptive_max_pool3d AdaptiveMaxPool3d pad:reflect pad:replicate ReflectionPad1d ReflectionPad2d
         ReplicationPad1d ReplicationPad2d ReplicationPad3d inv inv_ex inverse solve cholesky cholesky_ex qr
-        eigh eigvalsh svd svdvals stft""",
+        eigh eigvalsh svd svdvals""",
     ),
 )
 
