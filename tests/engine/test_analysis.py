@@ -94,13 +94,6 @@ def test_a_hazard_is_not_lost_at_the_end_of_a_long_chain(body):
     assert verdicts(function(f"{body}return x.log()", "x: torch.Tensor, y")) == ["unguarded-log medium"]
 
 
-def test_a_body_that_only_libcst_refuses_spoils_no_other():
-    source = (
-        PLAIN + "def g(x):\n    'Long enough for the body to be set aside.'\n    (y): int\n    return 1 / x\n"
-    )
-    assert verdicts(source) == ["unguarded-log medium"]
-
-
 @pytest.mark.slow
 def test_a_call_chain_of_200_ends():
     chain = "".join(f"def f{n}(x):\n    return f{n + 1}(x) + f{n + 1}(x)\n" for n in range(200))

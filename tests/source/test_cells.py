@@ -65,7 +65,7 @@ def test_what_a_cell_checked_holds_in_the_next(tree, check):
         ("a = 1\n    b = 2", "2:1"),
         (">>> z = = 3", "1:9"),
         ("    é = = 3", "1:9"),
-        ("(z): int", "1:1"),
+        ("(z[0]): int", "1:1"),
         ("z = " + "(" * 101 + ")" * 101, "1:105"),
     ],
     ids=lambda value: value[:20],
@@ -158,6 +158,31 @@ def test_python_can_parse_what_is_runnable_with_its_rows_in_place():
     document = load_document(Path("a.ipynb"), notebook("z = (", "a = 1", BROKEN).encode())
     [statement] = ast.parse(document.runnable).body
     assert document.rows.row(statement.lineno) == "a = 1"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [notebook("%%writefile model.py\n" + SOFTMAX), notebook("\n" + SOFTMAX, language="pyspark")],
+    ids=["writefile", "pyspark"],
+)
+def test_python_is_checked_and_fixed_wherever_it_runs(tree, saved):
+    tree.write("a.ipynb", saved)
+    assert tree.found() == ["a.ipynb:cell 1:6:12 TL202"]
+    tree.check("--fix")
+    assert tree.read("a.ipynb") == saved.replace("log(torch.softmax(x, dim=-1))", "log_softmax(x, dim=-1)")
+
+
+@pytest.mark.parametrize(("first", "second"), [("", ""), ("%%writefile a.py", ""), ("", "%%writefile a.py")])
+def test_a_fix_takes_no_import_from_another_program(tree, first, second):
+    softplus = "import torch\ndef f(x):\n    return torch.log(1 + torch.exp(x))"
+    tree.write("a.ipynb", notebook(f"{first}\nimport torch.nn.functional as F", f"{second}\n{softplus}"))
+    tree.check("--fix", "--unsafe-fixes")
+    assert ("F.softplus" in tree.read("a.ipynb")) == (first == second)
+
+
+def test_a_notebook_in_another_language_is_named(tree):
+    tree.write("a.ipynb", notebook("x <- log(0)", language="R"))
+    assert "warning: skipped a.ipynb: a notebook in R\n" in tree.check().stderr
 
 
 def test_the_other_cells_are_fixed(tree):

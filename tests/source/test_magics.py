@@ -26,7 +26,16 @@ from torchlint.source.magics import as_python
         ("%time for i in x: f(i)", "pass"),
         ("%%time\ny = f(x)", "\ny = f(x)"),
         ("# Set up.\n%%bash\nif true; then", "\n\n"),
-        ("%%writefile a.py\ny = f(x)", "\n"),
+        ("a, b = %time f(x)", "a, b =       f(x)"),
+        ("%%writefile a.py\ny = f(x", "\ny = f(x"),
+        ('%%file -a "my model.py"\ny = f(x)', "\ny = f(x)"),
+        ("%%writefile a.yaml\ny: f", "\n"),
+        ("%%writefile a.py.txt\ny = f(x)", "\n"),
+        ("%%script /usr/bin/python3.11\ny = f(x)", "\ny = f(x)"),
+        ("%%script false\ny = f(x)", "\n"),
+        ("%%bash\ny=1", "\n"),
+        ("%%px --local\ny = f(x)", "\ny = f(x)"),
+        ("%%cython\ncdef int y", "\n"),
     ],
 )
 def test_a_magic_becomes_python_in_the_same_rows(cell, python):

@@ -10,7 +10,7 @@ from torchlint.engine.candidates import holds_nothing
 from torchlint.engine.grounds import Outcome
 from torchlint.engine.halving import concerns, has_arithmetic
 from torchlint.engine.surveying import findings_of, survey
-from torchlint.model.findings import Confidence, Finding, Position, Span
+from torchlint.model.findings import Finding, Position, unreadable
 from torchlint.model.options import Options
 from torchlint.program.links import FunctionId
 from torchlint.program.project import Project
@@ -68,7 +68,7 @@ def _analyse(text: str, path: Path, of_module: Callable[[str], Analysis]) -> Ana
         analysis = of_module(parsable)
         if not any(finding.is_unreadable_source for finding in analysis.findings):
             break
-    unread = [_tl001(cell.message, path, cell.position) for cell in broken]
+    unread = [unreadable(path, cell.message, cell.position) for cell in broken]
     return replace(analysis, findings=tuple(sorted([*analysis.findings, *unread], key=lambda one: one.span)))
 
 
@@ -112,11 +112,9 @@ def _analyse_module(
 
 
 def _unreadable(error: SyntaxError, path: Path) -> Analysis:
-    return Analysis((_tl001(error.msg, path, Position(error.lineno or 1, error.offset or 1)),), (), set(), {})
-
-
-def _tl001(message: str, path: Path, start: Position) -> Finding:
-    return Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, Span(start, start))
+    return Analysis(
+        (unreadable(path, error.msg, Position(error.lineno or 1, error.offset or 1)),), (), set(), {}
+    )
 
 
 def _comments(source: Source) -> Iterator[Comment]:

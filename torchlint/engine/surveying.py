@@ -10,7 +10,7 @@ from torchlint.engine.halving import concerns
 from torchlint.engine.placing import place
 from torchlint.ir.definitions import Definition
 from torchlint.ir.modules import Module
-from torchlint.model.findings import Confidence, Finding, Span
+from torchlint.model.findings import Confidence, Finding, Position, Span, unreadable
 from torchlint.program.parts import FRAME
 from torchlint.program.reads import BODY, LAYOUT, aspect
 from torchlint.solve.graph.numbering import before
@@ -51,6 +51,10 @@ def _outcome(
         examination = Examination(module, solver, candidates)
         shown = [report for one in definitions for report in _within(one, examination, candidates, solver)]
         findings = [place(one.rule, one.hazard, one.node, examination.fix(one)) for one in _distinct(shown)]
+        refusals = (module.refusal(one) for one in definitions if one)
+        findings += [
+            unreadable(module.path, one.msg, Position(one.lineno or 1, 1)) for one in refusals if one
+        ]
     reads.update(aspect(str(path), LAYOUT) for path in places_in(findings))
     solver.note(reads)
     return Outcome(findings, reads)

@@ -87,7 +87,7 @@ class Module:
         body = (
             self.adopt(definition, self._stored.pop(key)) if key in self._stored else self._lower(definition)
         )
-        if key:
+        if key and extent not in self.source.refused:
             self._lowered[key] = body.ir
         return body
 
@@ -118,6 +118,11 @@ class Module:
         node = self.syntax(definition.enclosing).declarations[definition.made.index]
         deferred = self.source.stands_for(node.body)
         return deferred.body if deferred else None
+
+    def refusal(self, definition: Definition) -> SyntaxError | None:
+        """Why a function that has been lowered is empty, if libcst could not parse its body."""
+        extent = self.set_aside(definition) if self.source.refused else None
+        return self.source.refused.get(extent) if extent else None
 
     def _placed(self, function: FunctionIR, definition: Definition | None) -> Body:
         body = Body(function, definition)

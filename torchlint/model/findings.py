@@ -80,5 +80,11 @@ class Finding:
 
     @property
     def is_unreadable_source(self) -> bool:
-        """Whether it says that its file, or a cell of it, went unchecked."""
+        """Whether it says that its file, or a cell or function of it, went unchecked."""
         return self.code == "TL001"
+
+
+def unreadable(path: Path, message: str, position: Position | None = None) -> Finding:
+    """Says that some of a file went unchecked."""
+    start = position or Position(1, 1)
+    return Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, Span(start, start))

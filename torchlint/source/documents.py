@@ -13,6 +13,9 @@ from torchlint.source.rows import Rows
 class Document:
     """A Python module. Findings' spans refer to `text`."""
 
+    language = ""
+    """That of a notebook which is not in Python, and so gives no text."""
+
     def __init__(self, path: Path, text: str, encoding: str = "utf-8") -> None:
         self.path = path
         self.text = text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,18 +37,24 @@ class _File(NamedTuple):
 
 
 @dataclass
-class _Repository:
+class Repository:
     root: Path
+    failure: str | None = None
+    """Why git, once it was asked, could not say what it tracks."""
+
+    def tracks(self, path: Path) -> bool:
+        """The file, or anything in the folder."""
+        start = f"{path.relative_to(self.root).as_posix()}/"
+        at = bisect_left(self._tracked, start)
+        return at < len(self._tracked) and self._tracked[at].startswith(start)
 
     @cached_property
-    def tracked(self) -> set[Path]:
-        """The tracked files that a pattern matches, and their folders, if git is installed."""
+    def _tracked(self) -> list[str]:
         try:
-            listed = git(self.root, "ls-files", "-z", "-c", "-i", "--exclude-standard")
-        except GitFailed:
-            return set()
-        files = [self.root / name for name in records(listed)]
-        return set(files).union(*(file.parents for file in files))
+            return sorted(f"{name}/" for name in records(git(self.root, "ls-files", "-z")))
+        except GitFailed as error:
+            self.failure = str(error) if os.path.lexists(_git_folder(self.root) / "HEAD") else None
+            return []
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class GitIgnore:
     """The rules for the entries of one folder."""
 
     innermost_first: tuple[_File, ...] = ()
-    repository: _Repository | None = None
+    repository: Repository | None = None
     is_ignored: bool = False
     """Whether the folder itself is, so that no pattern can bring back what it holds."""
 
@@ -74,15 +81,16 @@ class GitIgnore:
         path = folder / ".gitignore"
         own = () if os.path.islink(path) else _read(path, folder)  # noqa: PTH114
         if os.path.lexists(folder / ".git"):
-            return GitIgnore(
-                (*own, *_read(_git_folder(folder) / "info/exclude", folder)), _Repository(folder)
-            )
+            return GitIgnore((*own, *_read(_git_folder(folder) / "info/exclude", folder)), Repository(folder))
         return GitIgnore(
             (*own, *self.innermost_first), self.repository, self._matches(folder, is_folder=True)
         )
 
     def ignores(self, path: Path, *, is_folder: bool) -> bool:
-        return self._matches(path, is_folder) and not (self.repository and path in self.repository.tracked)
+        return self._matches(path, is_folder) and not self.tracks(path)
+
+    def tracks(self, path: Path) -> bool:
+        return bool(self.repository and self.repository.tracks(path))
 
     def _matches(self, path: Path, is_folder: bool) -> bool:
         verdicts = (file.verdict(path, is_folder) for file in self.innermost_first)

@@ -3,21 +3,18 @@
 import json
 from pathlib import Path
 
-from torchlint.model.findings import Confidence, Finding, Position, Span
+from torchlint.model.findings import Position, unreadable
 from torchlint.source.documents import Document
 from torchlint.source.reading import python_encoding
 from torchlint.source.rows import Rows
-
-_START = Position(1, 1)
 
 
 class Unreadable(Document):
     """A file that gives no text."""
 
-    def __init__(self, path: Path, message: str, position: Position = _START) -> None:
+    def __init__(self, path: Path, message: str, position: Position | None = None) -> None:
         super().__init__(path, "")
-        span = Span(position, position)
-        self.finding = Finding("TL001", "unreadable-source", message, Confidence.HIGH, path, span)
+        self.finding = unreadable(path, message, position)
 
 
 def read_document(path: Path) -> Document:

@@ -5,9 +5,16 @@ from collections.abc import Sequence
 
 from torchlint.source.deferring import parse_natively
 
-_ABOVE_PYTHON = r"\s*(?:#|%%(?:capture|debug|prun|time|timeit)\b).*\n"
-_CELL_MAGIC = re.compile(rf"(?:{_ABOVE_PYTHON})*(?!{_ABOVE_PYTHON})\s*%%(?!\w+\?)")
-"""One whose body is not Python. Those whose body is can stand above it."""
+_WRAPPING = r"\s*(?:#|%%(?:capture|debug|prun|time|timeit)\b).*\n"
+_CELL_MAGIC = re.compile(rf"(?:{_WRAPPING})*(?!{_WRAPPING})\s*%%(?!\w+\?)(.*)")
+"""One that does not simply run its body in the kernel. Those that do can stand above it."""
+_OF_PYTHON = re.compile(
+    r"""(?:writefile|file)\s.*\.pyw?["']?(?:\s|$)|(?:script\s(?:.*[\s/])?)?(?:python|pypy)[\d.]*(?:\s|$)"""
+)
+_OF_ANOTHER_LANGUAGE = re.compile(
+    r"(?i)!|(?:writefile|file|script|bash|sh|shell|sx|system|cmd|html|js|javascript|latex|markdown|svg"
+    r"|perl|ruby|r|julia|scala|sql|bigquery|configure)\b"
+)
 _AUTOMAGICS = "cat|cd|conda|cp|env|load_ext|ls|mamba|matplotlib|mkdir|mv|pip|rm|rmdir|run|timeit|time|uv"
 _RARER_AUTOMAGICS = (
     "aimport|alias|alias_magic|autoawait|autocall|automagic|autoreload|bookmark|clear|code_wrap|colors|config"
@@ -18,7 +25,10 @@ _RARER_AUTOMAGICS = (
 )
 _LONE_AUTOMAGIC = re.compile(rf"(?:{_AUTOMAGICS}|{_RARER_AUTOMAGICS})[ \t]+[^\s=,].*")
 """A cell of one row is a magic even without the `%`."""
-_TIMED = re.compile(r"(\s*)(%time\s+)(?!(?:for|while|if|with|def|class|try|async)\b)[A-Za-z_].*")
+_TIMED = re.compile(
+    r"(\s*(?P<target>\w[\w, .]*=\s*)?)(?P<magic>%time\s+)"
+    r"(?!(?:for|while|if|with|def|class|try|async)\b)[A-Za-z_].*"
+)
 _MAGIC = re.compile(
     rf"""(\s*)(?:
         [%!?,;/].*
@@ -34,13 +44,25 @@ _TOKEN = re.compile(
 )
 
 
+def runs_apart(rows: Sequence[str]) -> bool:
+    """Whether a cell's Python may be a program of its own, which lacks the kernel's names."""
+    return bool(_CELL_MAGIC.match("\n".join(rows)))
+
+
 def as_python(rows: Sequence[str]) -> list[str]:
-    """A magic becomes a statement that does nothing."""
-    source = "\n".join(rows)
-    if _CELL_MAGIC.match(source) or (
-        _LONE_AUTOMAGIC.fullmatch(source.strip()) and not parse_natively(source.strip())
-    ):
-        return [""] * len(rows)
+    """A magic becomes a statement that does nothing. The body of an unfamiliar one counts if it parses."""
+    source, nothing = "\n".join(rows), [""] * len(rows)
+    if _LONE_AUTOMAGIC.fullmatch(source.strip()) and not parse_natively(source.strip()):
+        return nothing
+    python = _without_magics(rows)
+    if not (magic := _CELL_MAGIC.match(source)) or _OF_PYTHON.match(magic[1]):
+        return python
+    return (
+        nothing if _OF_ANOTHER_LANGUAGE.match(magic[1]) or not parse_natively("\n".join(python)) else python
+    )
+
+
+def _without_magics(rows: Sequence[str]) -> list[str]:
     python, statement, in_magic = [], _Statement(), False
     for line in rows:
         code = line
@@ -49,7 +71,11 @@ def as_python(rows: Sequence[str]) -> list[str]:
         elif statement.is_open:
             masked = statement.read(line)
         elif timed := _TIMED.fullmatch(line):
-            code = timed[1] + "0;".ljust(len(timed[2])) + line[timed.end(2) :]
+            code = (
+                timed[1]
+                + ("" if timed["target"] else "0;").ljust(len(timed["magic"]))
+                + line[timed.end("magic") :]
+            )
             masked = statement.read(code)
         else:
             masked = magic[1] + "pass" if (magic := _MAGIC.fullmatch(line)) else statement.read(line)

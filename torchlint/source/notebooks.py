@@ -16,11 +16,12 @@ from torchlint.model.findings import Edit, Fix, Position, Span
 from torchlint.source.cells import MARK, parse_as_python_does, without_broken_cells
 from torchlint.source.documents import Document
 from torchlint.source.layout import Value, elements, member
-from torchlint.source.magics import as_python
+from torchlint.source.magics import as_python, runs_apart
 from torchlint.source.prompts import unprompted
 from torchlint.source.rows import Rows
 
 _SAVED_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_OWNER = re.compile(r"(?<![\w.])[^\W\d]\w*(?=[.(])")
 
 
 class _Cell(NamedTuple):
@@ -28,6 +29,8 @@ class _Cell(NamedTuple):
     """Counts from 1, Markdown cells included."""
     source: str
     first_row: int
+    program: int
+    """0 for the kernel, and otherwise its own number."""
 
 
 class Notebook(Document):
@@ -40,11 +43,13 @@ class Notebook(Document):
         self._python: list[str] = []
         self._prompts: dict[int, str] = {}
         """By row, what IPython strips from its start."""
-        for number, source in _python_cells(json.loads(saved)) if saved.strip() else ():
+        notebook = json.loads(saved) if saved.strip() else {"cells": []}
+        self.language = _other_language(notebook)
+        for number, source in () if self.language else _python_cells(notebook):
             rows = Rows(source)
             typed = [rows.row(row + 1) for row in range(len(rows))]
             written, first_row = unprompted(typed), len(self._python) + 2
-            self._cells.append(_Cell(number, source, first_row))
+            self._cells.append(_Cell(number, source, first_row, number * runs_apart(written)))
             self._python += [MARK, *(f"{row} " if row == MARK else row for row in as_python(written))]
             self._written += ["", *written]
             for row, (whole, rest) in enumerate(zip(typed, written, strict=True), first_row):
@@ -88,14 +93,16 @@ class Notebook(Document):
         return ((cell.number, cell.source) for cell in self._cells)
 
     def accepts(self, fix: Fix) -> bool:
-        """Only one that stays in one cell and keeps off its magics."""
+        """Only one that stays in one cell and keeps off its magics, and needs no other program's import."""
         rows = {
             row
             for _, (start, end) in ((edit.content, edit.span) for edit in fix.edits)
             for row in range(start.row, max(start.row, end.row - (end.column == 1)) + 1)
         }
-        return len({self.cell(row) for row in rows}) == 1 and all(
-            self._python[row - 1 : row] == self._written[row - 1 : row] for row in rows
+        return (
+            len({self.cell(row) for row in rows}) == 1
+            and all(self._python[row - 1 : row] == self._written[row - 1 : row] for row in rows)
+            and not self._borrows(fix, self._cell_at(min(rows)).program)
         )
 
     def fitted(self, fix: Fix) -> Fix:
@@ -118,6 +125,14 @@ class Notebook(Document):
 
     def encoded(self) -> bytes:
         return self._saved.encode(self.encoding)
+
+    def _borrows(self, fix: Fix, program: int) -> bool:
+        own = " ".join(cell.source for cell in self._cells if cell.program == program)
+        names = {name for edit in fix.edits for name in _OWNER.findall(edit.content)}
+        return any(
+            re.search(rf"\bimport\b.*\b{name}\b", self.text) and not re.search(rf"\b{name}\b", own)
+            for name in names
+        )
 
     def _cell_at(self, row: int) -> _Cell:
         return self._cells[max(bisect_right(self._cells, row, key=lambda cell: cell.first_row) - 1, 0)]
@@ -144,6 +159,20 @@ class Notebook(Document):
         return opening + separator.join(new) + closing
 
 
+def _is_python(language: str) -> bool:
+    """As are `ipython`, `pyspark` and `pypy`."""
+    return "py" in language.lower()
+
+
+def _other_language(notebook: Any) -> str:
+    match notebook:
+        case {"metadata": {"kernelspec": {"language": str(language)}}} | {
+            "metadata": {"language_info": {"name": str(language)}}
+        } if not _is_python(language):
+            return language
+    return ""
+
+
 def _python_cells(notebook: Any) -> Iterator[tuple[int, str]]:
     match notebook:
         case {"cells": list(cells)}:
@@ -152,13 +181,9 @@ def _python_cells(notebook: Any) -> Iterator[tuple[int, str]]:
             raise ValueError("it is in format 3; convert it with `jupyter nbconvert --to notebook`")
         case _:
             raise ValueError("it has no list of cells")
-    match notebook.get("metadata"):
-        case {"kernelspec": {"language": str(language)}} | {"language_info": {"name": str(language)}}:
-            if language and "python" not in language.lower():
-                return
     for number, cell in enumerate(cells, 1):
         match cell:
-            case {"metadata": {"vscode": {"languageId": language}}} if language != "python":
+            case {"metadata": {"vscode": {"languageId": language}}} if not _is_python(str(language)):
                 pass
             case {"cell_type": "code", "source": str(source)}:
                 yield number, source

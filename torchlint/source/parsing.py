@@ -9,14 +9,14 @@ from torchlint.model.findings import Position
 from torchlint.source.blanking import blanked
 from torchlint.source.deferring import PLACEHOLDER, Deferred, declared_in, deferrable, parse_natively
 from torchlint.source.limits import check_limits
-from torchlint.source.positions import Extent, Fragment, Lines
+from torchlint.source.positions import REFUSALS, Extent, Fragment, Lines
 
 _HEADER = re.compile(r"(?:#[^\r\n]*\n)+")
 """A licence, which is quicker to parse as one line."""
 _INDENT_WITH_TABS = re.compile(r"(?<![^\r\n]) *\t[ \t]*")
 _HEAD = "def f"
 _WRAPPER = "if 1:\n"
-_PARSER_NOISE = re.compile(r"^parser error: | at byte range \d+\.\.\d+$")
+_PARSER_NOISE = re.compile(r"^(?:parser error|unsupported syntax on line \d+): | at byte range \d+\.\.\d+$")
 
 
 def _spaced(text: str) -> str:
@@ -44,16 +44,16 @@ class Source:
         tree = parse_natively(text)
         self._spaced = _spaced(text) if tree else text
         self.declared = declared_in(tree) if tree else None
-        self._deferred = [] if whole or not tree else list(deferrable(tree, text, self.code, self.lines))
+        self.refused: dict[Extent, SyntaxError] = {}
+        """The bodies that Python accepts and libcst, once it was shown them, did not."""
+        self._deferred = list(deferrable(tree, text, self.code, self.lines)) if tree else []
         try:
-            self.outline = Fragment(self._outlined())
-        except cst.ParserSyntaxError as error:
+            self.outline = self._whole() if whole else Fragment(self._outlined(_HEADER.match(self._spaced)))
+        except REFUSALS as error:
             raise self._syntax_error(error) from None
         except UnicodeEncodeError as error:
             position = self.lines.position(error.start)
             raise SyntaxError("half of a surrogate pair is no character", ("", *position, "")) from None
-        except (cst.CSTValidationError, cst.CSTLogicError) as error:
-            raise SyntaxError(str(error), ("", 1, 1, "")) from None
 
     @cached_property
     def lines(self) -> Lines:
@@ -61,15 +61,9 @@ class Source:
 
     def expand(self, fragment: Fragment, suite: cst.CSTNode) -> tuple[Fragment, cst.CSTNode]:
         """The real block behind one that may be a placeholder."""
-        if not (deferred := self.stands_for(suite)):
-            return fragment, suite
-        start, end = deferred.body
-        try:
-            fragment = Fragment(_WRAPPER + self._spaced[start:end], start - len(_WRAPPER))
-        except (cst.ParserSyntaxError, cst.CSTValidationError):
-            # Python accepts a few forms that libcst does not, such as `(x): int`. Such a body stays unknown.
-            return fragment, suite
-        return fragment, cst.ensure_type(fragment.tree.body[0], cst.If).body
+        if (deferred := self.stands_for(suite)) and (body := self._body(deferred)):
+            return body, cst.ensure_type(body.tree.body[0], cst.If).body
+        return fragment, suite
 
     def expand_signature(self, signature: Extent) -> tuple[Fragment, cst.FunctionDef]:
         start, end = signature
@@ -86,10 +80,30 @@ class Source:
                     return self._deferred[int(name.removeprefix(PLACEHOLDER))]
         return None
 
-    def _outlined(self) -> str:
+    def _body(self, deferred: Deferred) -> Fragment | None:
+        start, end = deferred.body
+        try:
+            return Fragment(_WRAPPER + self._spaced[start:end], start - len(_WRAPPER))
+        except REFUSALS as error:
+            row = self.lines.position(start).row + max(getattr(error, "raw_line", 0) - 2, 0)
+            reason = _PARSER_NOISE.sub("", getattr(error, "message", str(error)))
+            message = f"this function is not checked, as libcst cannot parse it: {reason}"
+            self.refused[deferred.body] = SyntaxError(message, ("", row, 1, ""))
+            return None
+
+    def _whole(self) -> Fragment:
+        """Only a body that libcst refuses is set aside."""
+        deferred, self._deferred = self._deferred, []
+        try:
+            return Fragment(self._spaced)
+        except REFUSALS:
+            self._deferred = [one._replace(signature=None) for one in deferred if not self._body(one)]
+            return Fragment(self._outlined(None))
+
+    def _outlined(self, header: re.Match[str] | None) -> str:
         """Of the same length as the text, so that offsets into one are offsets into the other."""
         text, pieces, done = self._spaced, [], 0
-        if self._deferred and (header := _HEADER.match(text)):
+        if self._deferred and header:
             pieces, done = ["#" * (header.end() - 1), "\n"], header.end()
         for number, ((start, end), signature, _) in enumerate(self._deferred):
             if signature:
@@ -101,7 +115,9 @@ class Source:
             done = end
         return "".join([*pieces, text[done:]])
 
-    def _syntax_error(self, error: cst.ParserSyntaxError) -> SyntaxError:
+    def _syntax_error(self, error: Exception) -> SyntaxError:
+        if not isinstance(error, cst.ParserSyntaxError):
+            return SyntaxError(str(error), ("", 1, 1, ""))
         position = Position(error.raw_line, error.raw_column + 1)
         if offset := re.search(r"byte range (\d+)", error.message):
             before = self.text.encode(errors="replace")[: int(offset[1])]

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -11,11 +11,11 @@ import libcst as cst
 from libcst._nodes.internal import CodegenState
 
 from torchlint.model.findings import Position, Span
-from torchlint.source.blanking import blanked
+from torchlint.source.respelling import respelled
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_BEFORE_FRACTION = re.compile(r"[a-z](?=\.\d)")
 _INK = re.compile(r"[^\s\\]")
+REFUSALS = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError)
 
 
 class Extent(NamedTuple):
@@ -68,22 +68,20 @@ class _Recorder(CodegenState):
         self.inner[id(node)] = first, len(self.tokens)
 
 
-def _parsed(text: str) -> cst.Module:
-    try:
-        return cst.parse_module(text)
-    except cst.CSTValidationError:
-        # Python accepts `x or.5`, and libcst wants a space. Extents do not depend on whitespace.
-        cuts = [0, *(match.end() for match in _BEFORE_FRACTION.finditer(blanked(text))), len(text)]
-        return cst.parse_module(" ".join(text[start:end] for start, end in pairwise(cuts)))
-
-
 class Fragment:
     """A parsed stretch of a file. `text[0]` stands for the file's character at `base`."""
 
     def __init__(self, text: str, base: int = 0) -> None:
         self.text = text
         self.base = base
-        self.tree = _parsed(text)
+        try:
+            self.tree = cst.parse_module(text)
+        except REFUSALS as refusal:
+            parsable, self.text = respelled(text)
+            try:
+                self.tree = cst.parse_module(parsable)
+            except REFUSALS:
+                raise refusal from None  # Its position is in the text as it was given.
 
     def extent(self, node: cst.CSTNode, *, parentheses: bool = False) -> Extent:
         recorded = self._recorded

@@ -2,8 +2,10 @@ import json
 import os
 
 import pytest
+from repositories import commit
 from samples import CLEAN, HEAD, LOG, ROOT, SAFE_HEAD, SOFTMAX, USES_HEAD
 
+from torchlint.app.settings.keys import FORMATS
 from torchlint.engine import text
 from torchlint.runtime import confirming
 from torchlint.runtime.verdicts import Confirmation
@@ -130,6 +132,15 @@ def test_output_file_takes_the_report_without_colour(tree):
     assert tree.read("reports/out.txt") == shown
 
 
+@pytest.mark.parametrize("flag", ["--ignore=TL001", "--since=HEAD"])
+def test_a_file_that_does_not_parse_never_passes_for_clean(tree, flag):
+    commit(tree, {"a.py": "def (", "b.py": "x = 1"})
+    done = tree.check(flag)
+    assert done.exit_code == 0
+    assert done.stderr.startswith("Nothing to report in what could be checked of 2 files.")
+    assert done.stderr.endswith("1 file could not be checked in full.\n")
+
+
 def test_a_bug_on_one_file_names_it_and_spares_the_rest(tree, monkeypatch):
     analyse = text.analyse
 
@@ -141,8 +152,13 @@ def test_a_bug_on_one_file_names_it_and_spares_the_rest(tree, monkeypatch):
     monkeypatch.setattr(text, "analyse", faulty)
     done = tree.check("--output-format", "json", "--exit-zero")
     assert done.exit_code == 2
-    assert [one["filename"] for one in json.loads(done.stdout)] == ["a.py", "c.py"]
+    assert [one["code"] for one in json.loads(done.stdout)] == ["TL103", "TL001", "TL103"]
     assert "b.py was not checked, through a bug in torchlint: ZeroDivisionError" in done.stderr
+    commit(tree, {})
+    for name in FORMATS:
+        done = tree.check("b.py", "--output-format", name, "--ignore=TL001", "--since=HEAD")
+        assert "not checked, through a bug" in done.stdout
+        assert done.stderr.endswith("1 finding in 1 file.\n1 file could not be checked in full.\n")
 
     monkeypatch.setattr(text, "analyse", analyse)
     assert tree.files() == ["a.py", "b.py", "c.py"]

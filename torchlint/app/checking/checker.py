@@ -13,7 +13,7 @@ from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
 from torchlint.engine.jobs import Job, Result
 from torchlint.engine.store import Store
-from torchlint.model.findings import Edit, Finding
+from torchlint.model.findings import Edit, Finding, unreadable
 from torchlint.source.documents import Document
 from torchlint.source.loading import Unreadable
 
@@ -27,6 +27,11 @@ class Checked:
     """Those that are selected and new."""
     known: int
     """How many more the baseline holds, or were there before the change."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all of it was checked, be the TL001 that says otherwise shown or not."""
+        return not (self.result.failure or any(one.is_unreadable_source for one in self.result.findings))
 
     def edits_to_python(self, findings: Iterable[Finding]) -> list[Edit]:
         """Their fixes as the analysis made them, without the prompts that a notebook's cell may add."""
@@ -76,6 +81,10 @@ class Checker:
 
 
 def _filtered(document: Document, settings: Settings, baseline: Baseline | None, result: Result) -> Checked:
+    if result.failure:
+        # No format may pass it for clean, whatever is selected.
+        failed = unreadable(document.path, f"not checked, through a bug in torchlint: {result.failure}")
+        return Checked(document, settings, result, [failed], 0)
     selected = [_offered(found, document, settings) for found in result.findings if settings.selects(found)]
     new = baseline.new(document, selected) if baseline and selected else selected
     return Checked(document, settings, result, new, len(selected) - len(new))

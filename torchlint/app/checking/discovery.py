@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from torchlint.app.checking.leftovers import is_environment, is_leftover
 from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
 from torchlint.model.errors import UserError
@@ -11,7 +14,11 @@ from torchlint.program.snapshots import CONFIGURATION, LARGEST_CONFIGURATION, ME
 from torchlint.source.gitignore import GitIgnore
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
-_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_MOST_ENTRIES_SEARCHED = 2_000
+_UNASKED = "all that this matches, even if it is tracked, as git failed: "
+_LEFTOVER = "taken for what a run or a build left, and not tracked by git"
+_LINK = "a link to a folder, which is followed only if you name it"
+_NO_FILE = "a broken link, or no regular file"
 
 
 def absolute(path: Path | str) -> Path:
@@ -19,13 +26,30 @@ def absolute(path: Path | str) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def find_files(paths: Iterable[Path], resolver: Resolver) -> list[Path]:
-    """Absolute and sorted. A folder that cannot be listed is among them, so that it is reported."""
+def find_files(
+    paths: Iterable[Path], resolver: Resolver, left_out: dict[Path, str] | None = None
+) -> list[Path]:
+    """Absolute and sorted. A folder that cannot be listed is among them, so that it is reported.
+
+    `left_out` gets the reason for whatever may hold Python, and was passed over without the user's asking.
+    """
     found: set[Path] = set()
+    omitted: dict[Path, str] = {}
     for path in map(absolute, paths):
         if resolver.force_excludes(path):
             continue
-        found.update(_walk(path, resolver.for_folder, _is_source) if os.path.isdir(path) else [path])  # noqa: PTH112
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        found.update(_walk(path, resolver.for_folder, _is_source, omitted) if is_folder else [path])
+    if left_out is not None and omitted:
+        reached = {
+            folder for parent in {path.parent for path in found} for folder in (parent, parent.resolve())
+        }
+        reached.update([above for folder in reached for above in folder.parents])
+        left_out |= {
+            path: reason
+            for path, reason in sorted(omitted.items())
+            if path not in found and _is_missed(path, reason, reached)
+        }
     return sorted(found, key=lambda path: path.parts)
 
 
@@ -48,40 +72,74 @@ def project_files(top: Path, resolver: Resolver, *, only_packages: bool) -> Iter
     def enters(folder: Path) -> bool:
         return not only_packages or folder.parent != top or os.path.isfile(folder / "__init__.py")  # noqa: PTH113
 
-    return _walk(top, settings_for, is_wanted, enters)
+    return _walk(top, settings_for, is_wanted, {}, enters)
 
 
 def _walk(
     top: Path,
     settings_for: Callable[[Path], Settings],
     is_wanted: Callable[[os.DirEntry[str]], bool],
+    omitted: dict[Path, str],
     enters: Callable[[Path], bool] = lambda _: True,
 ) -> Iterator[Path]:
-    pending = [(top, GitIgnore.above(top))]
+    # Whoever names the folder of a run wants all that it holds.
+    takes_leftovers = is_leftover(top, top.parent) and not os.path.lexists(top / ".git")
+    pending = [(top, GitIgnore.above(top), False)]
     while pending:
-        folder, gitignore = pending.pop()
+        folder, gitignore, only_tracked = pending.pop()
         try:
             entries = list(os.scandir(folder))
         except OSError:
             yield folder
             continue
-        if folder != top and any(entry.name in _MARKS_OF_AN_ENVIRONMENT for entry in entries):
-            continue
         settings, gitignore = settings_for(folder), gitignore.entering(folder)
         for entry in entries:
             # Symlinks to folders are not followed, so no loop is either.
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or not (is_folder or is_wanted(entry)):
+            is_taken = is_folder or is_wanted(entry)
+            if entry.name == ".git" or not (is_taken or _obstacle(entry)):
                 continue
             path = folder / entry.name
-            if settings.excludes(path) or (
-                settings.respect_gitignore and gitignore.ignores(path, is_folder=is_folder)
-            ):
+            if settings.excludes(path):
                 continue
-            if not is_folder:
+            if settings.respect_gitignore and gitignore.ignores(path, is_folder=is_folder):
+                if gitignore.repository and (failure := gitignore.repository.failure):
+                    omitted[gitignore.repository.root / ".gitignore"] = f"{_UNASKED}{failure}"
+                continue
+            is_made = only_tracked or (
+                is_folder and (is_environment(path) or (not takes_leftovers and is_leftover(path, top)))
+            )
+            if not is_taken:
+                omitted[path] = _obstacle(entry)
+            elif is_made and not gitignore.tracks(path):
+                omitted[path] = _LEFTOVER
+            elif not is_folder:
                 yield path
             elif enters(path):
-                pending.append((path, gitignore))
+                pending.append((path, gitignore, is_made))
+
+
+def _obstacle(entry: os.DirEntry[str]) -> str:
+    """Why what is neither a folder nor a source file may still stand for some. Emacs's lock does not."""
+    if entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
+        return _LINK
+    return _NO_FILE if entry.name.lower().endswith(SUFFIXES) and not entry.name.startswith(".#") else ""
+
+
+def _is_missed(path: Path, reason: str, reached: set[Path]) -> bool:
+    """Whether it may hold the user's Python. A large folder is not searched to its end."""
+    if not os.path.isdir(path):  # noqa: PTH112
+        return True
+    if is_environment(path) or (path.resolve() if reason == _LINK else path) in reached:
+        return False
+    pending, room = [os.fspath(path)], _MOST_ENTRIES_SEARCHED
+    for folder in pending:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in islice(entries, room):
+                if _is_source(entry) or not (room := room - 1):
+                    return True
+                pending += [entry.path] * entry.is_dir(follow_symlinks=False)
+    return False
 
 
 def _is_source(entry: os.DirEntry[str]) -> bool:

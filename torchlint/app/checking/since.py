@@ -52,7 +52,8 @@ class SinceChecker(Checker):
         narrowed = []
         for one in checked:
             kept = [found for found in one.findings if (one.document.path, found.code, found.span) in new]
-            narrowed.append(replace(one, findings=kept, known=one.known + len(one.findings) - len(kept)))
+            known = one.known + len(one.findings) - len(kept)
+            narrowed.append(one if one.result.failure else replace(one, findings=kept, known=known))
         return narrowed
 
     def _old_document(self, path: Path) -> Document:

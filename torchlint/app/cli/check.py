@@ -98,7 +98,7 @@ def _unread(outcome: Outcome) -> list[str]:
         f"{Place(one.document, finding.span)}: {finding.message}"
         for one in outcome.checked
         for finding in one.findings
-        if finding.is_unreadable_source
+        if finding.is_unreadable_source and not one.result.failure
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +27,8 @@ from torchlint.source.loading import load_document, read_document
 
 if TYPE_CHECKING:
     from torchlint.app.checking.repairing import Repair
+
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -60,6 +62,7 @@ def gather(flags: Flags) -> Outcome:
     """Raises UserError for bad usage or bad settings."""
     resolver = resolver_for(flags)
     data = None
+    left_out: dict[Path, str] = {}
     if reads_stdin(flags):
         if set(flags["paths"]) - {"-"}:
             raise UserError("standard input cannot be checked together with paths")
@@ -68,7 +71,9 @@ def gather(flags: Flags) -> Outcome:
         documents = [] if resolver.force_excludes(path) else [load_document(path, data)]
     else:
         settings = resolver.for_folder(Path.cwd())
-        documents = list(map(read_document, find_files(map(Path, flags["paths"] or ["."]), resolver)))
+        paths = find_files(map(Path, flags["paths"] or ["."]), resolver, left_out)
+        documents = list(map(read_document, paths))
+    left_out |= {one.path: f"a notebook in {one.language}" for one in documents if one.language}
     check_output_flags(flags, settings)
 
     with closing(OnDemand(flags.get("jobs"))) as on_demand:
@@ -89,7 +94,7 @@ def gather(flags: Flags) -> Outcome:
             base = merge_base(flags["since"], list(map(absolute, named)))
             checker = SinceChecker(resolver, store, Store(analyser, reads=True) if use_cache else store, base)
         buffers = {} if data is None else {document.path: document.text for document in documents}
-        outcome = Outcome(settings, checker.check(documents, buffers))
+        outcome = Outcome(settings, checker.check(documents, buffers), warnings=list(_omissions(left_out)))
         if "fix" in flags and (flags["diff"] or any(one.settings.fix for one in outcome.checked)):
             from torchlint.app.cli.fixing import fix
 
@@ -104,3 +109,10 @@ def gather(flags: Flags) -> Outcome:
         if one.result.failure
     ]
     return outcome
+
+
+def _omissions(left_out: Mapping[Path, str]) -> Iterator[str]:
+    for reason in dict.fromkeys(left_out.values()):
+        names = [filename(path) for path, own in left_out.items() if own == reason]
+        more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+        yield f"skipped {', '.join(names[:_MOST_NAMED])}{more}: {reason}"

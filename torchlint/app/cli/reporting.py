@@ -40,7 +40,7 @@ def report(outcome: Outcome, flags: Flags, confirmations: Sequence[Sequence[Conf
     if outcome.settings.output_format == "github" and (page := os.environ.get("GITHUB_STEP_SUMMARY")):
         from torchlint.app.report.job_summary import append
 
-        append(Path(page), entries, [*outcome.errors, *summary])
+        append(Path(page), entries, [*outcome.errors, *outcome.warnings, *summary])
     conclude(outcome, flags, summary)
 
 

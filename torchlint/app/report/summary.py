@@ -10,7 +10,8 @@ def summarise(
     checked: Sequence[Checked], fixed: int, copies: int = 0, since: str | None = None
 ) -> Iterator[str]:
     left, known = sum(len(one.findings) for one in checked), sum(one.known for one in checked)
-    files = counted(sum(not one.result.failure for one in checked), "file")
+    files = counted(len(checked), "file")
+    incomplete = sum(not one.is_complete for one in checked)
     holder = f"The merge base with {since} had" if since else "The baseline holds"
     baseline = f" {holder} {known:,} more." if known else ""
     if fixed:
@@ -18,8 +19,12 @@ def summarise(
     elif left:
         repeats = f" {copies:,} {'repeats' if copies == 1 else 'repeat'} a formula." * bool(copies)
         yield f"{counted(left, 'finding')} in {files}.{repeats}{baseline}"
+    elif incomplete:
+        yield f"Nothing to report in what could be checked of {files}.{baseline}"
     else:
         yield (f"No new findings in {files}. {holder} {known:,}." if known else f"No findings in {files}.")
+    if incomplete:
+        yield f"{counted(incomplete, 'file')} could not be checked in full."
     ready, held = fixable(checked)
     if ready and held:
         yield f"{ready:,} fixable with `--fix`, and {held:,} more with `--fix --unsafe-fixes`."

@@ -13,17 +13,7 @@ from torchlint.model.options import Options
 _EXCLUDED = (
     *(".bzr", ".direnv", ".eggs", ".git-rewrite", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox"),
     *(".pants.d", ".pyenv", ".pytest_cache", ".pytype", ".ruff_cache", ".svn", ".torchlint_cache", ".tox"),
-    *(
-        ".venv",
-        ".vscode",
-        "__pypackages__",
-        "_build",
-        "buck-out",
-        "dist",
-        "node_modules",
-        "site-packages",
-        "venv",
-    ),
+    *(".venv", ".vscode", "__pypackages__", "buck-out", "node_modules", "site-packages"),
 )
 _DEFAULTS = {
     "min-confidence": str(Options.min_confidence),
