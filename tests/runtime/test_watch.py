@@ -3,6 +3,7 @@ import re
 import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -346,6 +347,67 @@ def test_a_scaler_does_not_hide_a_lasting_nan(incident_of):
             scaler.update()
 
     assert blamed(incident_of(train)) == "weight.sqrt()"
+
+
+@pytest.fixture
+def efficient_attention():
+    """CUDA's kernel pads its logsumexp to a multiple of 32 with +inf, and so does this one for the CPU."""
+
+    def forward(q, k, v, *_, **__):
+        padded = nn.functional.pad((q @ k.mT).logsumexp(-1), (0, -q.size(-2) % 32), value=math.inf)
+        return (q @ k.mT).softmax(-1) @ v, padded, torch.tensor(0), torch.tensor(0)
+
+    def backward(grad, q, k, v, bias, out, *_, **__):
+        weights = (q @ k.mT).softmax(-1)
+        scores = weights * (grad @ v.mT - (grad * out).sum(-1, keepdim=True))
+        return scores @ k, scores.mT @ q, weights.mT @ grad, None
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("_scaled_dot_product_efficient_attention", forward, "CPU")
+        library.impl("_scaled_dot_product_efficient_attention_backward", backward, "CPU")
+        yield lambda x: torch.ops.aten._scaled_dot_product_efficient_attention(x, x, x, None, True)[0]
+
+
+def transcribed(x, length=2, **options):
+    """Most of CTC's table is -inf. With a length of 5 there is no path at all."""
+    labels = torch.ones(1, length, dtype=torch.long)
+    return nn.functional.ctc_loss(x[0].transpose(0, 1).log_softmax(-1), labels, [5], [length], **options)
+
+
+@pytest.mark.parametrize("offloading", [nullcontext, torch.autograd.graph.save_on_cpu])
+@pytest.mark.parametrize("kernel", ["attention", "ctc", "forgiven ctc"])
+def test_what_a_kernel_saves_for_itself_takes_no_blame(incident_of, efficient_attention, kernel, offloading):
+    layer = {
+        "attention": efficient_attention,
+        "ctc": transcribed,
+        "forgiven ctc": lambda x: transcribed(x, 5, zero_infinity=True) + transcribed(x),
+    }[kernel]
+
+    def program():
+        with offloading():
+            out = layer(torch.rand(1, 1, 5, 8, requires_grad=True))
+        (out - out.detach()).sqrt().sum().backward()
+
+    incident = incident_of(program)
+    assert (blamed(incident), incident.origins[0].site.node) == (
+        "(out - out.detach()).sqrt()",
+        "SqrtBackward0",
+    )
+
+
+def test_a_saved_value_that_spoils_the_backward_kernel_is_blamed(incident_of):
+    def program():
+        losses = transcribed(torch.rand(1, 1, 5, 8, requires_grad=True), 5)
+        losses.nan_to_num(posinf=0).backward()
+
+    root = incident_of(program).origins[0]
+    assert (root.operation, root.site.direction) == ("aten._ctc_loss", "forward")
+
+
+def test_a_padded_logsumexp_costs_no_copy_of_the_operands(efficient_attention):
+    with alarmed(pytest.fail, watcher := watching.Watcher()):
+        efficient_attention(torch.rand(1, 1, 5, 8, requires_grad=True)).sum().backward()
+    assert watcher.hits == 0
 
 
 def products():

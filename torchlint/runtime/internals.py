@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from torchlint.runtime.patches import replaced, wrapped
 Operator = Callable[..., Any]
 ENGINE_ENTRY = "_engine_run_backward"
 """The function through which `backward` and `grad` both enter the autograd engine."""
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 
 
 class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -58,6 +60,7 @@ class Schema:
     outs: tuple[str, ...] = ()
     view: bool = False
     pointwise: bool = False
+    results: tuple[str, ...] = ()
 
 
 def schema_of(operator: Any) -> Schema:
@@ -71,11 +74,38 @@ def schema_of(operator: Any) -> Schema:
         tuple(argument.name for argument in arguments if argument.is_out),
         operator.is_view or torch.Tag.inplace_view in operator.tags,
         torch.Tag.pointwise in operator.tags,
+        tuple(result.name for result in operator._schema.returns),
     )
 
 
 def kernel_of(operator: Any) -> Any:
-    return operator._op if type(operator) is torch._ops.OpOverload else operator
+    if type(operator) is not torch._ops.OpOverload:
+        return operator
+    name = operator.name()  # type: ignore[no-untyped-call]
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    if torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(
+        name, composite
+    ):
+        return partial(_under_callers_autocast, operator._op)
+    return operator._op
+
+
+def _under_callers_autocast(kernel: Operator, /, *args: Any, **kwargs: Any) -> Any:
+    """In `inference_mode` a mode is handed a composite whole, with autocast off for the parts of it."""
+    with torch.overrides.enable_reentrant_dispatch():
+        devices = [device for device in _AUTOCAST_DEVICES if torch.is_autocast_enabled(device)]
+    devices = [device for device in devices if not torch.is_autocast_enabled(device)]
+    for device in devices:
+        torch.set_autocast_enabled(device, True)
+    try:
+        return kernel(*args, **kwargs)
+    finally:
+        for device in devices:
+            torch.set_autocast_enabled(device, False)
+
+
+is_tracing: Callable[[], object] = partial(torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.PROXY)
+"""Gives None unless `make_fx` is recording, which would record a mode's own operations too."""
 
 
 next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
@@ -198,6 +228,37 @@ def higher_order_operators_allowed() -> AbstractContextManager[None]:
 
 
 COMPILER = "torch._dynamo"
+
+
+@contextmanager
+def compiler_held_eager() -> Iterator[None]:
+    """A stance that the program sets meanwhile takes effect only afterwards."""
+    from torch._dynamo import decorators, eval_frame
+
+    set_stance = vars(decorators)["_set_stance"]
+    wanted = set_stance(eval_frame.DynamoStance("force_eager"))
+
+    def postpone(stance: Any) -> Any:
+        nonlocal wanted
+        prior, wanted = wanted, stance
+        return prior
+
+    try:
+        with replaced(decorators, "_set_stance", postpone):
+            yield
+    finally:
+        set_stance(wanted)
+
+
+@contextmanager
+def compiler_released() -> Iterator[None]:
+    from torch._dynamo import eval_frame
+
+    prior = eval_frame._set_stance(eval_frame.DynamoStance())
+    try:
+        yield
+    finally:
+        eval_frame._set_stance(prior)
 
 
 def control_flow_in(filename: str, compiled: Sequence[Any]) -> str | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
-from typing import Literal
+from typing import Generic, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -12,6 +13,21 @@ Value = Literal["NaN", "Inf"]
 INEXACT = frozenset(
     {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128}
 )
+T = TypeVar("T")
+
+
+class Notes(Generic[T]):
+    """A note on each of some dense tensors, which goes with the tensor's memory.
+
+    It holds no weak reference to a tensor, for `swap_tensors`, and so `Module.to`, would refuse that tensor.
+    """
+
+    def __init__(self) -> None:
+        self._notes: WeakKeyDictionary[torch.UntypedStorage, dict[int, T]] = WeakKeyDictionary()
+
+    def beside(self, tensor: torch.Tensor) -> dict[int, T]:
+        """Those of all the tensors in its memory, by `id`."""
+        return self._notes.setdefault(tensor.untyped_storage(), {})
 
 
 def is_dense(tensor: torch.Tensor) -> bool:

@@ -70,6 +70,7 @@ def alarmed(
         stack.enter_context(eagerly(alarm.watcher))
         stack.enter_context(internals.around_backward(alarm.backward))
         stack.enter_context(wrapped(torch.optim.Optimizer, "add_param_group", alarm.constructing))
+        stack.enter_context(wrapped(torch.utils, "swap_tensors", alarm.swapping))
         stack.enter_context(register_optimizer_step_pre_hook(alarm.stepping))
         stack.enter_context(register_optimizer_step_post_hook(alarm.stepped))
         stack.enter_context(alarm.watcher)
@@ -122,6 +123,12 @@ class _Alarm:
     def constructing(self, original: internals.Operator, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         self._optimizers.add(optimizer)
         return original(optimizer, *args, **kwargs)
+
+    def swapping(self, original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
+        """torch refuses a tensor of which anyone holds a view, as an unread operation or a capture may."""
+        self.watcher.settle()
+        self.modules.release()
+        return original(*args, **kwargs)
 
     def backward(self, roots: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         watcher = self.watcher

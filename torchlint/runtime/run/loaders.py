@@ -1,6 +1,7 @@
 """Following a `DataLoader`: which samples each batch holds, and what was born in a worker."""
 
 import operator
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -8,10 +9,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import Subset, get_worker_info
-from torch.utils.weak import WeakIdKeyDictionary
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import Value, is_checkable, tensors_in, worst_value
+from torchlint.runtime.tensors import Notes, Value, is_checkable, tensors_in, worst_value
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.tracking.scopes import Batch, Scope
 from torchlint.runtime.tracking.sites import Site
@@ -24,7 +24,7 @@ class _Label(NamedTuple):
     """What a worker knew of the batch's tensors, by their position."""
 
 
-_labels: Any = WeakIdKeyDictionary()
+_labels = Notes[_Label]()
 """By the first tensor of each batch that is on its way to the program."""
 
 
@@ -34,12 +34,12 @@ def _first(data: Any) -> torch.Tensor | None:
 
 def _labelled(data: Any, label: _Label | None) -> Any:
     if label and (first := _first(data)) is not None:
-        _labels[first] = label
+        _labels.beside(first)[id(first)] = label
     return data
 
 
 def _label_of(data: Any) -> _Label | None:
-    return None if (first := _first(data)) is None else _labels.pop(first, None)
+    return None if (first := _first(data)) is None else _labels.beside(first).pop(id(first), None)
 
 
 class _Parcel(NamedTuple):
@@ -56,6 +56,8 @@ class Loaders:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._fetching = False
+        self._reader = threading.local()
+        """Whether this thread is waiting for a batch, as a worker's own loop never is."""
 
     @contextmanager
     def followed(self) -> Iterator[None]:
@@ -77,7 +79,7 @@ class Loaders:
         finally:
             self._fetching = False
         label = _Label(_indices(fetcher.dataset, indices), {})
-        if (worker := get_worker_info()) is None:
+        if (worker := get_worker_info()) is None or getattr(self._reader, "waits", False):
             return _labelled(data, label)
         with watcher.unwatched():
             for position, (_, tensor) in enumerate(tensors_in(data)):
@@ -91,10 +93,11 @@ class Loaders:
         watcher, calls = self._watcher, self._watcher.scopes.calls
         # What is made here belongs to no batch yet, least of all to the previous one.
         inside, calls.innermost = calls.innermost, Scope()
+        waited, self._reader.waits = getattr(self._reader, "waits", False), True
         try:
             data = original(iterator)
         finally:
-            calls.innermost = inside
+            calls.innermost, self._reader.waits = inside, waited
         if watcher.asleep or not watcher.is_active() or not (label := _label_of(data)):
             return data
         tensors = list(tensors_in(data))
@@ -134,7 +137,7 @@ def _indices(dataset: Any, indices: Any) -> tuple[int, ...] | None:
         found: Sequence[int] = list(map(operator.index, indices))
         while isinstance(dataset, Subset):
             found, dataset = [operator.index(dataset.indices[index]) for index in found], dataset.dataset
-    except (TypeError, IndexError):
+    except (TypeError, LookupError):
         return None
     return tuple(found)
 

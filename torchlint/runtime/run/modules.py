@@ -12,6 +12,7 @@ from weakref import ref
 import torch
 from torch import nn
 from torch.nn.modules.module import register_module_buffer_registration_hook
+from torch.utils.hooks import unserializable_hook
 
 from torchlint.runtime import internals
 from torchlint.runtime.run.replay.constructions import note_settings, noting_constructions
@@ -66,6 +67,11 @@ class ModuleCalls:
             if (owner := module()) is not None:
                 yield from ((b, since) for b in internals.own_buffers(owner).values() if b is not None)
 
+    def release(self) -> None:
+        """Lets go of the inputs of the calls that have been differentiated."""
+        while self._differentiated and internals.running_node() is None:
+            self._differentiated.pop().clear()
+
     def _stand_in(self, original: internals.Operator) -> internals.Operator:
         watcher, scopes, calls = self._watcher, self._watcher.scopes, self._watcher.scopes.calls
 
@@ -100,8 +106,7 @@ class ModuleCalls:
         self._watcher.begin_forward()
         if self._new or id(model) not in self._in_use:
             self._begin_using(model)
-        while self._differentiated and internals.running_node() is None:
-            self._differentiated.pop().clear()
+        self.release()
         inputs = [pair for argument in args for pair in tensors_in(argument)]
         return self._watcher.scopes.enter_model([*inputs, *tensors_in(kwargs)])
 
@@ -157,7 +162,7 @@ class ModuleCalls:
         for position, (_, output) in enumerate(tensors_in(result)):
             # A hook on an input would close a circle that the garbage collector cannot see.
             if output.grad_fn is not None and not any(output is given for given, _ in capture.versions):
-                output.register_hook(partial(note, position))  # type: ignore[no-untyped-call]
+                output.register_hook(unserializable_hook(partial(note, position)))  # type: ignore[no-untyped-call]
 
 
 def _copied_buffers(model: nn.Module) -> dict[tuple[int, str], torch.Tensor]:

@@ -7,10 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import is_checkable, worst_value
+from torchlint.runtime.tensors import Notes, Value, is_checkable, worst_value
 from torchlint.runtime.tracking.operations import MODE_SENSITIVE_NODES
 from torchlint.runtime.tracking.watcher import Watcher, totals
 
@@ -22,7 +21,7 @@ class OptimizerSteps:
         self._watcher = watcher
         self._aside_in: int | None = None
         """The thread whose step is under way."""
-        self._values: Any = WeakIdKeyDictionary()
+        self._values = Notes[Value | None]()
         """For each parameter, its worst value before its first step."""
         self.differentiated = False
         """Whether a backward pass has run since the last step."""
@@ -49,14 +48,15 @@ class OptimizerSteps:
         watcher = self._watcher
         own_code = not type(optimizer).step.__module__.startswith("torch.optim.")
         stepped = [parameter for _, parameter in _stepped(optimizer)]
-        if own_code or not all(is_checkable(internals.shard_of(parameter.grad)) for parameter in stepped):
+        if own_code or not all(is_checkable(internals.shard_of(t)) for p in stepped for t in (p, p.grad)):
             return
         if watcher.step_aside():
             self._aside_in = threading.get_ident()
             watcher.settle()
             for parameter in stepped:
-                if parameter not in self._values:
-                    self._values[parameter] = worst_value(internals.shard_of(parameter))
+                values = self._values.beside(shard := internals.shard_of(parameter))
+                if id(parameter) not in values:
+                    values[id(parameter)] = worst_value(shard)
 
     def resume(self) -> bool:
         """A step that raises an error never reaches `finished`."""
@@ -73,7 +73,9 @@ class OptimizerSteps:
         with torch.no_grad():
             shards = [internals.shard_of(parameter) for _, parameter in stepped]
             for (group, parameter), shard, total in zip(stepped, shards, totals(shards), strict=True):
-                if not cmath.isfinite(total) and worst_value(shard) != self._values.get(parameter):
+                if cmath.isfinite(total):
+                    continue
+                if worst_value(shard) != self._values.beside(shard).get(id(parameter)):
                     self._record(optimizer, group, parameter)
         self.resume()
 

@@ -69,6 +69,10 @@ class Operation:
     """Its result's rows need not be its operand's."""
     inspects: bool = False
     """It is how a program looks for a NaN by itself."""
+    results: int | None = None
+    """How many of its results count, if the rest are notes for its backward kernel."""
+    gradients: tuple[str, ...] = ()
+    """Of a backward kernel, the arguments that hold the incoming gradients."""
 
     @classmethod
     def of(cls, function: internals.Operator) -> "Operation":
@@ -95,6 +99,9 @@ class Operation:
             mixes=name in _MIXES,
             reorders=name in _REORDERS,
             inspects=name in _INSPECTS,
+            # Attention pads its logsumexp with +inf, and CTC's table is -inf or unset where no path leads.
+            results=1 if name == "_ctc_loss" or any("sumexp" in one for one in schema.results[1:]) else None,
+            gradients=tuple(one for one in schema.arguments if "backward" in name and one.startswith("grad")),
         )
 
     @classmethod

@@ -249,7 +249,10 @@ class Ledger:
         inherited: list[Origin] = []
         values: set[Value] = set()
         lost = False
-        for operand in flattened(arguments.values()):
+        is_spared = _is_spared_by_saved_values(run, intact)
+        for operand in flattened(
+            v for n, v in arguments.items() if not is_spared or n in operation.gradients
+        ):
             if isinstance(operand, (float, complex)) and not cmath.isfinite(operand):
                 nan = cmath.isnan(operand)
                 inherited += (self.extracted or [born("number")]) if nan else [born("literal", "Inf")]
@@ -358,6 +361,26 @@ def _fails_by_itself(run: Execution, intact: Intact) -> bool:
     args = [intact(arg).where(intact(arg).isfinite(), 1) if is_checkable(arg) else arg for arg in run.args]
     result = run.operation.function(*args, **run.kwargs)
     return is_checkable(result) and worst_value(result) is not None
+
+
+def _is_spared_by_saved_values(run: Execution, intact: Intact) -> bool:
+    """Whether a backward kernel is given a non-finite value from the forward pass, and copes with it.
+
+    It is linear in its gradients. So with those at 0, only such a value can spoil its result.
+    """
+    operation = run.operation
+    if not operation.gradients or operation.schema.written:
+        return False
+    named = operation.named(run.args, run.kwargs)
+    saved: list[Any] = [
+        v for v in flattened(v for n, v in named.items() if n not in operation.gradients) if is_checkable(v)
+    ]
+    if any(intact(tensor) is not tensor for tensor in saved) or not any(map(worst_value, saved)):
+        return False
+    named |= {n: torch.zeros_like(named[n]) for n in operation.gradients if is_checkable(named.get(n))}
+    positional = [value for name, value in named.items() if name not in run.kwargs]
+    result = operation.kernel(*positional, **{name: named[name] for name in run.kwargs})
+    return not any(is_checkable(part) and worst_value(part) for part in flattened([result]))  # type: ignore[arg-type]
 
 
 def _copied(argument: Any, intact: Intact) -> Any:

@@ -68,16 +68,16 @@ class Watcher(internals.DispatchMode):
         self._lock = threading.RLock()
 
     def is_idle(self) -> bool:
-        return self.asleep or (_CUDA_BUILT and _is_capturing())
+        return self.asleep or internals.is_tracing() is not None or (_CUDA_BUILT and _is_capturing())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self.asleep or (_CUDA_BUILT and _is_capturing()):
-            return func(*args, **kwargs)
+        operation = _operations.get(id(func)) or operation_of(func)
+        if self.is_idle():
+            return operation.kernel(*args, **kwargs)
         if types and any(map(internals.is_sharded_type, types)):
             # The subclass then works on its shard, and that comes back here.
             return NotImplemented
-        operation = _operations.get(id(func)) or operation_of(func)
         if operation.inert:
             self.locator.passing(operation.schema.name)
             return operation.kernel(*args, **kwargs)
@@ -102,7 +102,7 @@ class Watcher(internals.DispatchMode):
             self.scopes.follow(args, result, operation.reorders)
         if operation.mode_sensitive:
             self.met_mode_sensitive = True
-        outputs = _checkable(result if isinstance(result, (tuple, list)) else (result,))
+        outputs = _checkable(result[: operation.results] if isinstance(result, (tuple, list)) else (result,))
         if operation.fills_finite:
             return result
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
