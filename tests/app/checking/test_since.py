@@ -115,6 +115,40 @@ def test_commits_and_all_that_is_uncommitted_count_from_the_merge_base(tree):
     assert tree.files("--since", "HEAD") == ["staged.py", "untracked.py"]
 
 
+def test_before_the_first_commit_all_is_new(tree):
+    git(tree.root, "init")
+    tree.write("a.py", CLEAN)
+    assert tree.check("--since=HEAD").exit_code == 0
+    tree.write("b.py", LOG)
+    assert tree.files("--since=HEAD") == ["b.py"]
+
+
+@pytest.mark.parametrize("others", [["main"], ["side", "main"]])
+def test_an_unfinished_merge_is_not_blamed_for_what_it_takes_in(tree, others):
+    commit(tree, {})
+    for branch in ("side", "topic"):
+        git(tree.root, "switch", "-c", branch, "main")
+        commit(tree, {f"{branch}.py": ROOT if branch == "topic" else CLEAN})
+    git(tree.root, "switch", "main")
+    commit(tree, {"main.py": SOFTMAX})
+    git(tree.root, "switch", "topic")
+    git(tree.root, "merge", "--no-commit", "--no-ff", *others)
+    tree.write("resolution.py", LOG)
+    assert tree.files("--since=HEAD") == ["resolution.py"]
+    assert tree.files(*SINCE) == ["resolution.py", "topic.py"]
+    commit(tree, {})
+    assert tree.files(*SINCE) == ["resolution.py", "topic.py"]
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_of_two_copies_the_same_one_is_new_whichever_is_named(tree, is_kept):
+    commit(tree, {"z.py": LOG, "c.py": CLEAN} if is_kept else {"z.py": LOG})
+    edit(tree, {"z.py": None, "b.py": LOG, "c.py": LOG})
+    assert tree.files(*SINCE) == ["c.py"]
+    edit(tree, {"unnamed/torchlint.toml": "[", "unnamed/a.py": LOG})
+    assert (tree.files(*SINCE, "b.py"), tree.files(*SINCE, "c.py")) == ([], ["c.py"])
+
+
 def test_nothing_is_written_to_the_work_tree_or_the_repository(tree):
     def state():
         return {path: path.is_file() and path.read_bytes() for path in tree.root.rglob("*")}
@@ -200,8 +234,11 @@ def test_history_that_is_missing_is_an_error(tree, monkeypatch):
 
     assert "in one git repository" in error(*SINCE)
     git(tree.root, "init")
-    assert "no commit yet" in error(*SINCE)
+    assert "no such branch" in error(*SINCE)
     commit(tree, {"a.py": LOG})
+    git(tree.root, "switch", "--orphan", "other")
+    assert "no commit yet" in error(*SINCE)
+    git(tree.root, "switch", "main")
     git(tree.root, "switch", "-c", "topic")
     commit(tree, {"b.py": LOG})
     git(tree.root, "clone", "--depth=1", "--no-single-branch", tree.root.as_uri(), "../shallow")

@@ -22,27 +22,31 @@ _SUBMODULE_MODE = "160000"
 class Base:
     """One commit, as it differs from the work tree."""
 
+    root: Path
     paths: set[Path] = field(default_factory=set)
     """All that it holds."""
     changed: dict[Path, bytes] = field(default_factory=dict)
     """What it holds in each file that the analysis reads, if that has since been edited or removed."""
 
 
-def merge_base(ref: str, paths: Sequence[Path]) -> Base:
-    """Of `ref` and HEAD, in the repository that holds the paths. Raises UserError."""
+def merge_bases(ref: str, paths: Sequence[Path]) -> list[Base]:
+    """Of `ref` and the commit to come, in the repository that holds the paths. Raises UserError."""
     holders = (folder for folder in (paths[0], *paths[0].parents) if os.path.lexists(folder / ".git"))
     root = next((folder for folder in holders if all(path.is_relative_to(folder) for path in paths)), None)
     if not root:
         raise UserError("`--since` needs all the paths to be in one git repository")
-    base = Base()
     try:
-        _read(root, _fork_point(root, ref), base)
+        bases = {commit: Base(root) for commit in _fork_points(root, ref)}
+        for commit, base in bases.items():
+            _read(root, commit, base)
     except GitFailed as error:
         raise UserError(f"`--since {ref}`: {error}") from None
-    return base
+    return list(bases.values()) or [Base(root)]
 
 
-def _fork_point(root: Path, ref: str) -> str:
+def _fork_points(root: Path, ref: str) -> list[str]:
+    """One, except for HEAD: a first commit has no parent, and a merge has several."""
+
     def answer(*question: str, or_else: str) -> str:
         try:
             return git(root, *question).decode().strip()
@@ -53,14 +57,24 @@ def _fork_point(root: Path, ref: str) -> str:
                 or_else += " in this shallow clone; fetch the history of both, as `fetch-depth: 0` does in CI"
             raise GitFailed(or_else) from None
 
-    def resolved(name: str, or_else: str) -> str:
-        if name.startswith(("-", "^")):  # Git would read an option, or a negation.
-            raise GitFailed(or_else)
-        return answer("rev-parse", "--verify", "--quiet", name, or_else=or_else)
+    parents = _parents(root)
+    if ref in ("HEAD", "@"):
+        return parents
+    unknown = "there is no such branch, tag or commit"
+    if ref.startswith(("-", "^")):  # Git would read an option, or a negation.
+        raise GitFailed(unknown)
+    other = answer("rev-parse", "--verify", "--quiet", ref, or_else=unknown)
+    if not parents:
+        raise GitFailed("the branch has no commit yet")
+    # Given more than two commits, git compares the first with a merge of the others.
+    return [answer("merge-base", other, *parents, or_else="it shares no commit with HEAD")]
 
-    head = resolved("HEAD", "the branch has no commit yet")
-    other = resolved(ref, "there is no such branch, tag or commit")
-    return answer("merge-base", other, head, or_else="it shares no commit with HEAD")
+
+def _parents(root: Path) -> list[str]:
+    """Of the commit to come. Only the file lists all that an unfinished merge takes in."""
+    merging = root / os.fsdecode(git(root, "rev-parse", "--git-path", "MERGE_HEAD").rstrip(b"\r\n"))
+    head = git(root, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--")
+    return (head + (merging.read_bytes() if merging.is_file() else b"")).decode().split()
 
 
 def _read(root: Path, commit: str, base: Base) -> None:

@@ -87,12 +87,14 @@ def gather(flags: Flags) -> Outcome:
         store = Store(analyser, reads=use_cache, saves=use_cache and data is None)
         checker = Checker(resolver, store, use_baseline=not flags.get("write_baseline"))
         if flags.get("since") is not None:
-            from torchlint.app.checking.history import merge_base
+            from torchlint.app.checking.history import merge_bases
             from torchlint.app.checking.since import SinceChecker
 
             named = [flags.get("stdin_filename") or "."] if data is not None else flags["paths"] or ["."]
-            base = merge_base(flags["since"], list(map(absolute, named)))
-            checker = SinceChecker(resolver, store, Store(analyser, reads=True) if use_cache else store, base)
+            bases = merge_bases(flags["since"], list(map(absolute, named)))
+            checker = SinceChecker(
+                resolver, store, Store(analyser, reads=True) if use_cache else store, bases
+            )
         buffers = {} if data is None else {document.path: document.text for document in documents}
         outcome = Outcome(settings, checker.check(documents, buffers), warnings=list(_omissions(left_out)))
         if "fix" in flags and (flags["diff"] or any(one.settings.fix for one in outcome.checked)):
