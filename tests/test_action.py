@@ -1,15 +1,17 @@
 """The steps of action.yml, run as a runner would on the checkout of a pull request.
 
-This Python stands in for the one that `setup-python` gives. Installing is slow, so this environment's
-torchlint is used unless TEST_ACTION_INSTALL is set.
+Installing is slow, so unless TEST_ACTION_INSTALL is set a script stands in for `setup-python`'s interpreter,
+and its environments hold this one's torchlint.
 """
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -34,12 +36,32 @@ def evaluated(text, context):
     return re.sub(r"\$\{\{ (.*?) \}\}", value, text)
 
 
-def run_action(workspace, base_ref, **inputs):
+def interpreter(folder):
+    """Like the real one, it and its environments start only if they can find its shared library."""
+    if os.environ.get("TEST_ACTION_INSTALL"):
+        return sys.executable
+    torchlint = shutil.which("torchlint", path=sysconfig.get_path("scripts"))
+    python = folder / "bin/python"
+    python.parent.mkdir(parents=True, exist_ok=True)
+    python.write_text(f"""#!/bin/sh
+        [ "${{LD_LIBRARY_PATH%%:*}}" = {shlex.quote(str(folder / "lib"))} ] || exit 127
+        [ "$1" != check ] || exec {shlex.quote(torchlint)} "$@"
+        [ "$3" != venv ] || {{ mkdir -p "$4/bin"; cp "$0" "$4/bin/python"; cp "$0" "$4/bin/torchlint"; }}
+    """)
+    python.chmod(0o755)
+    return str(python)
+
+
+def run_action(workspace, base_ref, event=(), env=ENVIRONMENT, **inputs):
     """The last step that ran, and the job's summary."""
     temporary = workspace.parent / "runner temp"
     temporary.mkdir(exist_ok=True)
     summary, outputs = temporary / "summary", temporary / "outputs"
-    context = {"github.base_ref": base_ref, "steps.python.outputs.python-path": sys.executable}
+    context = defaultdict(str, event)
+    context |= {
+        "github.base_ref": base_ref,
+        "steps.python.outputs.python-path": interpreter(temporary / "x64"),
+    }
     for name, declared in ACTION["inputs"].items():
         context[f"inputs.{name}"] = inputs.get(name, evaluated(declared["default"], context))
     runner = {
@@ -51,17 +73,12 @@ def run_action(workspace, base_ref, **inputs):
         "PYTHONPATH": workspace,
     }
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
-        if step["id"] == "install" and not os.environ.get("TEST_ACTION_INSTALL"):
-            context["steps.install.outputs.torchlint"] = shutil.which(
-                "torchlint", path=sysconfig.get_path("scripts")
-            )
-            continue
         outputs.write_text("")
         summary.write_text("")
         done = subprocess.run(
             [step["shell"], "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
             cwd=workspace / evaluated(step.get("working-directory", "."), context),
-            env=ENVIRONMENT | runner | {name: evaluated(text, context) for name, text in step["env"].items()},
+            env=env | runner | {name: evaluated(text, context) for name, text in step["env"].items()},
             capture_output=True,
             text=True,
             timeout=600,
@@ -114,6 +131,44 @@ def test_a_push_is_checked_whole_and_inputs_are_data(workspace):
     assert done.returncode == 2
     assert '`--since main"; echo $(touch made) "`: there is no such' in done.stderr
     assert not (workspace / "made").exists()
+
+
+@pytest.mark.parametrize("variable", ["GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"])
+def test_a_checkout_of_another_user_is_read_and_the_jobs_git_settings_hold(tree, workspace, variable):
+    settings = tree.write(
+        "../settings/git/config", f'[url "{tree.root.as_uri()}"]\ninsteadOf = file:///gone\n'
+    )
+    git(workspace, "remote", "set-url", "origin", "file:///gone")
+    env = {name: value for name, value in ENVIRONMENT.items() if name != "GIT_CONFIG_GLOBAL"} | {
+        "GIT_TEST_ASSUME_DIFFERENT_OWNER": "1",
+        "HOME": str(tree.root.parent),
+        variable: str(settings if variable == "GIT_CONFIG_GLOBAL" else settings.parents[1]),
+    }
+    done, _ = run_action(workspace, "main", env=env)
+    assert [name for _, name in annotated(done)] == ["loss.py", "z.py", "a.py"], done.stderr
+    assert (
+        "dubious"
+        in subprocess.run(["git", "log"], cwd=workspace, env=env, capture_output=True, text=True).stderr
+    )
+
+
+def test_a_merge_queue_fails_only_for_what_its_group_brings(tree, workspace):
+    event = {"github.event.merge_group.base_sha": git(tree.root, "rev-parse", "main")}
+    done, _ = run_action(workspace, "", event)
+    assert [name for _, name in annotated(done)] == ["loss.py", "z.py", "a.py"], done.stderr
+
+
+def test_pull_request_target_fails_unless_the_pull_request_is_checked_out(tree, workspace):
+    event = {
+        "github.event_name": "pull_request_target",
+        "github.event.pull_request.head.sha": git(tree.root, "rev-parse", "topic"),
+    }
+    done, _ = run_action(workspace, "main", event)
+    assert [name for _, name in annotated(done)] == ["loss.py", "z.py", "a.py"], done.stderr
+    git(workspace, "switch", "--detach", "origin/main")
+    done, _ = run_action(workspace, "main", event)
+    assert done.returncode == 2
+    assert done.stdout.startswith("::error title=torchlint::The checkout does not hold the pull request")
 
 
 def test_no_expression_is_pasted_into_a_script():
