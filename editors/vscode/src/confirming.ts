@@ -14,6 +14,7 @@ import {
   workspace,
 } from "vscode";
 import { executable, interpreter, workingFolder } from "./locating";
+import { overrides } from "./settings";
 
 export const offers: CodeActionProvider = {
   provideCodeActions: (document, _range, { diagnostics }) =>
@@ -44,6 +45,8 @@ export async function confirm(
     `--select=${finding.code}`,
     `--line=${cell ? `${cell.index + 1}:` : ""}${finding.range.start.line + 1}`,
     "--output-format=full",
+    // The finding may show only under the editor's settings.
+    ...Object.entries(overrides()).map(([key, value]) => `--config=${key} = ${toml(value)}`),
     ...(python ? [`--python=${python}`] : []),
     file.uri.fsPath,
   ];
@@ -64,6 +67,13 @@ export async function confirm(
       return once(child, "close");
     },
   );
+}
+
+function toml(value: unknown): string {
+  if (!value || typeof value !== "object" || Array.isArray(value)) return JSON.stringify(value);
+  return `{ ${Object.entries(value)
+    .map((pair) => pair.map(toml).join(" = "))
+    .join(", ")} }`;
 }
 
 /** The rules below TL100 are about the file itself, and have nothing to run. */

@@ -11,9 +11,10 @@ import {
   window,
   workspace,
 } from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { DidChangeConfigurationNotification, LanguageClient } from "vscode-languageclient/node";
 import { confirm, offers } from "./confirming";
 import { environments, executable, workingFolder } from "./locating";
+import { overrides } from "./settings";
 
 // Not the other schemes, in which git shows a file's earlier versions.
 const SCHEMES = ["file", "untitled"];
@@ -43,9 +44,10 @@ export async function activate({ subscriptions }: ExtensionContext): Promise<voi
     languages.registerCodeActionsProvider(PYTHON, offers, {
       providedCodeActionKinds: [CodeActionKind.QuickFix],
     }),
-    workspace.onDidChangeConfiguration(
-      (change) => change.affectsConfiguration("torchlint.path") && restart(),
-    ),
+    workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("torchlint.path")) restart();
+      else if (change.affectsConfiguration("torchlint")) latestStart.then(sendSettings).catch(complain);
+    }),
     workspace.onDidGrantWorkspaceTrust(followInterpreter),
   );
   await followInterpreter();
@@ -67,6 +69,7 @@ async function start(log: LogOutputChannel): Promise<void> {
   client = new LanguageClient("torchlint", server, {
     documentSelector: PYTHON,
     outputChannel: log,
+    initializationOptions: () => ({ settings: overrides() }),
     notebookDocumentOptions: {
       // The interactive window is a notebook too, of copies of code that is checked where it was written.
       filterCells: ({ uri, notebookType }, cells) =>
@@ -75,6 +78,13 @@ async function start(log: LogOutputChannel): Promise<void> {
   });
   // A client reports its own failure, and cannot be stopped while it starts. But a server may hang there.
   await Promise.race([client.start().catch(() => {}), sleep(30_000)]);
+}
+
+async function sendSettings(): Promise<void> {
+  if (!client?.isRunning()) return;
+  await client.sendNotification(DidChangeConfigurationNotification.type, {
+    settings: { torchlint: overrides() },
+  });
 }
 
 function complain(error: Error): void {

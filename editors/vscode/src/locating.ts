@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import type { PythonExtension } from "@vscode/python-extension";
 import { extensions, type Uri, workspace } from "vscode";
+import { pathSetting } from "./settings";
 
 const NAME = process.platform === "win32" ? "torchlint.exe" : "torchlint";
 
@@ -35,9 +36,9 @@ export function workingFolder(resource?: Uri): string {
 
 /** Always the installed script, since `python -m` would import from the working folder. */
 export async function executable(): Promise<string> {
-  const setting = workspace.getConfiguration("torchlint").get<string>("path");
+  const setting = pathSetting();
   if (setting) {
-    const path = resolve(workingFolder(), setting.replace(/^~(?=[/\\])/, homedir));
+    const path = resolve(workingFolder(), setting);
     if (isExecutable(path)) return path;
     throw new Error("The setting torchlint.path names no executable file.");
   }

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { inWorkbench, until } from "./workbench";
@@ -181,5 +181,44 @@ test("it says how to install torchlint, follows the selected interpreter, and re
     await editor.pick(">torchlint: Restart the server");
     await until(() => assert.deepEqual(started(editor.home), ["interpreter server", "interpreter server"]));
     await editor.warnings(2);
+  });
+});
+
+test("the editor's settings reach the server and confirm, and their variables are expanded", () => {
+  const settings = {
+    "torchlint.path": `\${workspaceFolder}/tools/torchlint`,
+    "torchlint.per-file-ignores": { "*.py": ["TL202"] },
+    "torchlint.exclude": [`\${workspaceFolder}/other.py`],
+    "torchlint.min-confidence": "medium",
+  };
+  const files = {
+    "project/loss.py": LOSS,
+    "project/.vscode/settings.json": "{}",
+    "project/tools/torchlint": noting("setting"),
+    ".local/bin/torchlint": noting("user"),
+  };
+  return inWorkbench({ files, settings, trusted: false }, async (editor) => {
+    const { page, home } = editor;
+    await editor.pick("loss.py");
+    await editor.warnings(1);
+    assert.deepEqual(started(home), ["user server --no-cache"]);
+    await editor.pick(">Workspaces: Manage Workspace Trust");
+    await page
+      .getByRole("button", { name: /^Trust\b/ })
+      .first()
+      .click();
+    await until(() => assert.equal(started(home).at(-1), "setting server"));
+
+    await page.keyboard.press("Escape");
+    await editor.pick("loss.py");
+    await editor.warnings(1);
+    await editor.goTo(6, 27);
+    await editor.pick(">torchlint: Confirm this finding");
+    await until(() => assert.match(String(started(home).at(-1)), /--config=exclude = \["\/.*\/other.py"\]/));
+    await editor.line("1 confirmed.").waitFor();
+
+    const changed = { "torchlint.exclude": [`\${workspaceFolder}/loss.py`] };
+    writeFileSync(join(home, "project/.vscode/settings.json"), JSON.stringify(changed));
+    await editor.warnings(0);
   });
 });
