@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.source.positions import Extent, Lines
+from torchlint.source.tables import abridged_for_python
 
 PLACEHOLDER = "_torchlint_body_"
 _SHORTEST_BODY = 40
@@ -43,7 +44,7 @@ def native_tree(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text)
+            return ast.parse(abridged_for_python(text))
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error)) from None
 

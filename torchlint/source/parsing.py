@@ -10,6 +10,7 @@ from torchlint.source.blanking import blanked
 from torchlint.source.deferring import PLACEHOLDER, Deferred, declared_in, deferrable, parse_natively
 from torchlint.source.limits import check_limits
 from torchlint.source.positions import REFUSALS, Extent, Fragment, Lines
+from torchlint.source.tables import abridged_for_libcst
 
 _HEADER = re.compile(r"(?:#[^\r\n]*\n)+")
 """A licence, which is quicker to parse as one line."""
@@ -42,7 +43,8 @@ class Source:
         self.code = blanked(text)
         check_limits(text, self.code)
         tree = parse_natively(text)
-        self._spaced = _spaced(text) if tree else text
+        abridged = abridged_for_libcst(text)
+        self._spaced = _spaced(abridged) if tree else abridged
         self.declared = declared_in(tree) if tree else None
         self.refused: dict[Extent, SyntaxError] = {}
         """The bodies that Python accepts and libcst, once it was shown them, did not."""
@@ -120,6 +122,6 @@ class Source:
             return SyntaxError(str(error), ("", 1, 1, ""))
         position = Position(error.raw_line, error.raw_column + 1)
         if offset := re.search(r"byte range (\d+)", error.message):
-            before = self.text.encode(errors="replace")[: int(offset[1])]
+            before = self._spaced.encode(errors="replace")[: int(offset[1])]
             position = self.lines.position(len(before.decode(errors="ignore")))
         return SyntaxError(_PARSER_NOISE.sub("", error.message), ("", *position, ""))
