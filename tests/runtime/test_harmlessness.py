@@ -160,6 +160,7 @@ dist.destroy_process_group()
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="its FSDP2 does not run on the CPU")
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_a_sharded_model_can_be_moved_after_a_step(tree, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -80,14 +81,14 @@ TRIGGERS = [
     ("angle-at-zero", "def f(z): return «z.angle()»", "scaled by 1e-20"),
     ("inverse-trig-domain", "def f(x): return «x.clamp(-1, 1).acos()»", "one element of `x` at 1"),
     ("unguarded-division", "def f(a, b): return «1 / (a - b)»", "`a` equal to `b`"),
-    ("manual-softmax", "def f(x): return «x.exp() / x.exp().sum()»", "scaled by 100"),
+    ("manual-softmax", "def f(x): return «x.exp() / x.exp().sum()»", "100"),
     ("log-of-softmax", "def f(x): return «(x / 100).softmax(-1).log()»", "10000"),
-    ("manual-logsumexp", "def f(x): return «x.exp().sum().log()»", "scaled by 100"),
+    ("manual-logsumexp", "def f(x): return «x.exp().sum().log()»", "100"),
     ("log-of-sigmoid", "def f(x): return «(1 - x.sigmoid()).log()»", "10"),
-    ("manual-softplus", "def f(x): return «(1 + x.exp()).log()»", "scaled by 100"),
-    ("manual-sigmoid", "def f(x): return «1 / (1 + (-x).exp())»", "scaled by -100"),
+    ("manual-softplus", "def f(x): return «(1 + x.exp()).log()»", "100"),
+    ("manual-sigmoid", "def f(x): return «1 / (1 + (-x).exp())»", "100"),
     ("log-of-product", "def f(p): return «(p / 2 + 0.1).prod(-1).log()»", "a size of 256"),
-    ("exp-overflow", "def f(x): return «x.exp()»", "scaled by 100"),
+    ("exp-overflow", "def f(x): return «x.exp()»", "100"),
     ("lost-precision", "def f(x): return «1 / (x.exp() - 1)»", "scaled by 1e-08"),
     ("where-gradient", "def f(x): return torch.where(x > 0, «x.sqrt()», 0)", "at 0"),
     (
@@ -138,6 +139,89 @@ def test_what_is_not_a_hazard_is_not_confirmed(verdict, name, source):
     found = verdict(name, source)
     assert found.verdict == "not-reproduced", found
     assert "tried" in found.reason
+
+
+ARC_FACE = """
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.randn(4, 8))
+        def forward(self, x):
+            return «(1 - F.linear(F.normalize(x), F.normalize(self.weight)) ** 2).sqrt()»
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ARC_FACE,
+        "def f(x): return «1 / (x - torch.randn_like(x)).abs().sum()»",
+        "def f(x, encoder, decoder): return «1 / (encoder.weight - decoder.weight).abs().sum()» + encoder(x)",
+        "def f(a, b): return «1 / (a['x'] - b['x']).abs().sum()»",
+        """
+        class A:
+            def __init__(self, x: torch.Tensor): self.x = x
+            def f(self, x): return «1 / (x - self.x).abs().sum()»
+        """,
+    ],
+    ids=["weight", "noise", "networks", "fields", "namesakes"],
+)
+def test_independent_tensors_are_not_equal_by_their_seed(verdict, source):
+    found = verdict("unguarded-division", source)
+    assert found.verdict in ("confirmed", "not-reproduced"), found.reason
+    assert "normal" not in (found.trigger or "")
+
+
+FRONT = """
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = nn.Linear(8, 2, bias=False)
+        def forward(self, NAME):
+            return FORMULA
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("def f(target): return «target.var(-1).sqrt()»", "target"),
+        (FRONT.replace("FORMULA", "self.net(«NAME.abs() ** 0.3»)"), "waveform"),
+    ],
+)
+def test_plain_data_is_not_given_a_gradient_to_fail_with(verdict, source, name):
+    found = verdict("root-at-zero", source.replace("NAME", name))
+    assert found.verdict == "not-reproduced"
+    assert f"only the gradient of `{name}` fails, which by its name is data" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("source", "assumes"),
+    [
+        ("def f(image): return «image.var(-1).sqrt()»", "`image` needs a gradient"),
+        (FRONT.replace("FORMULA", "self.net(«x.abs() ** 0.3»)").replace("NAME", "x"), "`x` needs a gradient"),
+        (FRONT.replace("FORMULA", "«self.net(NAME).abs() ** 0.3»").replace("NAME", "waveform"), None),
+    ],
+)
+def test_a_verdict_says_when_it_rests_on_a_made_up_gradient(verdict, source, assumes):
+    found = verdict("root-at-zero", source)
+    assert (found.verdict, found.assumes) == ("confirmed", assumes)
+    assert (f"  it assumes that {assumes}" in found.lines()) == bool(assumes)
+
+
+def test_a_finding_of_the_value_is_not_confirmed_by_a_made_up_gradient(judged, tmp_path):
+    text = f"{HEAD}def f(x): return (x.abs() - 1e-60).sqrt()\n"
+    span = Span(Position(4, 18), Position(4, 42))
+    finding = Finding("TL102", "root-of-negative", "", Confidence.HIGH, tmp_path / "subject_file.py", span)
+    assert judged(finding, text).direction == "backward"
+    assert "the finding is of the value" in judged(replace(finding, breaks_value=True), text).reason
+
+
+@pytest.mark.parametrize(("formula", "breaks_value"), [("(a - b).log()", True), ("a.var().sqrt()", False)])
+def test_a_finding_says_whether_it_is_of_the_value(tmp_path, formula, breaks_value):
+    text = f"{HEAD}def f(a: torch.Tensor, b): return {formula}\n"
+    (finding,) = analyse(text, tmp_path / "loss.py", Project(), Options()).findings
+    assert finding.breaks_value is breaks_value
 
 
 def test_a_refusal_is_reported_with_its_input(verdict):

@@ -40,6 +40,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         unit.body.definition.qualname if unit.body.definition else "",
         tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
         judged.reason,
+        breaks_value=not hazard.evidence.only_gradient,
     )
 
 

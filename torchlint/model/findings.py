@@ -73,6 +73,8 @@ class Finding:
     """Other operations in this file that the finding speaks for, such as a softmax's exponentials."""
     reason: str | None = None
     """Why it has its confidence."""
+    breaks_value: bool = False
+    """Whether it says that the result itself goes bad, and not only a gradient."""
 
     @property
     def has_safe_fix(self) -> bool:

@@ -26,6 +26,8 @@ class Confirmation:
     value: Literal["NaN", "Inf"] | None = None
     reaches: str | None = None
     """The result or the gradient that ends up non-finite."""
+    assumes: str | None = None
+    """What must hold in the real program, and was made up."""
     cured: bool | None = None
     """Whether the finding's fix ends it on the same trigger; None without a fix that could be run."""
     fix_note: str | None = None
@@ -53,6 +55,8 @@ class Confirmation:
         if self.inputs and self.call:
             seed = "" if self.seed is None else f", seed {self.seed}"
             lines.append(f"  {self.inputs} inputs: {self.call}{seed}")
+        if self.assumes:
+            lines.append(f"  it assumes that {self.assumes}")
         if self.fix_note:
             lines.append(f"  {self.fix_note}")
         if self.traced is False:

@@ -4,6 +4,7 @@ import ast
 import copy
 import inspect
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import ModuleType
@@ -36,6 +37,8 @@ class Call:
     grad: bool = True
     dirty: bool = False
     """Whether new memory holds NaN."""
+    lends_gradients: bool = False
+    """Whether its arguments need a gradient only because torchlint gave them one."""
 
     def with_tensors(self, tensors: Mapping[str, torch.Tensor]) -> "Call":
         return replace(self, replaced={**self.replaced, **tensors})
@@ -77,6 +80,11 @@ class Call:
                     if isinstance(keyword.value, ast.Name) and keyword.value.id in inputs:
                         keyword.value.id = _shown(inputs[keyword.value.id])
         return ast.unparse(tree).removeprefix("module.")
+
+
+def seed_for(purpose: str, seed: int = 0) -> int:
+    """Tensors that are drawn from one seed are equal, so each purpose has its own, apart from the call's."""
+    return zlib.crc32(f"{purpose} {seed}".encode())
 
 
 def variable(name: str, taken: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from torchlint.runtime.confirm import changes
-from torchlint.runtime.confirm.calls import Call
+from torchlint.runtime.confirm.calls import Call, seed_for
 from torchlint.runtime.confirm.changes import Change
 from torchlint.runtime.confirm.regions import enclosing, parsed
 from torchlint.runtime.confirm.requests import Target
@@ -107,7 +107,7 @@ def _domain(target: Target, bench: Bench, call: Call, path: str, tensor: Tensor)
     if says(path, TARGET):
         return Domain.POSITIVE
     # Code that fails on ordinary signed values was written for magnitudes.
-    torch.default_generator.manual_seed(0)
+    torch.default_generator.manual_seed(seed_for("trigger"))
     outcome = bench.screen(call.with_tensors({path: changes.noise(tensor)}))
     from_nothing = any(origin.value == "NaN" and origin.kind == "computed" for origin in outcome.origins)
     return Domain.POSITIVE if from_nothing and outcome.spoilt[0].name.startswith("result") else Domain.SIGNED
@@ -118,7 +118,7 @@ def _applied(
 ) -> Iterator[Perturbation]:
     """To one tensor at a time, and then to all at once."""
     for way in ways:
-        torch.default_generator.manual_seed(way.seed)
+        torch.default_generator.manual_seed(seed_for("trigger", way.seed))
         allowed = {path: t for path, t in tensors.items() if way.needs <= domains.get(path, Domain.SIGNED)}
         made = {path: way.make(tensor) for path, tensor in allowed.items()}
         made = {path: tensor for path, tensor in made.items() if not torch.equal(tensor, tensors[path])}

@@ -49,7 +49,7 @@ def outcomes(result: Any, given: dict[str, Any], inputs: dict[str, Any]) -> list
     gradients: Any = [leaf.grad for leaf in leaves]
     if roots and leaves and all(gradient is None for gradient in gradients):
         # Uneven weights, or a softmax's gradient would be all zero.
-        weights = torch.Generator().manual_seed(1)
+        weights = torch.Generator().manual_seed(1 << 31)  # No call has this seed.
         upstream = [(torch.rand(t.shape, generator=weights) + 0.5).to(t.device, t.dtype) for t in roots]
         try:
             gradients = torch.autograd.grad(roots, list(leaves), upstream, allow_unused=True)

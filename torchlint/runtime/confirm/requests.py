@@ -40,6 +40,7 @@ class Target:
     fixed: Version | None
     evidence: tuple[Extent, ...]
     """Those steps that are in the same file."""
+    breaks_value: bool
 
     @property
     def key(self) -> str:

@@ -28,6 +28,10 @@ POSITIVE = _words(
     "width height temperature gain duration"
 )
 TARGET = _words("target tgt label gt truth true y ref reference clean teacher reward return adj adjacency")
+TRUTH = _words("target tgt label gt truth true")
+"""Data wherever it stands."""
+RAW = _words("image img pixel video frame audio wave wav waveform obs observation batch data")
+"""Data where a model takes it. A loss may be given a generated one."""
 MASK = _words("mask masked valid keep padding pad done visible adj adjacency is has present ignore")
 INDEX = _words(
     "index indices idx id label action token tag edge src dst sender receiver group segment class classes "

@@ -1,17 +1,19 @@
 """The search for a trigger, and the verdict that comes of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.runtime.confirm import roles
 from torchlint.runtime.confirm.baselines import Baselines
 from torchlint.runtime.confirm.calls import Call
 from torchlint.runtime.confirm.patching import patched
 from torchlint.runtime.confirm.perturbations import Perturbation, perturbations
 from torchlint.runtime.confirm.regions import Region
 from torchlint.runtime.confirm.requests import Target
-from torchlint.runtime.confirm.trials import Bench, Outcome, OutOfTime, described, is_own
+from torchlint.runtime.confirm.trials import GRADIENT, Bench, Outcome, OutOfTime, described, is_own
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.verdicts import Confirmation, Verdict
 
@@ -29,6 +31,17 @@ class Hit(NamedTuple):
     call: Call
     origin: Origin
     outcome: Outcome
+
+    @property
+    def reached(self) -> list[str]:
+        return [spoilt.name for spoilt in self.outcome.spoilt if self.origin in spoilt.origins]
+
+    @property
+    def lent(self) -> list[str]:
+        """The arguments whose made-up gradients are all that it spoils."""
+        paths = [name.removeprefix(GRADIENT) for name in self.reached if name.startswith(GRADIENT)]
+        is_all = len(paths) == len(self.reached) and self.call.arguments().keys() >= set(paths)
+        return paths if is_all and self.call.lends_gradients else []
 
 
 class Cure(NamedTuple):
@@ -51,6 +64,8 @@ class Search:
     out_of_time: bool = False
     hit: Hit | None = None
     refusal: str | None = None
+    objection: str | None = None
+    """Why the first failure that was seen does not count."""
 
     def run(self) -> Iterator[Confirmation]:
         """The verdict, then any improvement on it: the fixed code may hang or crash."""
@@ -85,10 +100,27 @@ class Search:
                     self._note_others(words, outcome)
                     if outcome.error and outcome.is_refused and not self.refusal:
                         self.refusal = f"with {words} it raises {described(outcome.error)}"
-                    if own := [origin for origin in outcome.origins if is_own(self.bench.region, origin)]:
-                        yield Hit(words, changed, own[0], outcome)
+                    own = [origin for origin in outcome.origins if is_own(self.bench.region, origin)]
+                    hits = [Hit(words, changed, origin, outcome) for origin in own]
+                    yield from [hit for hit in hits if self._counts(hit)][:1]
         except OutOfTime:
             self.out_of_time = True
+
+    def _counts(self, hit: Hit) -> bool:
+        """A failure proves nothing if it is there only because plain data was given a gradient."""
+        if not (lent := hit.lent):
+            return True
+        is_model = not hit.call.arguments().keys() >= set(hit.outcome.gradients)
+        plain = roles.TRUTH | roles.RAW if is_model else roles.TRUTH
+        # torch's own nodes are numbered. In a custom `backward` the value is the gradient.
+        if self.target.breaks_value and re.search(r"Backward\d+$", hit.origin.site.node or ""):
+            doubt = "and the finding is of the value"
+        elif all(roles.says(_last_name(path), plain) for path in lent):
+            doubt = "which by its name is data and needs none"
+        else:
+            return True
+        self.objection = self.objection or f"with {hit.words} only the gradient of `{lent[0]}` fails, {doubt}"
+        return False
 
     def _note_others(self, words: str, outcome: Outcome) -> None:
         for origin in outcome.origins[:1]:
@@ -124,7 +156,7 @@ class Search:
         return Cure(False, "the fix does not cure it on this trigger")
 
     def _confirmed(self, hit: Hit, cure: Cure) -> Confirmation:
-        reaches = next(spoilt.name for spoilt in hit.outcome.spoilt if hit.origin in spoilt.origins)
+        reaches, lent = hit.reached[0], " or ".join(f"`{path}`" for path in hit.lent)
         return replace(
             self._verdict("confirmed", None, hit.call),
             direction=hit.origin.site.direction,
@@ -133,6 +165,7 @@ class Search:
             operation=hit.origin.site.node or hit.origin.operation,
             value=hit.origin.value,
             reaches=f"the {reaches}" if reaches.startswith("result") else reaches,
+            assumes=f"{lent} needs a gradient" if lent else None,
             cured=cure.cured,
             fix_note=cure.note,
         )
@@ -147,8 +180,8 @@ class Search:
                 if families
                 else "it has no input to vary"
             ]
-            notes = [self.refusal, *notes] if self.refusal else notes
-            notes += [late] * self.out_of_time + ["no gradient was tested"] * (not baseline.differentiated)
+            notes = [*filter(None, (self.refusal, self.objection)), *notes]
+            notes += [late] * self.out_of_time + ["no gradient was tested"] * (not baseline.gradients)
             notes += ["lost precision is not a NaN or Inf"] * (self.target.name == "lost-precision")
             half = self.target.name == "half-precision" and self.bench.setting.dtype == "float32"
             return self._verdict("not-reproduced", "; ".join(notes + ["see --dtype float16"] * half), call)
@@ -177,6 +210,11 @@ class Search:
             call=call.shown(self.bench.setting) if call else None,
             also=tuple(self.uncovered.values())[:_OTHERS_SHOWN],
         )
+
+
+def _last_name(path: str) -> str:
+    """`batch['logits']` is no more data than `logits` is."""
+    return str([path, *re.findall(r"[A-Za-z]\w*", path)][-1])
 
 
 def _kind(origin: Origin) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ def target_of(finding: Finding, text: str) -> Target:
     original = _version(text, [_moved(rows, span, ()) for span in (finding.span, *finding.formula)])
     steps = [step.span for step in finding.evidence if step.path == finding.path]
     evidence = tuple(_extent(text, *_moved(rows, span, ())) for span in steps)
-    return Target(finding.code, finding.name, finding.path, original, fixed, evidence)
+    return Target(finding.code, finding.name, finding.path, original, fixed, evidence, finding.breaks_value)
 
 
 def _version(text: str, offsets: Sequence[tuple[int, int]]) -> Version:

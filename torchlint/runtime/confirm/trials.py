@@ -26,6 +26,7 @@ from torchlint.runtime.tracking.sites import Site, place_of
 from torchlint.runtime.tracking.watcher import Watcher, operation_of
 
 CALL_FILE = "<call>"
+GRADIENT = "the gradient of "
 _UNIFORM = ("aten.rand", "aten.rand_like", "aten.uniform_")
 _REFUSAL = re.compile(r"singular|positive-definite|satisfy the constraint|between 0 and 1|has negative entry")
 _place = lru_cache(maxsize=4096)(lambda code, instruction, _: place_of(code, instruction))
@@ -48,7 +49,8 @@ class Outcome:
     """How far it got: the stage, then the instruction in each frame."""
     spoilt: list[Spoilt] = field(default_factory=list)
     """The results and gradients that are non-finite, other than by an intended Inf."""
-    differentiated: bool = False
+    gradients: tuple[str, ...] = ()
+    """The paths of the tensors that received one."""
     draws: bool = False
     """Whether it drew uniform random numbers."""
     is_refused: bool = False
@@ -148,7 +150,7 @@ class Bench:
             outcome.is_refused = bool(_REFUSAL.search(str(error))) and _is_raised_in(self.region, error)
             traceback.clear_frames(error.__traceback__)
             return outcome
-        outcome.differentiated = any(name.startswith("the gradient") for name, _ in found)
+        outcome.gradients = tuple(n.removeprefix(GRADIENT) for n, _ in found if n.startswith(GRADIENT))
         for name, tensor in found:
             if is_checkable(tensor) and (value := worst_value(tensor)):
                 origins = probe.origins(tensor)

@@ -1,7 +1,6 @@
 """The values that an argument can be given, each relative to one main shape."""
 
 import inspect
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -62,7 +61,7 @@ class Context:
     shape: Shape
     fill: str
     seed: int
-    name: str
+    """This argument's own."""
     position: int
     """Among the arguments that are real tensors."""
     differentiable: bool
@@ -75,7 +74,7 @@ class Data:
     held: Literal["alone", "in a list", "as a list", "in batches", "by name", "by number"] = "alone"
 
     def make(self, context: Context) -> Any:
-        generator = torch.Generator().manual_seed(zlib.crc32(context.name.encode()) + context.seed)
+        generator = torch.Generator().manual_seed(context.seed)
 
         def one(data: Data = self) -> Tensor:
             return _tensor(data.kind, FORMS[data.form](context.shape), context, generator)
@@ -111,6 +110,7 @@ class Instance:
     kind: type
 
     def make(self, context: Context) -> Any:
+        torch.default_generator.manual_seed(context.seed)
         parameters = inspect.signature(self.kind).parameters.values()
         required = [p.name for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
         return self.kind(**dict.fromkeys(required, context.shape[-1]))

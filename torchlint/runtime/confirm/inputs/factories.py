@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 
 from torchlint.runtime.confirm import roles
-from torchlint.runtime.confirm.calls import Call, call_of
+from torchlint.runtime.confirm.calls import Call, call_of, seed_for
 from torchlint.runtime.confirm.replay import tensors_in
 from torchlint.runtime.confirm.requests import CannotConfirm
 from torchlint.runtime.confirm.trials import described
@@ -58,7 +59,7 @@ def factory_calls(
     }
     for name in sorted(factories, key=lambda name: name not in direct):
         try:
-            torch.manual_seed(0)
+            torch.manual_seed(seed_for("factory"))
             yield _call(pkgutil.resolve_name(name), factories[name](), module), name in direct
         except (Exception, SystemExit) as error:
             yield error, name in direct
@@ -72,9 +73,9 @@ def _call(function: Any, made: Any, module: ModuleType) -> Call:
     )
     arguments = inspect.signature(function).bind(*args, **kwargs).arguments
     tensors = [pair for name, value in arguments.items() for pair in tensors_in(value, name)]
-    if not any(tensor.requires_grad for _, tensor in tensors):
+    if lends := not any(tensor.requires_grad for _, tensor in tensors):
         for path, tensor in tensors:
             tensor.requires_grad_(
                 tensor.is_floating_point() and not roles.says(path, roles.TARGET | roles.MASK)
             )
-    return call_of("factory", function, arguments, module)
+    return replace(call_of("factory", function, arguments, module), lends_gradients=lends)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from torchlint.runtime.confirm import roles
-from torchlint.runtime.confirm.calls import Call, variable
+from torchlint.runtime.confirm.calls import Call, seed_for, variable
 from torchlint.runtime.confirm.inputs.choices import Choice, Context, Data, Omitted, Record, Shape
 from torchlint.runtime.confirm.inputs.entries import CALLED, Entry
 from torchlint.runtime.confirm.inputs.guessing import Guess, Uses, guess
@@ -60,7 +60,8 @@ class Signature:
             # Nobody asks for the gradient of a target.
             learnt = recipe.differentiable and (reals == [id(one)] or not roles.says(one.name, roles.TARGET))
             position = reals.index(id(one)) if id(one) in reals else 0
-            return choice.make(Context(recipe.shape, recipe.fill, recipe.seed, one.name, position, learnt))
+            seed = seed_for(f"argument {list(chosen).index(id(one))}", recipe.seed)
+            return choice.make(Context(recipe.shape, recipe.fill, seed, position, learnt))
 
         def written(part: _Part) -> str:
             arguments, by_keyword = [], False
@@ -76,7 +77,7 @@ class Signature:
         setup = [f"subject = {written(self._constructor)}"] if self._constructor else []
         setup += ["subject.eval()"] * (not recipe.training)
         expression = written(self._function)
-        return Call("made-up", expression, values, tuple(setup), seed=recipe.seed)
+        return Call("made-up", expression, values, tuple(setup), seed=recipe.seed, lends_gradients=True)
 
 
 def signatures(entry: Entry, module: ModuleType, text: str) -> Iterator[Signature]:
