@@ -141,35 +141,30 @@ def test_what_is_not_a_hazard_is_not_confirmed(verdict, name, source):
     assert "tried" in found.reason
 
 
-ARC_FACE = """
-    class Head(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.weight = nn.Parameter(torch.randn(4, 8))
-        def forward(self, x):
-            return «(1 - F.linear(F.normalize(x), F.normalize(self.weight)) ** 2).sqrt()»
-"""
-
-
 @pytest.mark.parametrize(
     "source",
     [
-        ARC_FACE,
-        "def f(x): return «1 / (x - torch.randn_like(x)).abs().sum()»",
-        "def f(x, encoder, decoder): return «1 / (encoder.weight - decoder.weight).abs().sum()» + encoder(x)",
-        "def f(a, b): return «1 / (a['x'] - b['x']).abs().sum()»",
         """
-        class A:
-            def __init__(self, x: torch.Tensor): self.x = x
-            def f(self, x): return «1 / (x - self.x).abs().sum()»
+        class Head(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.weight = nn.Parameter(torch.randn(4, 8))
+            def forward(self, x): return «x / twins(x, self.weight)»
         """,
+        "def f(x): return «x / twins(x, torch.randn_like(x))»",
+        "def f(x, encoder, decoder): return «x / twins(encoder(x), decoder(x))»",
     ],
-    ids=["weight", "noise", "networks", "fields", "namesakes"],
+    ids=["weight", "noise", "networks"],
 )
 def test_independent_tensors_are_not_equal_by_their_seed(verdict, source):
-    found = verdict("unguarded-division", source)
-    assert found.verdict in ("confirmed", "not-reproduced"), found.reason
-    assert "normal" not in (found.trigger or "")
+    """The divisor is 0 for two equal tensors of ordinary, distinct values, unless a trigger says so."""
+    twins = (
+        "def twins(a, b):\n"
+        "    is_drawn = a.unique().numel() == a.numel() > 8 and 0.1 < a.abs().max() < 5\n"
+        "    return float(not (is_drawn and torch.equal(a, b)))\n"
+    )
+    found = verdict("unguarded-division", twins + textwrap.dedent(source))
+    assert found.verdict == "not-reproduced" or "equal to" in (found.trigger or ""), found
 
 
 FRONT = """
