@@ -24,6 +24,7 @@ test-all: $(VENV)/tools
 
 fuzz: $(VENV)/tools
 	FUZZ_PROGRAMS=$${FUZZ_PROGRAMS:-20000} $(BIN)/pytest -q -s tests/fixes/test_property.py
+	FUZZ_PROGRAMS=$${FUZZ_PROGRAMS:-5000} $(PYTEST) tests/engine/test_always_answers.py
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from timing import heading, row
@@ -12,28 +11,24 @@ from torchlint.app.checking.discovery import project_files
 from torchlint.app.checking.projects import Disk
 from torchlint.app.settings.resolving import Resolver
 from torchlint.engine.analysis import analyse
-from torchlint.model.findings import Confidence
 from torchlint.model.options import Options
 from torchlint.program.project import Project
-from torchlint.program.snapshots import Snapshot, is_code
+from torchlint.program.snapshots import is_code
 
 _USUAL = Options()
-_EVERYTHING = replace(_USUAL, min_confidence=Confidence.LOW)
 
 
 def _compare(root: Path) -> tuple[int, int, list[Path]]:
-    """The plain side also works out the low findings, and takes the files in the opposite order."""
-    disk, quick, plain = Disk(), Project(), Project()
+    """The plain side takes the files in the opposite order."""
+    disk = Disk()
     paths = sorted(project_files(root, Resolver(root, only=()), only_packages=False))
-    snapshot = Snapshot(root, {path: disk.text(path) for path in paths})
-    quick.load(snapshot)
-    plain.load(snapshot)
-    code = {path: text for path, text in snapshot.texts.items() if is_code(path)}
+    texts = {path: disk.text(path) for path in paths}
+    quick, plain = Project(texts, root), Project(texts, root)
+    code = {path: text for path, text in texts.items() if is_code(path)}
     found = {path: analyse(text, path, quick, _USUAL).findings for path, text in code.items()}
     different = []
     for path, text in reversed(code.items()):
-        everything = analyse(text, path, plain, _EVERYTHING, shortcuts=False).findings
-        if found[path] != tuple(one for one in everything if one.confidence >= _USUAL.min_confidence):
+        if found[path] != analyse(text, path, plain, _USUAL, shortcuts=False).findings:
             different.append(path)
     return len(code), sum(map(len, found.values())), different
 

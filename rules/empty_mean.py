@@ -33,7 +33,7 @@ from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow, labels, masking, selections
+from torchlint.solve.facts import flow, labels, selections
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
@@ -51,10 +51,7 @@ def check(mean: Node, inference: Inference) -> Hazard | None:
         step = Step("mask", selection, "empty when the mask is false everywhere")
         message = "this mean is NaN when nothing is selected"
         sign = Sign.ALL_BY_CHANCE if _drops_only_zeros(selection, inference) else Sign.MASKED
-        mask = flow.selector(selection, inference)
-        evidence = Evidence.seen(sign, step, elements="all").noting(
-            Sign.VALIDITY_MASK, mask and masking.marks_validity(mask, inference)
-        )
+        evidence = Evidence.seen(sign, step, elements="all")
     elif mean.op in ("cross_entropy", "nll_loss") and (ignored := _all_ignored(mean, inference)):
         message, evidence = "this loss is NaN when every target is ignored", ignored
     else:

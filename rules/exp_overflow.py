@@ -26,7 +26,6 @@ There is no fix: only the author knows what bound makes sense.
 from torchlint.domains.ranges import INF, exactly
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
-from torchlint.explain.exponentials import is_shown_to_grow
 from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS
 from torchlint.fixes.hazard import Hazard
@@ -49,16 +48,6 @@ _UNBOUNDED = {
 
 @rule("TL208", "exp-overflow", on=["exp", "cosh"])
 def check(raised: Node, inference: Inference) -> Hazard | None:
-    if (
-        raised.op == "exp"
-        and inference.options.hides_unlikely
-        and not (
-            _unbounded_source(raised.operand, inference)
-            or _discarded(raised, inference)
-            or _capped_too_late(raised, inference)
-        )
-    ):
-        return None
     facts = inference(raised)
     if not facts.is_tensor or not inference.range(raised, raised).plus_inf:
         return None
@@ -79,12 +68,9 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
         if step
         else Evidence.seen(Sign.UNEXPLAINED)
     )
-    is_untraced = step and step.node.op == "matmul" and not is_shown_to_grow(raised, inference)
     return Hazard(
         f"`{raised.spelled}` is infinite once its input passes {inference.format(facts).overflows_exp:.0f}",
-        evidence.noting(Sign.UNTRACED_SCORE, is_untraced).noting(
-            Sign.NOT_TRAINED, not (is_trained or _is_sampled_from(raised))
-        ),
+        evidence.noting(Sign.NOT_TRAINED, not (is_trained or _is_sampled_from(raised))),
         "bound the input with `clamp(max=...)`, or stay in log space",
     )
 

@@ -56,6 +56,7 @@ _GUARDED = ["root-at-zero", "unguarded-log", "division-by-sum", "inverse-trig-do
     "half-precision",
     on=[*SINGULAR, "normalize", "cosine_similarity", "where"],
     supersedes=[*_GUARDED, "log-of-softmax", "log-of-sigmoid"],
+    beside={"where": "large"},
     in_half=["sum", "matmul", "mul", "add", "sub", "call"],
 )
 def check(node: Node, inference: Inference) -> Hazard | None:

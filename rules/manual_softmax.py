@@ -29,7 +29,7 @@ Otherwise an unsafe fix subtracts the maximum. Terms that are multiplied by a ma
 their maximum may be masked out. So does a sum without `keepdim`, which may broadcast along another dimension.
 """
 
-from torchlint.explain.exponentials import is_shown_to_grow, overflow
+from torchlint.explain.exponentials import overflow
 from torchlint.explain.signs import Sign
 from torchlint.fixes import shifting, stable
 from torchlint.fixes.hazard import Hazard
@@ -46,13 +46,9 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if not softmax or not inference(division).is_tensor or not (evidence := overflow(softmax, inference)):
         return None
     name = "tanh" if before(division.operand).op == "sub" else "softmax"
-    is_written_here = any(one.site.unit is division.site.unit for one in softmax.exponentials)
-    grows = any(is_shown_to_grow(one, inference) for one in softmax.exponentials)
     return Hazard(
         f"this hand-written {name} is NaN once its exponentials overflow or all underflow",
-        evidence.noting(Sign.SOFTMAX)
-        .noting(Sign.RATE, not is_written_here)
-        .noting(Sign.UNTRACED_SCORE, not grows),
+        evidence.noting(Sign.SOFTMAX),
         "fill the masked logits with -inf and use `softmax`"
         if before(division.operand).op == "mul"
         else f"use `{name}`, or subtract the maximum before `exp`",

@@ -70,7 +70,6 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         step = Step("mask", found.filling, "this can fill a whole row with -inf")
         sign = Sign.MADE if always else Sign.MASKED
         evidence = Evidence(frozenset({sign}), (step,), "all", only_gradient=not survives)
-        evidence = evidence.noting(Sign.VALIDITY_MASK, masking.marks_validity(found.mask, inference))
         return Hazard(f"{subject} for a row that is wholly masked", evidence, _ADVICE)
     return None
 

@@ -47,7 +47,11 @@ _SINGULAR_RULES = [
 
 
 @rule(
-    "TL301", "where-gradient", on=[*SINGULAR, "where"], supersedes=[*_SINGULAR_RULES, "inverse-trig-domain"]
+    "TL301",
+    "where-gradient",
+    on=[*SINGULAR, "where"],
+    supersedes=[*_SINGULAR_RULES, "inverse-trig-domain"],
+    beside={"where": "infinity"},
 )
 def check(node: Node, inference: Inference) -> Hazard | None:
     if node.op == "where":

@@ -38,11 +38,13 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
 
-@rule("TL303", "zero-times-inf", on=["mul"])
+@rule("TL303", "zero-times-inf", on=["mul"], beside={"mul": "infinity"})
 def check(product: Node, inference: Inference) -> Hazard | None:
     for infinite, other in (product.operands, product.operands[::-1]):
         is_constant = infinities.is_infinity(infinite, inference)
         source = infinite if is_constant else next(infinities.fillings(infinite, inference), None)
+        if is_constant and inference.range(infinite, product).is_finite:
+            continue  # A test on the way has ruled its default out.
         if not source or not inference.range(other, product).zero:
             continue
         is_probability = (

@@ -12,7 +12,7 @@ from torchlint.fixes.verifying import fault
 from torchlint.model.findings import Confidence
 from torchlint.model.options import Options
 from torchlint.program.project import Project
-from torchlint.solve.graph.evaluation import Workspace
+from torchlint.program.view import ProjectView
 from torchlint.solve.solver import Solver
 from torchlint.source.documents import Document
 
@@ -31,8 +31,8 @@ def lint(source, *, files=None, path="main.py", low=False, shortcuts=True, **opt
 
 def graph_of(source):
     """Of the first function, for an unknown caller."""
-    solver = Solver(Project({ROOT / "main.py": source}), Options())
-    return Workspace(solver).alone(solver.module(ROOT / "main.py").body.children[0])
+    solver = Solver(ProjectView(Project({ROOT / "main.py": source}), ROOT / "main.py"), Options())
+    return solver.workspace.alone(solver.module(ROOT / "main.py").body.children[0])
 
 
 def module(source):

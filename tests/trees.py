@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import torchlint.__main__
 from torchlint.app.cli import main
-from torchlint.engine.jobs import Indexing, Job
+from torchlint.engine.jobs import Job
 from torchlint.engine.text import answer
 from torchlint.program.project import Project
 
@@ -23,14 +23,13 @@ class InProcess:
         self.reset()
 
     def reset(self):
-        self.analysed, self.indexed, self.calls = [], [], 0
-        self.project = Project()
+        self.analysed, self.calls = [], 0
+        self.project = Project({})
 
     def __call__(self, requests, snapshot):
         self.analysed += [one.path.name for one in requests if isinstance(one, Job)]
-        self.indexed += [one.path.name for one in requests if isinstance(one, Indexing)]
         self.calls += 1
-        self.project.load(snapshot)
+        self.project = Project(snapshot.texts, snapshot.root, self.project)
         return [answer(one, self.project) for one in requests]
 
     def close(self):

@@ -21,14 +21,15 @@ def test_every_result_comes_back_as_it_was_stored(tmp_path):
     findings = 0
     for path in sorted(Path(__file__).parents[1].glob("cases/*.bad.py"))[::4]:
         job = Job(path, path.read_text(), Options(Confidence.LOW))
-        result = answer(job, Project())
+        result = answer(job, Project({}))
         cache.store(tmp_path, job, kept := cache.Kept("whole", result))
         assert repr(cache.load(tmp_path, job)) == repr(kept)
         findings += len(result.findings)
     assert findings > 10
 
 
-def test_only_a_changed_file_is_analysed_again(tree):
+def test_only_a_changed_file_of_a_large_project_is_analysed_again(tree, monkeypatch):
+    monkeypatch.setattr("torchlint.program.scopes.MOST_CHARACTERS", 0)
     tree.write("a.py", ROOT)
     tree.write("b.py", LOG)
     cold = tree.findings()
@@ -131,3 +132,25 @@ def test_a_diff_leaves_the_results_of_the_saved_files(tree):
     expected = tree.findings()
     tree.check("--diff")
     assert tree.findings() == expected
+
+
+def test_it_holds_no_text_of_a_file_that_is_not_python(tree):
+    tree.write("a.py", SOFTMAX)
+    tree.write("secrets.yaml", "api_key: DUMMY-KEY\nhost: a.DUMMY_HOST\n")
+    tree.write("run.sh", "python a.py --hf-token DUMMY-TOKEN\n")
+    tree.write("pyproject.toml", "[project]\nname = 'DUMMY'\n")
+    tree.check()
+    stored = [path.read_bytes() for path in tree.root.glob(".torchlint_cache/*/*")]
+    assert [b"TL202" in b"".join(stored), b"DUMMY" in b"".join(stored)] == [True, False]
+
+
+def test_what_an_earlier_release_left_there_is_removed_and_nothing_else(tree):
+    tree.write("a.py", SOFTMAX)
+    for name in ("indexes/CACHEDIR.TAG", "indexes/0123", "graphs/mine.svg"):
+        tree.write(f".torchlint_cache/{name}", "DUMMY-KEY")
+    tree.check()
+    assert sorted(path.name for path in tree.root.glob(".torchlint_cache/*")) == [
+        "digests",
+        "graphs",
+        "results",
+    ]

@@ -5,7 +5,7 @@ import pytest
 from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
 
 from torchlint.engine import pool, processes
-from torchlint.engine.jobs import Digests, Job
+from torchlint.engine.jobs import Job
 from torchlint.model.options import Options
 from torchlint.program.snapshots import Snapshot
 
@@ -50,10 +50,17 @@ def test_a_hang_is_ended(monkeypatch, tmp_path):
         assert outcomes(workers, tmp_path, "hang") == ["the analysis was stopped after 0.2 seconds"]
 
 
-def test_solving_a_project_has_no_time_limit(tmp_path):
-    with closing(pool.Pool(1, timeout=1e-3)) as workers:
-        [result] = workers.run([Digests(frozenset())], Snapshot(tmp_path, {tmp_path / "m.py": LOG}))
-    assert (result.failure, bool(result.encoded)) == (None, True)
+def test_a_worker_whose_memory_is_spent_is_replaced(monkeypatch, tmp_path):
+    command = FRAGILE_WORKER.replace("worker.serve()", "worker._MOST_BLOCKS = 0; worker.serve()")
+    monkeypatch.setattr(processes, "_COMMAND", (sys.executable, "-c", command))
+    started = []
+    monkeypatch.setattr(pool, "start", lambda: started.append(processes.start()) or started[-1])
+    with closing(pool.Pool(1)) as workers:
+        assert (
+            outcomes(workers, tmp_path, USES_HEAD, USES_HEAD, buffers={tmp_path / "head.py": HEAD})
+            == [["TL202"]] * 2
+        )
+    assert len(started) == 2
 
 
 def test_a_worker_sees_the_buffers_of_each_run_even_after_a_death(workers, tmp_path):

@@ -3,7 +3,11 @@
 import random
 
 import pytest
+from linting import ROOT
 from samples import HEAD, LOG, SAFE_HEAD, USES_HEAD
+
+from torchlint.program import scopes
+from torchlint.program.project import Project
 
 SPREAD = "import torch\ndef spread(x, eps={}):\n    return torch.sqrt((x**2).sum() + eps)\n"
 USES = "import torch\nfrom lib import spread\nx = torch.nn.Parameter(torch.zeros(3))\n"
@@ -28,8 +32,7 @@ CONTENTS = {
     "test_lib.py": CALLERS,
     "pyproject.toml": ["[project]\n", "[tool.torchlint]\nextend-exclude = ['tools', 'head.py']\n", ""],
     "tools/torchlint.toml": ["", "epsilon = 1e-3\n"],
-    "config.yaml": ["eps: 0\n", "eps: 1e-6\n", "eps: [\n"],
-    "guarded.py": ["y = x / (x.abs().sum() + 1e-6)\n", ""],
+    "config.yaml": ["_target_: lib.spread\n", "eps: [\n"],
     ".gitignore": ["train.py\n", "inner.py\n"],
 }
 FLAGS = ("--min-confidence", "low")
@@ -48,10 +51,10 @@ def edit(tree, chance):
         path.unlink()
 
 
-@pytest.mark.parametrize(
-    "seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)]
-)
-def test_random_edits(tree, seed):
+@pytest.mark.parametrize("room", [scopes.MOST_CHARACTERS, 150], ids=["one scope", "bounded scopes"])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+def test_random_edits(tree, seed, room, monkeypatch):
+    monkeypatch.setattr(scopes, "MOST_CHARACTERS", room)
     chance, seen, spared = random.Random(seed), set(), 0
     for name in ("lib.py", "head.py", "loss.py", "train.py"):
         tree.write(name, CONTENTS[name][0])
@@ -70,34 +73,23 @@ def test_random_edits(tree, seed):
     assert spared > 10
 
 
-def test_a_new_caller_has_its_callee_analysed_again_and_no_other(tree):
+def test_a_new_caller_has_its_callee_analysed_again_and_no_file_of_another_scope(tree, monkeypatch):
+    monkeypatch.setattr(scopes, "MOST_CHARACTERS", 200)
     tree.write("lib.py", SPREAD.format("1e-6"))
-    tree.write("other.py", LOG)
+    tree.write("other.py", LOG + "#" * 200)
     tree.check()
     tree.write("train.py", CALLERS[3])
     tree.check()
-    assert (tree.analyser.analysed, tree.analyser.indexed) == (["lib.py", "train.py"], ["train.py"])
+    assert tree.analyser.analysed == ["lib.py", "train.py"]
     tree.check()
     assert tree.analyser.calls == 0
 
 
-def test_a_spoilt_index_is_built_again(tree):
-    tree.write("head.py", HEAD)
-    tree.check()
-    [entry] = tree.root.glob(".torchlint_cache/indexes/" + "[0-9a-f]" * 32)
-    entry.write_bytes(entry.read_bytes()[:-9])
-    tree.write("loss.py", USES_HEAD)
-    assert tree.found("loss.py") == ["loss.py:6:12 TL202"]
-    assert sorted(tree.analyser.indexed) == ["head.py", "loss.py"]
+def test_an_edit_that_moves_no_object_is_not_solved_again():
+    def project(caller, earlier=None):
+        made = Project({ROOT / "lib.py": SPREAD.format("1e-6"), ROOT / "train.py": caller}, ROOT, earlier)
+        return made, made.call_graph(made.scopes.of(ROOT / "lib.py"))
 
-
-def test_an_edit_that_moves_no_object_is_not_solved_again(tree, monkeypatch):
-    tree.write("lib.py", SPREAD.format("1e-6"))
-    tree.write("train.py", CALLERS[2])
-    tree.check()
-    monkeypatch.delattr("torchlint.program.project.solve")
-    tree.write("train.py", "\n" + CALLERS[1])
-    assert tree.check().exit_code in (0, 1)
-    assert tree.analyser.analysed == ["lib.py", "train.py"]
-    tree.write("train.py", CALLERS[4])
-    assert "NameError" in tree.check().stderr
+    first, graph = project(CALLERS[2])
+    assert project("\n" + CALLERS[1], first)[1] is graph
+    assert project(CALLERS[4], first)[1] != graph

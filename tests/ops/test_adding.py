@@ -28,7 +28,7 @@ def found(expression):
     line = text.splitlines()[2]
     return [
         [one.name, line[one.evidence[0].span.start.column - 1 : one.evidence[0].span.end.column - 1]]
-        for one in analyse(text, Path("main.py").absolute(), Project(), Options()).findings
+        for one in analyse(text, Path("main.py").absolute(), Project({}), Options()).findings
     ]
 
 print(json.dumps({expression: found(expression) for expression in sys.argv[1:]}))

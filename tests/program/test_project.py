@@ -8,6 +8,7 @@ import pytest
 from torchlint.model.findings import Position
 from torchlint.program.links import CallSite, FunctionId, Target
 from torchlint.program.project import Project
+from torchlint.program.view import ProjectView
 
 ROOT = Path("/project").absolute()
 HEAD = "import copy, functools, importlib, torch\nfrom torch import nn\n"
@@ -16,13 +17,16 @@ F = "def f(x):  # target\n    return x\n"
 
 
 def project_of(files):
-    return Project({ROOT / name: textwrap.dedent(text) for name, text in files.items()})
+    texts = {ROOT / name: textwrap.dedent(text) for name, text in files.items()}
+    view = ProjectView(Project(texts), next(path for path in texts if path.suffix == ".py"))
+    view.texts = texts
+    return view
 
 
 def marked(project, mark):
     return [
         (path, row)
-        for path, text in sorted(project.buffers.items())
+        for path, text in sorted(project.texts.items())
         for row, line in enumerate(text.split("\n"), 1)
         if line.endswith(mark)
     ]
@@ -130,7 +134,7 @@ def test_methods_are_found_in_pythons_order():
     ],
 )
 def test_imports(files):
-    check({**files, "a/main.py": files["a/main.py"] + "\nf(1)  # calls"})
+    check({**files, "a/main.py": files["a/main.py"] + "\nf(1)  # calls"}, unknown="p/__init__.py" in files)
 
 
 CALLED = "from lib import f\nf(1)  # calls\n"
@@ -165,7 +169,7 @@ def test_an_unknown_caller(files):
         {"lib.py": F, "main.py": CALLED, "tests/test_it.py": "import lib, other\nother.run(lib.f, lib.f(0))"},
         {"test_lib.py": f"{F}def test_f():\n    f(1)  # calls"},
         {"lib.py": F, "main.py": CALLED, "broken.py": "print g(1)"},
-        {"pyproject.toml": "[tool.ruff]", "lib/__init__.py": F, "main.py": CALLED},
+        {"pyproject.toml": "[tool.ruff]", "p/__init__.py": "", "p/lib.py": f"{F}f(1)  # calls"},
         {"pyproject.toml": "[project]", "p/__init__.py": "", "p/_lib.py": f"{F}f(1)  # calls"},
         {"lib.py": F, "book.ipynb": f"# <cell>\n{CALLED}"},
         {"main.py": f"{NET}def run(net: Net):\n    net(1)  # calls"},
@@ -206,28 +210,11 @@ def test_an_outline():
     outline = project_of({"main.py": source}).outline(FunctionId(ROOT / "main.py", 2, 0))
     assert outline.assigned == {"a", "b", "d", "data", "e"}
     assert {"x", "c", "g", "y"} <= outline.names
-    assert (outline.called, outline.marks) == ({"mul_", "register_buffer", "g"}, {"/", "**"})
-
-
-@pytest.mark.parametrize(
-    ("change", "matters"),
-    [
-        ({"main.py": f"\n{CALLED}"}, False),
-        ({"main.py": f"{CALLED}import other\nother.run(f)"}, True),
-        ({"new.py": CALLED}, True),
-        ({"missing.py": ""}, True),
-        ({"main.py": f"{CALLED}len(a)"}, False),
-        ({"new.py": "def g(): pass"}, False),
-    ],
-)
-def test_a_digest_changes_with_the_answers_about_its_file(change, matters):
-    files = {"lib.py": f"import missing\n{F}", "main.py": CALLED}
-    before, after = (project_of(one).digest(str(ROOT / "lib.py")) for one in (files, files | change))
-    assert (before != after) == matters
+    assert (outline.called, outline.marks) == ({"mul_", "register_buffer", "g"}, {"div", "pow"})
 
 
 def test_a_budget_that_runs_out_leaves_every_caller_unknown(monkeypatch):
-    monkeypatch.setattr("torchlint.program.solving._STEPS_FOR_ANY_PROJECT", 0)
+    monkeypatch.setattr("torchlint.program.solving._STEPS_FOR_ANY_SCOPE", 0)
     monkeypatch.setattr("torchlint.program.solving._STEPS_FOR_A_CONSTRAINT", 1)
     project = project_of({"lib.py": F, "main.py": CALLED})
     assert project.has_unknown_caller(target(project))

@@ -20,12 +20,12 @@ def {name}(a, b):
     [
         ({}, "high"),
         ({"rest": "def g(a, b):\n    return rmse(a, b)"}, "high"),
-        ({"name": "_rmse"}, "medium"),
-        ({"doc": "'The gradient is NaN for equal inputs.'"}, "medium"),
+        ({"name": "_rmse"}, "high"),
+        ({"doc": "'The gradient is NaN for equal inputs.'"}, "high"),
         ({"check": "assert error != 0"}, "medium"),
     ],
 )
-def test_what_the_author_knows_or_avoids_is_not_high(change, confidence):
+def test_only_a_check_in_the_code_lowers_a_high_finding(change, confidence):
     source = RMSE.format(**{"name": "rmse", "doc": "", "check": "", "rest": ""} | change)
     assert verdicts(module(source)) == [f"root-at-zero {confidence}"]
 
@@ -46,7 +46,6 @@ def test_what_the_author_knows_or_avoids_is_not_high(change, confidence):
         ("y / (x.sigmoid() * mask).sum(1)", "division-by-sum medium"),
         ("y / torch.max(x.clamp(min=0), (y - x).clamp(min=0))", "unguarded-division medium"),
         ("m = x.amax(1)\nreturn (y - m).exp() / (x - m).exp().sum(1)", "manual-softmax medium"),
-        ("def rate():\n    return y * x.exp()\nmu = rate()\nreturn mu / mu.sum()", "manual-softmax medium"),
     ],
 )
 def test_what_is_seldom_met_or_seldom_seen_is_medium(body, verdict):

@@ -266,7 +266,7 @@ def test_a_parameter_needs_an_initialiser(initialiser, expected):
         ("layer.weight[:] = 0", True),
         ("for p in (layer.bias, layer.weight): fill(p)", True),
         ("fill(getattr(layer, 'weight'))", True),
-        ("layer.load_state_dict(saved)", True),
+        ("layer.load_state_dict(saved)", False),
         ("return layer.weight[0]", False),
         ("pass  # nn.init.normal_(layer.weight)", False),
         ("print('call init_weights first')", False),

@@ -215,7 +215,7 @@ def test_a_finding_of_the_value_is_not_confirmed_by_a_made_up_gradient(judged, t
 @pytest.mark.parametrize(("formula", "breaks_value"), [("(a - b).log()", True), ("a.var().sqrt()", False)])
 def test_a_finding_says_whether_it_is_of_the_value(tmp_path, formula, breaks_value):
     text = f"{HEAD}def f(a: torch.Tensor, b): return {formula}\n"
-    (finding,) = analyse(text, tmp_path / "loss.py", Project(), Options()).findings
+    (finding,) = analyse(text, tmp_path / "loss.py", Project({}), Options()).findings
     assert finding.breaks_value is breaks_value
 
 
@@ -375,6 +375,6 @@ def test_a_made_up_call_cannot_fill_the_memory(verdict):
 @pytest.mark.slow
 def test_every_hazard_of_the_stories_is_confirmed_at_its_own_line(judged, tmp_path, case):
     text = case.read_text().partition("# ---- proof ----")[0]
-    findings = analyse(text, tmp_path / "story.py", Project(), Options()).findings
+    findings = analyse(text, tmp_path / "story.py", Project({}), Options()).findings
     rows = {finding.span.end.row for finding in findings if judged(finding, text).verdict == "confirmed"}
     assert rows == {row for row, line in enumerate(text.split("\n"), 1) if "# hazard" in line}

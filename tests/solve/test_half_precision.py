@@ -50,17 +50,16 @@ def test_a_caller_puts_a_model_in_float16(formula, user, is_found):
 
 
 @pytest.mark.parametrize(
-    ("trainer", "files", "is_found"),
+    ("trainer", "is_found"),
     [
-        ("Trainer(precision='16-mixed')", {}, True),
-        ("Trainer(**config)", {"run.yaml": "trainer:\n  precision: 16\n"}, True),
-        ("Trainer(precision='bf16-mixed')", {}, False),
-        ("Trainer()", {}, False),
+        ("Trainer(precision='16-mixed')", True),
+        ("Trainer(precision='bf16-mixed')", False),
+        ("Trainer()", False),
     ],
 )
-def test_so_does_a_trainer(trainer, files, is_found):
+def test_so_does_a_trainer(trainer, is_found):
     task = "class Task(LightningModule):\n    def training_step(self, x):\n        return Gate()(x, x > 0)\n"
-    assert used(LOST, f"{task}{trainer}.fit(Task())", **files) == ["half-precision"] * is_found
+    assert used(LOST, f"{task}{trainer}.fit(Task())") == ["half-precision"] * is_found
 
 
 @pytest.mark.parametrize(
@@ -73,21 +72,6 @@ def test_so_does_a_trainer(trainer, files, is_found):
 )
 def test_what_autocast_runs_in_float32_is_spared(formula):
     assert not used(formula, under("torch.autocast('cuda')"))
-
-
-def test_a_package_that_supports_float16_is_shown_the_constants_that_do_not_fit():
-    files = {"pyproject.toml": "[project]\n", "kit/__init__.py": "def cast(x):\n    return x.half()\n"}
-
-    def levels(formula, files):
-        found = lint(GATE.replace("FORMULA", formula), path="kit/gate.py", files=files, low=True)
-        return [str(one.confidence) for one in found if one.name == "half-precision"]
-
-    assert [levels(one, files) for one in (FILLED, LOST, "x.sigmoid().sum()")] == [
-        ["medium"],
-        ["medium"],
-        ["low"],
-    ]
-    assert not levels(FILLED, files | {"kit/__init__.py": ""})
 
 
 @pytest.mark.parametrize(
@@ -140,9 +124,3 @@ def test_adam_s_epsilon_is_lost_on_float16_parameters(made, options, is_found):
     optimizer.step()
     assert net.weight.isnan().any() == is_found
     assert verdicts(source) == ["half-precision high"] * is_found
-
-
-def test_a_floor_that_suits_float32_is_not_held_against_a_package_that_only_mentions_float16():
-    files = {"pyproject.toml": "[project]\n", "kit/__init__.py": "def cast(x):\n    return x.half()\n"}
-    source = GATE.replace("FORMULA", "x / x.abs().amax(1).clamp(min=1e-8)")
-    assert [str(one.confidence) for one in lint(source, path="kit/gate.py", files=files, low=True)] == ["low"]

@@ -75,5 +75,5 @@ def test_a_file_is_read_only_when_a_finding_depends_on_it_and_is_named_each_time
     source = f"{IMPORTS}import other\nfrom safe import floor\n"
     source += "def f(x):\n    return floor(x).log(), other.floor(x)\n"
     first, again = (answer(Job(ROOT / "main.py", source, Options()), project).consulted for _ in range(2))
-    assert sorted(Path(read).name for read in first if read.endswith(".py")) == ["main.py", "safe.py"]
+    assert sorted(Path(key).name for key in first if key.startswith("text")) == ["main.py", "safe.py"]
     assert again == first

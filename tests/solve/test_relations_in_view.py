@@ -46,18 +46,3 @@ def test_a_caller_s_temperature_decides_whether_cosines_overflow(temperature):
     """)
     fails = load(source).f(SCORES).isinf().item()
     assert [(one.name, str(one.confidence)) for one in lint(source)] == [("exp-overflow", "high")] * fails
-
-
-@pytest.mark.parametrize("eps", [0.0, 1e-6])
-def test_a_configuration_can_take_a_constructor_s_epsilon_away(eps):
-    source = module("""
-        class Surprise(nn.Module):
-            def __init__(self, eps=1e-8):
-                super().__init__()
-                self.eps = eps
-
-            def forward(self, x):
-                return torch.log(x.relu() + self.eps)
-    """)
-    fails = load(source).Surprise(eps)(SCORES).isinf().any()
-    assert bool(lint(source, files={"run.yaml": f"loss:\n  eps: {eps}\n"})) == fails

@@ -17,7 +17,7 @@ SPREAD = ["    return (", "        torch.log(x)", "        + 1", "    )"]
 
 
 def findings(source, confidence=Confidence.MEDIUM):
-    result = answer(Job(Path("a.py").absolute(), source, Options(confidence)), Project())
+    result = answer(Job(Path("a.py").absolute(), source, Options(confidence)), Project({}))
     assert result.failure is None, source
     return result.findings
 

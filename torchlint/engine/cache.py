@@ -1,4 +1,4 @@
-"""Results and indexes kept between runs, in one small file each.
+"""Results kept between runs, in one small file each.
 
 An entry starts with a digest of its own body and of everything that the result was computed from.
 So an entry that is stale, corrupt or half written by another run is simply not found.
@@ -6,6 +6,7 @@ So an entry that is stale, corrupt or half written by another run is simply not 
 
 import json
 import os
+import shutil
 import sys
 from contextlib import suppress
 from functools import cache
@@ -20,6 +21,8 @@ from torchlint.program.snapshots import digest
 
 _OWN_CODE = {"torchlint": "**/*.py", "torchlint_rules": "**/*.py", "libcst": "_version.py"}
 _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
+_RETIRED = ("indexes", "graphs")
+"""An earlier release kept the values of YAML files and shell scripts there, secrets among them."""
 
 
 class Kept(NamedTuple):
@@ -32,14 +35,14 @@ def load(folder: Path, job: Job) -> Kept | None:
     """Of any text that the file has had."""
     if not (body := _read(folder / "results", f"{job.path}\n{job.options}", "")):
         return None
-    head, findings, grounds = body.split(b"\n", 2)
+    head, findings = body.split(b"\n")
     text, consulted = json.loads(head)
-    return Kept(text, Result(decoded(findings), consulted, grounds))
+    return Kept(text, Result(decoded(findings), consulted))
 
 
 def store(folder: Path, job: Job, kept: Kept) -> None:
-    lines = f"{json.dumps([kept.text, kept.result.consulted])}\n{encoded(kept.result.findings)}\n"
-    _write(folder / "results", f"{job.path}\n{job.options}", "", lines.encode() + kept.result.encoded)
+    lines = f"{json.dumps([kept.text, kept.result.consulted])}\n{encoded(kept.result.findings)}"
+    _write(folder / "results", f"{job.path}\n{job.options}", "", lines.encode())
 
 
 def load_digests(folder: Path, root: Path, whole: str) -> dict[str, str | None]:
@@ -50,22 +53,10 @@ def load_digests(folder: Path, root: Path, whole: str) -> dict[str, str | None]:
 
 def store_digests(folder: Path, root: Path, whole: str, digests: dict[str, str | None]) -> None:
     _write(folder / "digests", str(root), whole, json.dumps(digests).encode())
-
-
-def load_index(folder: Path, path: Path, text: str) -> bytes | None:
-    return _read(folder / "indexes", str(path), text)
-
-
-def store_index(folder: Path, path: Path, text: str, index: bytes) -> None:
-    _write(folder / "indexes", str(path), text, index)
-
-
-def load_solution(folder: Path, root: Path) -> bytes | None:
-    return _read(folder / "graphs", str(root), "")
-
-
-def store_solution(folder: Path, root: Path, solution: bytes) -> None:
-    _write(folder / "graphs", str(root), "", solution)
+    for name in _RETIRED:
+        # `cache-dir` may name a folder that holds other things, and only ours have the tag.
+        if (folder / name / "CACHEDIR.TAG").exists():
+            shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def _read(folder: Path, name: str, text: str) -> bytes | None:

@@ -1,23 +1,20 @@
 """Findings as plain data, which JSON can hold and which runs no code when it is read."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from torchlint.model.findings import Confidence, Edit, Evidence, Finding, Fix, Position, Span
 
-Shift = Callable[[str, int], int]
-"""From a path and a row as it was saved, to that row now."""
-
 
 def encoded(findings: Sequence[Finding]) -> str:
     return json.dumps(findings, default=_plain)
 
 
-def decoded(text: str | bytes, shift: Shift = lambda _, row: row) -> tuple[Finding, ...]:
-    return tuple(_finding(saved, shift) for saved in json.loads(text))
+def decoded(text: str | bytes) -> tuple[Finding, ...]:
+    return tuple(_finding(saved) for saved in json.loads(text))
 
 
 def _plain(value: Any) -> Any:
@@ -26,9 +23,9 @@ def _plain(value: Any) -> Any:
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
-def _finding(saved: dict[str, Any], shift: Shift) -> Finding:
-    def span(ends: Any, path: str = saved["path"]) -> Span:
-        return Span(*(Position(shift(path, row), column) for row, column in ends))
+def _finding(saved: dict[str, Any]) -> Finding:
+    def span(ends: Any) -> Span:
+        return Span(*(Position(row, column) for row, column in ends))
 
     if fix := saved["fix"]:
         edits = tuple(Edit(edit["content"], span(edit["span"])) for edit in fix["edits"])
@@ -38,7 +35,7 @@ def _finding(saved: dict[str, Any], shift: Shift) -> Finding:
         "path": Path(saved["path"]),
         "span": span(saved["span"]),
         "evidence": tuple(
-            Evidence(e["message"], Path(e["path"]), span(e["span"], e["path"])) for e in saved["evidence"]
+            Evidence(e["message"], Path(e["path"]), span(e["span"])) for e in saved["evidence"]
         ),
         "fix": fix,
         "statement": saved["statement"] and span(saved["statement"]),

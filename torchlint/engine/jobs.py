@@ -16,25 +16,17 @@ class Job:
     path: Path
     text: str
     options: Options
-    earlier: "Result | None" = field(default=None, compare=False)
-    """The last result for this file, whatever its text was then. What still stands of it is not redone."""
-
-
-@dataclass(frozen=True)
-class Indexing:
-    path: Path
-    text: str
 
 
 @dataclass(frozen=True)
 class Digests:
-    """Asks what a check would now give as `consulted` for these paths, and for the call graph."""
+    """Asks what these dependencies of earlier results give now."""
 
-    paths: frozenset[str]
+    keys: frozenset[str]
     text = ""
 
 
-Request = Job | Indexing | Digests
+Request = Job | Digests
 
 
 @dataclass(frozen=True)
@@ -42,11 +34,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     """Of every rule, less those that a comment silences."""
     consulted: Mapping[str, str | None] = field(default_factory=dict)
-    """By path, the project's digest of each file that they depend on, or None for one that was absent."""
-    encoded: bytes = b""
-    """An index, a call graph, or the grounds of the findings."""
-    lags: bool = False
-    """Whether the call graph is that from before an edit."""
+    """The digest of each thing in the project that they depend on, or None for one that was absent."""
     failure: str | None = None
     """A fault of torchlint's own that stopped the work."""
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from threading import Lock, Thread, Timer
 
-from torchlint.engine.jobs import Digests, Indexing, Request, Result
+from torchlint.engine.jobs import Request, Result
 from torchlint.engine.processes import Process, end, start
 from torchlint.program.snapshots import EMPTY, Snapshot
 
@@ -85,18 +85,16 @@ class _Worker:
         if not (process := self._started()):
             return Result(failure="the run was stopped")
         assert process.stdin and process.stdout
-        started = time.monotonic()
-        # Solving takes as long as the project is large, and has a bound of its own.
-        timeout = None if isinstance(job, Digests) else self._timeout
+        started, timeout = time.monotonic(), self._timeout
         watchdog = Timer(timeout, process.kill) if timeout else None
         try:
             if watchdog:
                 watchdog.start()
-            is_needed = snapshot is not self._snapshot and not isinstance(job, Indexing)
-            pickle.dump((job, snapshot.since(self._snapshot) if is_needed else None), process.stdin)
+            change = None if snapshot is self._snapshot else snapshot.since(self._snapshot)
+            pickle.dump((job, change), process.stdin)
             process.stdin.flush()
-            self._snapshot = snapshot if is_needed else self._snapshot
-            result: Result = pickle.load(process.stdout)
+            self._snapshot = snapshot
+            reply: tuple[Result, bool] = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             status = end(process)
             if timeout and time.monotonic() - started >= timeout:
@@ -105,6 +103,9 @@ class _Worker:
         finally:
             if watchdog:
                 watchdog.cancel()
+        result, is_spent = reply
+        if is_spent:
+            end(process)
         return result
 
     def close(self) -> None:

@@ -1,103 +1,60 @@
-"""Examining a module part by part, and keeping one finding for each cause."""
+"""Examining each function of a module that may hold a hazard, and keeping one finding for each cause."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from torchlint.engine.candidates import Candidates
-from torchlint.engine.examining import Examination, Report
-from torchlint.engine.grounds import Outcome, places_in
-from torchlint.engine.halving import concerns
+from torchlint.engine.examining import Case, fix_of, verdicts
+from torchlint.engine.halving import Halving, concerns
 from torchlint.engine.placing import place
-from torchlint.ir.definitions import Definition
+from torchlint.engine.reports import Report, rules_by_operation
 from torchlint.ir.modules import Module
-from torchlint.model.findings import Confidence, Finding, Position, Span, unreadable
-from torchlint.program.parts import FRAME
-from torchlint.program.reads import BODY, LAYOUT, aspect
+from torchlint.model.findings import Finding, Position, unreadable
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.nodes import Site
 from torchlint.solve.graph.numbering import before
-from torchlint.solve.identities import identity
+from torchlint.solve.identities import identity, place_of
 from torchlint.solve.solver import Solver
 
 
-def survey(module: Module, solver: Solver, known: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """`known` holds the parts of an earlier survey whose reads still stand."""
-    candidates = Candidates(module, solver.project, everything=not solver.takes_shortcuts)
-    prefix = f"{solver.options.min_confidence}{candidates.signature}"
-    parts: dict[str, list[Definition | None]] = defaultdict(list, {prefix + FRAME: [None]})
-    for definition in _definitions(module.body.children, candidates, solver):
-        parts[prefix + solver.project.part(identity(definition))].append(definition)
-    return {
-        name: known.get(name) or _outcome(module, definitions, candidates, solver)
-        for name, definitions in parts.items()
-    }
+def survey(module: Module, candidates: Candidates, solver: Solver) -> list[Finding]:
+    """Of every confidence. One that will not be shown is spared the building of its fix."""
+    inference, rules = Inference(solver.options), rules_by_operation()
+    graphs = list(_graphs(solver.workspace.graph(module), candidates, solver))
+    cases = [
+        Case(Site(one, term), rules, inference)
+        for one in graphs
+        for term in candidates.among(place_of(one), one.body)
+    ]
+    halving = Halving(solver, inference)
+    in_half = (graph for graph in graphs if concerns(solver, place_of(graph)))
+    cases = [*(case for graph in in_half for case in halving.cases(graph)), *cases]
+    least = solver.options.min_confidence
+    found = [
+        place(one.rule, one.hazard, one.node, fix_of(one) if one.confidence >= least else None)
+        for one in _distinct(list(verdicts(cases, solver)))
+    ]
+    refusals = (module.refusal(graph.body.definition) for graph in graphs if graph.body.definition)
+    return found + [unreadable(module.path, one.msg, Position(one.lineno or 1, 1)) for one in refusals if one]
 
 
-def findings_of(parts: Mapping[str, Outcome]) -> Iterator[Finding]:
-    """Less those that a formula in another part speaks for, as a softmax does for a helper's `exp`."""
-    spoken_for: dict[Span, list[tuple[str, Confidence]]] = defaultdict(list)
-    found = [(name, finding) for name, part in parts.items() for finding in part.findings]
-    for name, finding in found:
-        for span in finding.formula:
-            spoken_for[span] += [(name, finding.confidence)] * (span != finding.span)
-    for name, finding in found:
-        if all(other == name or level < finding.confidence for other, level in spoken_for[finding.span]):
-            yield finding
+def _graphs(graph: Graph, candidates: Candidates, solver: Solver) -> Iterator[Graph]:
+    yield graph
+    for child in graph.body.children:
+        if candidates.may_be_in(identity(child)) or concerns(solver, identity(child)):
+            yield from _graphs(solver.workspace.alone(child), candidates, solver)
 
 
-def _outcome(
-    module: Module, definitions: Sequence[Definition | None], candidates: Candidates, solver: Solver
-) -> Outcome:
-    with solver.project.ledger.apart() as reads:
-        reads.add(aspect(str(module.path), BODY, FRAME))
-        examination = Examination(module, solver, candidates)
-        shown = [report for one in definitions for report in _within(one, examination, candidates, solver)]
-        findings = [place(one.rule, one.hazard, one.node, examination.fix(one)) for one in _distinct(shown)]
-        refusals = (module.refusal(one) for one in definitions if one)
-        findings += [
-            unreadable(module.path, one.msg, Position(one.lineno or 1, 1)) for one in refusals if one
-        ]
-    reads.update(aspect(str(path), LAYOUT) for path in places_in(findings))
-    solver.note(reads)
-    return Outcome(findings, reads)
-
-
-def _may_hold_any(definition: Definition, candidates: Candidates, solver: Solver) -> bool:
-    return candidates.may_be_in(definition) or concerns(solver, identity(definition))
-
-
-def _definitions(
-    children: Sequence[Definition], candidates: Candidates, solver: Solver
-) -> Iterator[Definition]:
-    """Classes, and the functions that lie in no other. None of the functions is lowered."""
-    for definition in children:
-        if _may_hold_any(definition, candidates, solver):
-            yield definition
-            yield from _definitions(
-                definition.body.children if definition.is_class else (), candidates, solver
-            )
-
-
-def _within(
-    definition: Definition | None, examination: Examination, candidates: Candidates, solver: Solver
-) -> Iterator[Report]:
-    pending = [definition]
-    while pending:
-        yield from examination.reports(one := pending.pop())
-        if one and not (one is definition and one.is_class):
-            pending += (
-                child for child in one.body.children[::-1] if _may_hold_any(child, candidates, solver)
-            )
-
-
-def _distinct(shown: Sequence[Report]) -> Iterator[Report]:
+def _distinct(reports: Sequence[Report]) -> Iterator[Report]:
     """Those for whose cause no other stands."""
     covered = {
         node.site.term: report.confidence
-        for report in sorted(shown, key=lambda report: report.confidence)
+        for report in sorted(reports, key=lambda report: report.confidence)
         for node in report.hazard.covers
         if node.site.term is not report.node.site.term
     }
-    roots = {report.node.site.term: report.confidence for report in shown if report.node.op == "pow"}
-    for report in shown:
+    roots = {report.node.site.term: report.confidence for report in reports if report.node.op == "pow"}
+    for report in reports:
         term = report.node.site.term
         # In `1 / x.sqrt()` under a `where`, mending the root mends the division.
         is_gradient = report.node.op == "div" and report.rule.name == "where-gradient"

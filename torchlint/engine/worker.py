@@ -1,4 +1,4 @@
-"""The program that a worker process runs: it answers jobs until its input ends."""
+"""The program that a worker process runs: it answers jobs until its input ends, or its memory is spent."""
 
 import gc
 import os
@@ -7,24 +7,8 @@ import signal
 import sys
 from contextlib import suppress
 
-_NEW_OBJECTS_BETWEEN_COLLECTIONS = 30_000
-_LEAST_OBJECTS_BETWEEN_FULL_COLLECTIONS = 1_300_000
-"""About 150 MB."""
-
-
-class _Collector:
-    """Runs between jobs. It seldom looks beyond the new objects, as that visits every kept tree."""
-
-    def __init__(self) -> None:
-        gc.disable()
-        self._kept = self._survived = 0
-
-    def collect(self) -> None:
-        if (new := gc.get_count()[0]) > _NEW_OBJECTS_BETWEEN_COLLECTIONS:
-            self._survived += new - gc.collect(0)
-        if self._survived > max(_LEAST_OBJECTS_BETWEEN_FULL_COLLECTIONS, self._kept):
-            gc.collect()
-            self._kept, self._survived = len(gc.get_objects()), 0
+_MOST_BLOCKS = 4_000_000
+"""About 350 MB of Python's objects."""
 
 
 def serve() -> None:
@@ -32,21 +16,23 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
-    collector = _Collector()
+    # Trees and graphs are full of cycles. Starting afresh now and then is cheaper than visiting them all.
+    gc.disable()
 
     from torchlint.engine.text import answer
     from torchlint.program.project import Project
     from torchlint.program.snapshots import EMPTY
 
-    project, snapshot = Project(), EMPTY
+    project, snapshot = Project({}), EMPTY
     with suppress(EOFError):
         while True:
             request, change = pickle.load(requests)
             if change:
-                project.load(snapshot := change.applied_to(snapshot))
-            pickle.dump(answer(request, project), replies)
+                snapshot = change.applied_to(snapshot)
+                project = Project(snapshot.texts, snapshot.root, project)
+            result = answer(request, project)
+            pickle.dump((result, sys.getallocatedblocks() > _MOST_BLOCKS), replies)
             replies.flush()
-            collector.collect()
     # Freeing the project's graphs one by one would only keep the user waiting.
     os._exit(0)
 

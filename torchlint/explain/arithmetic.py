@@ -47,10 +47,10 @@ def _difference(search: Search) -> Cause | None:
         # A union, `a.sum() + b.sum() - both`, is 0 when its sums are.
         if before(right).op == "sum" and (cause := search.through_operands()) and cause.last("sum", "count"):
             return cause
-        return _coincidence(search, "0 wherever {0} equals {1}")
+        return search.born(Sign.PARTICULAR, "difference", "0 wherever {0} equals {1}")
     if formulas.cancels(node, inference):
         return _cancellation(search)
-    return _coincidence(search, "negative wherever {1} exceeds {0}")
+    return search.born(Sign.PARTICULAR, "difference", "negative wherever {1} exceeds {0}")
 
 
 def _cancellation(search: Search) -> Cause:
@@ -59,22 +59,11 @@ def _cancellation(search: Search) -> Cause:
     return search.born(sign, "cancellation", "rounding makes this negative where its terms nearly cancel")
 
 
-def _coincidence(search: Search, message: str) -> Cause:
-    """Nothing keeps a predicted box from collapsing. Other values are kept apart by what they mean."""
-    is_predicted = search.inference(search.node).is_learned and formulas.is_an_extent(
-        search.node, search.inference
-    )
-    return search.born(Sign.PARTICULAR, "difference", message).noting(Sign.COINCIDENCE, not is_predicted)
-
-
 def _spread(search: Search, maximum: Node) -> Cause:
-    """A rectified map is flat whenever it is off. Otherwise a sample may be, but hardly a whole tensor."""
+    """A rectified map is flat whenever it is off."""
     blank = search.follow(maximum.operand, ZERO)
     is_made = blank and blank.last("rectifier", "clamp", "mask")
-    cause = search.born(
-        Sign.MADE if is_made else Sign.PARTICULAR, "spread", "0 when all the values are equal"
-    )
-    return cause.noting(Sign.WHOLE_TENSOR, not is_made and maximum.literal("dim") is None)
+    return search.born(Sign.MADE if is_made else Sign.PARTICULAR, "spread", "0 when all the values are equal")
 
 
 @origin("add")
@@ -112,7 +101,7 @@ def _square(search: Search) -> Cause | None:
             return cause
     if not search.wants(0):
         return cause
-    if cause and cause.path[-1].op == "sub":
+    if cause and cause.path and cause.path[-1].op == "sub":
         return cause.then("magnitude" if node.op == "abs" else "square", node, "")
     return search.then(cause, "magnitude" if node.op == "abs" else "square", "0 wherever {0} is 0")
 

@@ -27,7 +27,6 @@ def saturation(search: Search, reason: Reason, logits: Node) -> Cause:
     if formulas.is_bounded(logits, inference) and facts.source is inference(logits).source:
         return search.born(Sign.BOUNDED, reason, step.message)
     cause = Cause(frozenset({search.made()}), (step,), facts.gradient, elements=search.elements)
-    cause = cause.noting(Sign.WHOLE_TENSOR, search.goal.whole)
     if facts.source is not Source.DATA:
         return cause.noting(Sign.MODERATE)
     return cause.noting(Sign.TEMPERED, not search.goal.whole and formulas.is_tempered(logits, inference))

@@ -1,9 +1,7 @@
 """Whether the exponentials of a hand-written formula leave the dtype's range."""
 
-from torchlint.domains.ranges import above
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
-from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.formulas import ExponentialSum
@@ -18,12 +16,6 @@ def _is_held(operand: Node) -> bool:
     source = before(operand, selections=True)
     definition = source.site.unit.body.definition
     return source.op == "input" and definition is not None and definition.name == "__init__"
-
-
-def is_shown_to_grow(exponential: Node, inference: Inference) -> bool:
-    """Whether what it raises comes, with no bound on the way, from a network."""
-    cause = find_cause(exponential.operand, above(1), exponential, inference)
-    return cause is not None and cause.is_ordinary and cause.steps[0].reason != "input"
 
 
 def overflow(formula: ExponentialSum, inference: Inference, *, or_underflow: bool = True) -> Evidence | None:

@@ -6,9 +6,8 @@ from torchlint.domains.ranges import NEGATIVE, POSITIVE, ZERO, above
 from torchlint.explain.chain import Cause, Step
 from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Sign
-from torchlint.explain.sources import any_operand, maker_of, unexplained
-from torchlint.ops import OPERATIONS
-from torchlint.solve.facts import flow, formulas, masking, names, relations
+from torchlint.explain.sources import any_operand, unexplained
+from torchlint.solve.facts import flow, formulas, masking, relations
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
@@ -35,15 +34,6 @@ def _may_select_nothing(mask: Node, inference: Inference) -> bool:
     return any(inference(side).source <= Source.SETTING for side in mask.operands)
 
 
-def _over_everything(cause: Cause, search: Search) -> Cause:
-    """One file can be blank, and a mask can pick nothing from a batch, unless it only marks padding."""
-    birth, reduction = cause.steps[0].node, search.node
-    is_picked = bool(cause.last("mask", "count")) and not masking.marks_validity(birth, search.inference)
-    is_one_file = any(one.op == "call" and names.reads_a_file(one) for one in map(maker_of, cause.path[:1]))
-    takes_all = "dim" in OPERATIONS[reduction.op].signature.defaults and reduction.literal("dim") is None
-    return cause.noting(Sign.WHOLE_TENSOR, takes_all and not (is_picked or is_one_file))
-
-
 def _total(search: Search, operand: Node) -> Cause | None:
     node, inference = search.node, search.inference
     if search.goal.values.point is None:
@@ -59,7 +49,6 @@ def _total(search: Search, operand: Node) -> Cause | None:
         return None
     is_within_everything = search.goal.whole and search.goal.along is None
     cause = search.follow(operand, whole=True, along=None if is_within_everything else node.literal("dim"))
-    cause = cause and _over_everything(cause, search)
     if cause and flow.is_mask(operand, inference) and cause.last("mask"):
         is_made = _may_select_nothing(cause.steps[0].node, inference)
         cause = cause.invited() if is_made and inference(operand).integral else cause
@@ -109,7 +98,7 @@ def _norm(search: Search) -> Cause | None:
         cause = search.follow(search.node.operand, above(1)) if search.goal.values.point is None else None
         return cause and cause.noting(Sign.UNEXPLAINED)
     cause = search.follow(search.node.operand, whole=True)
-    return search.then(cause and _over_everything(cause, search), "norm", "this norm is 0 for a zero vector")
+    return search.then(cause, "norm", "this norm is 0 for a zero vector")
 
 
 @origin("cdist", "dist", "pdist", "pairwise_distance", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
@@ -139,8 +128,7 @@ def _deviation(search: Search) -> Cause | None:
     is_live = search.node.op == "var"
     cause = search.born(Sign.PARTICULAR, "deviation", "0 when all the values are equal", live=is_live)
     signs = cause.signs.union(constant_input.signs if constant_input else ())
-    cause = replace(cause, signs=signs, elements="all")
-    return cause if constant_input else _over_everything(cause, search)
+    return replace(cause, signs=signs, elements="all")
 
 
 def cosine(search: Search) -> Cause:

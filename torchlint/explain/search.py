@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import count, product
+from operator import and_
 from typing import NamedTuple
 
 from torchlint.domains.dtypes import FLOAT64
@@ -109,10 +111,8 @@ class Search:
         return self.inference.remember((node, goal), search._answer, None)
 
     def range(self, node: Node) -> Range:
-        values = self.inference(node).range
-        for given in self.goal.given:
-            values &= narrowing.narrowed(node, given, self.inference)
-        return values
+        narrowed = [narrowing.narrowed(node, given, self.inference) for given in self.goal.given]
+        return reduce(and_, narrowed) if narrowed else self.inference(node).range
 
     def best(self, causes: Iterable[Cause | None]) -> Cause | None:
         def cost(cause: Cause) -> tuple[bool, Need]:
@@ -164,10 +164,8 @@ class Search:
     def _answer(self) -> Cause | None:
         node, inference = self.node, self.inference
         if self.depth > _DEEPEST or next(self.steps) > _MOST_STEPS:
-            is_signed = self.goal.values.point is None and inference.is_arbitrary(inference(node))
             said = f"this can be {described(self.goal.values)}, by a way that is too long to follow"
-            unexplained = self.born(Sign.ARBITRARY if is_signed else Sign.UNEXPLAINED, "result", said)
-            return replace(unexplained, path=(node,))
+            return replace(self.born(Sign.ARBITRARY, "result", said), path=(node,))
         peak = inference(node).peak
         if (
             self.goal.whole
@@ -176,18 +174,10 @@ class Search:
             and peak.lies_along(self.goal.along)
         ):
             return None
-        is_setting = Source.CONSTANT < inference(node).source <= Source.SETTING
-        is_setting = (
-            is_setting and before(node, selections=True).op != "softmax"
-        )  # It may have a safe rewrite.
-        if is_setting and inference.options.hides_unlikely:
-            cause = _ORIGINS[None](self)  # Whatever else the search found would not be shown either.
-        else:
-            cause = (
-                _ORIGINS.get(node.op) or _ORIGINS[OPERATIONS[node.op].role if node.op in OPERATIONS else None]
-            )(self)
-            if node.options and node.op in OPERATIONS and OPERATIONS[node.op].settings:
-                cause = self.best([cause, self._by_an_option()])
+        spec = OPERATIONS.get(node.op)
+        cause = (_ORIGINS.get(node.op) or _ORIGINS[spec.role if spec else None])(self)
+        if node.options and spec and spec.settings:
+            cause = self.best([cause, self._by_an_option()])
         if cause is None:
             return None
         tests = [conditions(given, inference).tested for given in self.goal.given]

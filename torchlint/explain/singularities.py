@@ -18,7 +18,7 @@ from torchlint.domains.ranges import (
 from torchlint.explain.chain import Cause
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
-from torchlint.explain.signs import Need, Sign
+from torchlint.explain.signs import Sign
 from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_family
 from torchlint.ops.spec import settings_of
 from torchlint.solve.facts import flow
@@ -120,12 +120,9 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
         value or inference(operand).gradient
     ):
         return None
-    if not (cause := find_cause(operand, at, node, inference, live=not value)):
-        return None
-    if cause.need is Need.SETTING and not cause.last("softmax") and inference.options.hides_unlikely:
-        # It is not shown, and only tells whether callers are worth a look. That needs no more work.
-        return Singularity(position, at, cause, bool(value), True, ())
     if inference(node).kind is Kind.NUMBER:
+        return None
+    if not (cause := find_cause(operand, at, node, inference, live=not value)):
         return None
     others = [inference(other) for index, other in enumerate(node.operands) if index != position]
     if value is NOT_FINITE:

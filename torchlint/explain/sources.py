@@ -7,12 +7,11 @@ from torchlint.explain.chain import Cause, Reason, Step
 from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Need, Sign
 from torchlint.ops import Role
-from torchlint.solve.cutting import BEYOND
-from torchlint.solve.facts import flow, names, relations
+from torchlint.solve.facts import flow, names, records, relations
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.record import Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, Unknown
-from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.numbering import before, maker_of
 
 
 @origin(None)
@@ -31,10 +30,9 @@ def outside(search: Search) -> Cause | None:
     if names.is_mask(node) or Structure.MASK in facts.structure:
         return search.born(Sign.MASKED, "mask", f"the mask {{it}} {can_be}")
     if why := Unknown.of(node):
-        signed = Sign.ARBITRARY if Structure.LAYER_OUTPUT in facts.structure else Sign.UNEXPLAINED
-        computed = signed if goal.values.point is None else Sign.EXACT_HIT
-        sign = computed if why.reason is BEYOND else Sign.ARBITRARY
-        return search.born(sign, "result", f"this {can_be}, for all that is known: {why.reason}")
+        is_exact = Structure.LAYER_OUTPUT in facts.structure and goal.values.point is not None
+        said = f"this {can_be}, for all that is known: {why.reason}"
+        return search.born(Sign.EXACT_HIT if is_exact else Sign.ARBITRARY, "result", said)
     if node.op == "network" and node.literal("bias") is False and search.wants(0) and node.sources:
         return search.then(search.follow(node.operand, whole=True), "note", "with no bias, this is 0 too")
     if node.op == "network" and node.option("padding_idx") and search.wants(0):
@@ -57,13 +55,6 @@ def outside(search: Search) -> Cause | None:
     return search.born(sign, "input", f"{{it}} comes from the caller and {can_be}")
 
 
-def maker_of(node: Node) -> Node:
-    """The call or the argument that a value is a part of."""
-    while node.op in ("attribute", "index", "given") and len(node.sources) == 1:
-        node = node.operand
-    return node
-
-
 @origin("constant")
 def constant(search: Search) -> Cause | None:
     return search.born(Sign.CONFIGURED, "constant", f"this is {described(search.goal.values)}", live=False)
@@ -79,6 +70,17 @@ def _kept(search: Search) -> Cause | None:
     before_cast, after = search.inference(search.node.operand), search.inference(search.node)
     truncates = after.integral and after.dtype is not before_cast.dtype
     return any_operand(search) or (search.through_operands() if truncates else None)
+
+
+@origin(*records.CONVERSIONS)
+def _converted(search: Search) -> Cause | None:
+    if not records.is_made_from_records(search.node):
+        return _creation(search) if search.node.op == "Tensor" else _kept(search)
+    found = None if search.node.op == "Tensor" else _kept(search)
+    if (found and found.is_ordinary) or abs(search.goal.values.point or 0) == INF:
+        return found
+    can_be = f"can be {'all ' * search.goal.whole}{described(search.goal.values)}"
+    return search.born(Sign.ARBITRARY, "input", f"the data in this tensor {can_be}")
 
 
 @origin("join")

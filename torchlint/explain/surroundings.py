@@ -1,6 +1,5 @@
-"""What stands around an operation, whichever rule reports it: the author's remarks, names and defaults."""
+"""What stands around an operation, whichever rule reports it: its result's uses, names and defaults."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,19 +7,31 @@ from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.ops import OPERATIONS, Role, Trait, has
+from torchlint.program.view import ProjectView
+from torchlint.solve.destinations import End, Form, ends_of
 from torchlint.solve.facts import flow, names, presumptions
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.nodes import Node, Site
+from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
+from torchlint.solve.identities import identity
 
-_NAN = re.compile(r"(?i)\bnans?\b")
 _FARTHEST_CHECK = 3
 
 
+def in_program(evidence: Evidence, node: Node, inference: Inference) -> Evidence | None:
+    """None where only a gradient suffers, and nothing takes it."""
+    form = Form.TRACKED if inference(node).gradient else Form.DETACHED
+    ends = ends_of(node.site, form)
+    if evidence.only_gradient and form is Form.TRACKED and not ends & End.MAY_TRAIN:
+        return None
+    project = node.site.graph.workspace.solver.project
+    is_constrained = Sign.UNCONSTRAINED in evidence.signs and _is_constrained(evidence.steps[0].node, project)
+    return evidence.noting(Sign.ONLY_REPORTED, ends is End.REPORTED).noting(Sign.CONSTRAINED, is_constrained)
+
+
 def surrounded(evidence: Evidence, node: Node, inference: Inference) -> Evidence:
-    bodies = [site.unit.body for site in _calls(node.site)]
-    is_documented = any(body.definition and _NAN.search(body.docstring) for body in bodies)
+    definition = node.site.unit.body.definition
     births = [step.node for step in evidence.steps[:1] if step.reason == "input" and evidence.only_gradient]
     targets = [
         Step("note", one, "{it} is assumed by its name to be a target")
@@ -34,16 +45,16 @@ def surrounded(evidence: Evidence, node: Node, inference: Inference) -> Evidence
     ]
     return (
         replace(evidence, assumptions=(*assumptions, *targets))
-        .noting(Sign.ACKNOWLEDGED, is_documented or _is_checked(node, _FARTHEST_CHECK))
+        .noting(Sign.CHECKED, _is_checked(node, _FARTHEST_CHECK))
         .noting(Sign.OF_TARGET, targets)
-        .noting(Sign.IN_CONSTRUCTOR, bodies[-1].definition and bodies[-1].definition.name == "__init__")
+        .noting(Sign.IN_CONSTRUCTOR, definition and definition.name == "__init__")
     )
 
 
-def _calls(site: Site | None) -> Iterator[Site]:
-    while site:
-        yield site
-        site = site.unit.caller
+def _is_constrained(parameter: Node, project: ProjectView) -> bool:
+    definition = parameter.site.unit.body.definition
+    owner = definition and definition.owner
+    return bool(owner and any(project.is_constrained(identity(owner), name) for name in names.of(parameter)))
 
 
 def _grounds(evidence: Evidence, node: Node, inference: Inference) -> Iterator[Node]:

@@ -30,7 +30,6 @@ class Definition:
 
     @property
     def body(self) -> Body:
-        self.module.on_read(self)
         self.lowered = self.lowered or self.module.lower(self)
         return self.lowered
 
@@ -41,7 +40,6 @@ class Definition:
     @property
     def text(self) -> str | None:
         """The body's source, where it has been set aside unparsed."""
-        self.module.on_read(self)
         extent = self.module.set_aside(self)
         return self.module.source.text[slice(*extent)] if extent else None
 

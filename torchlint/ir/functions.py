@@ -34,7 +34,6 @@ class FunctionIR:
     shared: tuple[str, ...] = ()
     """Names declared `global` or `nonlocal`."""
     generator: bool = False
-    docstring: str = ""
 
     def __eq__(self, other: object) -> bool:
         # As text, since 1, 1.0 and True are equal but are not the same constant.

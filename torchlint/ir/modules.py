@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -25,20 +24,10 @@ class Module:
     """Raises SyntaxError for text that is not Python or is past a limit.
 
     It takes over the IR of each function that an `earlier` version has unchanged. That one is then spent.
-    `on_read` hears of each look at a definition's body.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        text: str,
-        *,
-        whole: bool = False,
-        earlier: Module | None = None,
-        on_read: Callable[[Definition], None] = lambda _: None,
-    ) -> None:
+    def __init__(self, path: Path, text: str, *, whole: bool = False, earlier: Module | None = None) -> None:
         self.path = path
-        self.on_read = on_read
         self.source = Source(text, whole=whole)
         self.cell_starts = cell_starts(path, text)
         self.imported_names: set[str] = set()

@@ -89,9 +89,7 @@ class StatementLowering(ExpressionLowering):
         return self.expression(node)
 
     def Expr(self, node: cst.Expr) -> None:
-        if type(node.value) is cst.SimpleString:
-            self.scope.function.docstring = self.scope.function.docstring or node.value.value
-        else:
+        if type(node.value) is not cst.SimpleString:
             value = self.expression(node.value)
             if isinstance(value, ir.Call) and any(
                 isinstance(a, ir.Operator | ir.Call) for a in value.arguments[:1]

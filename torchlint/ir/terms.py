@@ -309,7 +309,7 @@ class Body:
         self.children: list[Definition] = []
         self.terms, self.returns, self.final, self.bindings = ir.terms, ir.returns, ir.final, ir.bindings
         self.star_imports = ir.star_imports
-        self.shared, self.generator, self.docstring = ir.shared, ir.generator, ir.docstring
+        self.shared, self.generator = ir.shared, ir.generator
 
     def extent(self, part: Term | Statement) -> Extent | None:
         """Where it is written in the file, unless the lowering made it up."""

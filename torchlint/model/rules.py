@@ -2,12 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 Check = Callable[..., Any]
 """From a node and the facts about it, to what is wrong there or None. Those types lie in later layers."""
+Mark = Literal["infinity", "large"]
+"""A value that is not finite or a test for one; a number that float16 cannot hold."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Rule:
     supersedes: frozenset[str] = frozenset()
     check: Check | None = None
     """None for the rules about the file itself, which are raised where the file is read."""
+    beside: tuple[tuple[str, Mark], ...] = ()
+    """Those of `on` that are everywhere, each with what a function must mention for it to be checked."""
     in_half: frozenset[str] = frozenset()
     """Operations that are everywhere, and so are checked only in code that may run in half precision."""
 
@@ -29,14 +33,21 @@ class Rule:
 
 
 def rule(
-    code: str, name: str, *, on: Sequence[str], supersedes: Sequence[str] = (), in_half: Sequence[str] = ()
+    code: str,
+    name: str,
+    *,
+    on: Sequence[str],
+    supersedes: Sequence[str] = (),
+    beside: Mapping[str, Mark] | None = None,
+    in_half: Sequence[str] = (),
 ) -> Callable[[Check], Rule]:
     """Declare a check of the operations `on`. Its module's docstring is its documentation."""
 
     def declare(check: Check) -> Rule:
         documentation = inspect.getdoc(sys.modules[check.__module__]) or ""
+        rare = tuple((beside or {}).items())
         return Rule(
-            code, name, documentation, frozenset(on), frozenset(supersedes), check, frozenset(in_half)
+            code, name, documentation, frozenset(on), frozenset(supersedes), check, rare, frozenset(in_half)
         )
 
     return declare

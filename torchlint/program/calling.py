@@ -1,13 +1,12 @@
 """What a call does with each kind of object, and what code out of view may do with one."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from torchlint.program import library
 from torchlint.program.cells import UNKNOWN, Cell, Object
-from torchlint.program.index import ANY, ITEM, Flows
+from torchlint.program.index import ANY, ITEM
 from torchlint.program.layout import Layout
 from torchlint.program.members import Members
 from torchlint.program.objects import (
@@ -20,13 +19,14 @@ from torchlint.program.objects import (
     Function,
     Inherited,
     Instance,
+    Module,
     Outside,
     Partial,
 )
 
 
 class Calls(Members):
-    def __init__(self, files: Mapping[Path, Flows], layout: Layout, budget: int) -> None:
+    def __init__(self, files: Sequence[File], layout: Layout, budget: int) -> None:
         super().__init__(files, layout, budget, self.escape)
         self.exposed: set[Definition] = set()
         """Those that something out of view may call."""
@@ -269,6 +269,10 @@ class Calls(Members):
                 self.watch(cell, self.escape)
         elif isinstance(found, Inherited) and found.name in ("forward", "__call__", "apply"):
             self.send(self.escape, found.owner)
+        elif isinstance(found, Module):
+            for one in self.globals(found, "[!_]*"):
+                if isinstance(one, Cell):
+                    self.watch(one, self.escape)
         elif isinstance(found, Class):
             self.exposed.add(found)
             self.send(self.escape, found.instance)

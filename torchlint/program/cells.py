@@ -8,8 +8,6 @@ from fnmatch import fnmatchcase
 
 from torchlint.program.index import ANY, ITEM
 
-_TIGHTER_AFTER = (250_000, 1_200_000)
-
 
 class Cell:
     __slots__ = ("objects", "watchers")
@@ -22,11 +20,8 @@ class Cell:
 class Object:
     """Compared by identity. A class's instances are one object, as are the containers made at one place."""
 
-    room = (64, 24, 4)
-    """A cell that holds so many takes no more of this kind, which then leave the project's view.
-
-    The later ones apply once the work has passed each of `_TIGHTER_AFTER`.
-    """
+    room = 64
+    """A cell that holds so many takes no more of this kind, which then leave the project's view."""
 
     def __init__(self) -> None:
         self.fields: dict[str, Cell] = {}
@@ -50,7 +45,6 @@ class Worklist:
 
     def __init__(self, budget: int, overflow: Watcher) -> None:
         self.budget = budget
-        self._tighter_below = [budget - steps for steps in _TIGHTER_AFTER]
         self._overflow = overflow
         self._spilt: set[Object] = set()
         self._pending: deque[tuple[Cell | Watcher, Object]] = deque()
@@ -81,15 +75,15 @@ class Worklist:
         self.watch(owner.matching[pattern], to)
 
     def drain(self) -> None:
-        pending, spilt, (tight, tighter) = self._pending, self._spilt, self._tighter_below
+        pending, spilt = self._pending, self._spilt
         while pending and self.budget > 0:
             self.budget -= 1
             to, found = pending.popleft()
             if not isinstance(to, Cell):
                 to(found)
                 continue
-            held, stage = to.objects, (self.budget < tight) + (self.budget < tighter)
-            if len(held) >= found.room[stage] and found is not UNKNOWN and found not in held:
+            held = to.objects
+            if len(held) >= found.room and found is not UNKNOWN and found not in held:
                 if found not in spilt:
                     spilt.add(found)
                     pending.append((self._overflow, found))

@@ -1,76 +1,112 @@
-"""One file of a project, whose index is decoded only as far as it is needed."""
+"""One text of one file, which is scanned, indexed and parsed only as far as it is needed."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
+from torchlint.ir.modules import Module
 from torchlint.model.findings import Position
-from torchlint.program.index import Flows, Head, Index, Names, Outline, decoded, decoded_head, names_in
-from torchlint.program.indexing import build_index, unparsed
+from torchlint.program import scanning
+from torchlint.program.index import Index, Outline
+from torchlint.program.indexing import build_index
+from torchlint.program.layout import Importer
 from torchlint.program.links import CallSite, FunctionId
-from torchlint.program.snapshots import digest, is_code, is_configuration
+from torchlint.program.snapshots import digest
+from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 
 
 class Indexed:
-    """One text of one file."""
+    """It takes over the IR of each function that an `earlier` text has unchanged."""
 
-    def __init__(self, path: Path, text: str, encoded: bytes | None) -> None:
+    def __init__(self, path: Path, text: str, earlier: Indexed | None = None) -> None:
         self.path = path
-        self.name = str(path)
         self.text = text
-        self.is_code = is_code(path)
-        self.is_indexed = self.is_code or is_configuration(path)
-        self._encoded = encoded
+        self._earlier: Module | None = earlier._modules.get(False) or earlier._earlier if earlier else None
+        self._modules: dict[bool, Module | None] = {}
         self._outlines: dict[int, Outline] = {}
+
+    def module(self, *, whole: bool) -> Module | None:
+        """None if it does not parse. A notebook's is without the cells that do not."""
+        if whole not in self._modules:
+            text, earlier, self._earlier = self.text, self._earlier, None
+            if cell_starts(self.path, text):
+                text, _ = without_broken_cells(text, parse_as_python_does)
+            try:
+                self._modules[whole] = Module(self.path, text, whole=whole, earlier=earlier)
+            except SyntaxError:
+                self._modules[whole] = None
+        return self._modules[whole]
 
     @cached_property
     def digest(self) -> str:
         return digest(self.text)
 
     @cached_property
-    def head(self) -> Head:
-        return decoded_head(self._encoded) if self._encoded else self.index.head
+    def importer(self) -> Importer:
+        return Importer(self.path.parent, "sys.path" in self.text)
+
+    @cached_property
+    def imports(self) -> list[scanning.Imported]:
+        return scanning.imports_in(self.text)
+
+    @cached_property
+    def imports_by_name(self) -> bool:
+        return scanning.imports_by_name(self.text)
+
+    @cached_property
+    def imported_words(self) -> frozenset[str]:
+        """The name of each module, function and class that it may import."""
+        if self.imports_by_name:
+            return frozenset(scanning.words_in(self.text))
+        return frozenset(word for one in self.imports for word in (*one.dotted.split("."), *one.names))
+
+    @cached_property
+    def functions(self) -> list[str]:
+        return scanning.functions_in(self.text)
 
     @cached_property
     def index(self) -> Index:
-        if self._encoded is None:
-            return build_index(self.path, self.text)
-        return decoded(self._encoded) if self._encoded else unparsed(self.text)
+        return build_index(self.path, self.text)
 
     @cached_property
-    def names(self) -> Names:
-        return names_in(self.index.flows)
+    def reexports(self) -> dict[str, tuple[int, str, str]]:
+        """The level, module and name behind each global that nothing but one `from` binds."""
+        flows = self.index.flows
+        writes = Counter(one[1] for one in flows.constraints if one[0] in ("from", "copy"))
+        imported = {one[1]: one[2:] for one in flows.constraints if one[0] == "from" and writes[one[1]] == 1}
+        variables = flows.scopes[0].variables
+        return {
+            name: imported[variable]
+            for name, variable in variables.items()
+            if variable in imported and name not in self.index.rebound
+        }
+
+    @cached_property
+    def with_infinity(self) -> list[tuple[str, Outline]]:
+        """The name and the own outline of each scope that mentions a value that is not finite."""
+        if not scanning.mentions_infinity(self.text):
+            return []
+        scopes = zip(self.index.flows.scopes, self.index.mentions, strict=True)
+        return [(scope.name, Outline(*map(frozenset, own))) for scope, own in scopes if "infinity" in own[-1]]
 
     @cached_property
     def scopes(self) -> dict[tuple[int, int], int]:
+        """The number of each, by its place."""
         return {place: number for number, place in enumerate(self.index.places)}
 
     @cached_property
-    def sites(self) -> dict[tuple[int, int], str]:
-        """Each call's name, by where it ends."""
-        return {site[1:]: name for site, name in zip(self.index.sites, self.names.sites, strict=True)}
+    def sites(self) -> dict[tuple[int, int], int]:
+        """The number of each call, by where it ends."""
+        return {site[1:]: number for number, site in enumerate(self.index.sites)}
 
-    @cached_property
-    def functions(self) -> dict[str, FunctionId]:
-        places = zip(self.names.scopes, self.index.places, strict=True)
-        return {name: FunctionId(self.path, *place) for name, place in places}
+    def function(self, number: int) -> FunctionId:
+        return FunctionId(self.path, *self.index.places[number])
 
-    @cached_property
-    def calls(self) -> dict[str, CallSite]:
-        callers = list(self.functions.values())
-        sites = zip(self.names.sites, self.index.sites, strict=True)
-        return {name: CallSite(callers[scope], Position(row, column)) for name, (scope, row, column) in sites}
-
-    @cached_property
-    def members(self) -> dict[str, Names]:
-        """The scopes and the calls of each part."""
-        parts = self.index.parts.names
-        members = {part: Names([], []) for part in parts}
-        for name, part in zip(self.names.scopes, parts, strict=True):
-            members[part].scopes.append(name)
-        for name, (scope, _, _) in zip(self.names.sites, self.index.sites, strict=True):
-            members[parts[scope]].sites.append(name)
-        return members
+    def call(self, number: int) -> CallSite:
+        scope, row, column = self.index.sites[number]
+        return CallSite(self.function(scope), Position(row, column))
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
@@ -91,20 +127,3 @@ class Indexed:
             fields = zip(self.index.mentions[number], *inner, strict=True)
             self._outlines[number] = Outline(*(frozenset().union(*field) for field in fields))
         return self._outlines[number]
-
-
-class AllFlows(Mapping[Path, Flows]):
-    def __init__(self, files: Mapping[Path, Indexed]) -> None:
-        self._files = files
-
-    def __getitem__(self, path: Path) -> Flows:
-        return self._files[path].index.flows
-
-    def __contains__(self, path: object) -> bool:
-        return path in self._files
-
-    def __iter__(self) -> Iterator[Path]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)

@@ -1,18 +1,25 @@
 """From a file's text to its index, with Python's own parser."""
 
 import ast
-import re
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 from torchlint.domains.dtypes import FLOAT16
-from torchlint.program import configuration, library, twins
-from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Head, Index, Parts
-from torchlint.program.mentions import aliased, attributes_along, item, last_name, mark, pattern, written_by
-from torchlint.program.parts import divided, undivided
+from torchlint.program import library, scanning
+from torchlint.program.index import ANY, ANYTHING, ITEM, NOTHING, Flows, Index
+from torchlint.program.mentions import (
+    OPERATORS,
+    aliased,
+    attributes_along,
+    clamped_by,
+    item,
+    last_name,
+    operation,
+    pattern,
+    written_by,
+)
 from torchlint.program.scoping import Draft, Writer
-from torchlint.program.snapshots import digest, is_configuration
 from torchlint.source.blanking import blanked
 from torchlint.source.cells import cell_starts, parse_as_python_does, without_broken_cells
 from torchlint.source.deferring import native_tree
@@ -20,7 +27,6 @@ from torchlint.source.limits import check_limits
 from torchlint.source.rows import Rows
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_WORD = re.compile(r"[^\W\d]\w*")
 _BINDINGS = {
     "staticmethod": "function",
     "classmethod": "classmethod",
@@ -31,35 +37,20 @@ _LONGEST_STRING = 30
 
 def build_index(path: Path, text: str) -> Index:
     """Of the path, only the suffix counts."""
-    if is_configuration(path):
-        return _empty(text, configuration.of_text(path, text))
-    is_notebook = bool(cell_starts(path, text))
-    parsable = without_broken_cells(text, parse_as_python_does)[0] if is_notebook else text
+    parsable = without_broken_cells(text, parse_as_python_does)[0] if cell_starts(path, text) else text
     try:
         check_limits(parsable, blanked(parsable))
-        indexer = _Indexer(parsable, tree := native_tree(parsable))
+        index = _Indexer(parsable, native_tree(parsable)).index()
     except (SyntaxError, RecursionError):
-        return unparsed(text)
-    scopes = indexer.scopes
-    index = indexer.index(undivided(text, len(scopes)) if is_notebook else divided(text, tree, scopes))
+        return _with_words(_Indexer("", ast.Module([], [])).index(), text)
     return index if parsable == text else _with_words(index, text)
 
 
-def unparsed(text: str) -> Index:
-    return _with_words(_empty(text, []), text)
-
-
-def _empty(text: str, settings: list[configuration.Setting]) -> Index:
-    index = _Indexer("", ast.Module([], [])).index(undivided(text, 1))
-    return index._replace(head=index.head._replace(settings=settings))
-
-
 def _with_words(index: Index, text: str) -> Index:
-    words = tuple(sorted(set(_WORD.findall(text))))
-    guessed = (words, words, words, words, ("*", "**", "/", "large", "unparsed"))
-    flows, mentions = index.flows._replace(words=words), [guessed, *index.mentions[1:]]
-    head = index.head._replace(digest=digest(ascii(flows)))
-    return index._replace(head=head, flows=flows, mentions=mentions)
+    words = set(scanning.words_in(text))
+    guessed = (words, words, words, words, {*OPERATORS.values(), "large", "infinity", "unparsed"})
+    flows = index.flows._replace(words=tuple(sorted(words)))
+    return index._replace(flows=flows, mentions=[guessed, *index.mentions[1:]])
 
 
 class _Indexer(Writer):
@@ -73,9 +64,12 @@ class _Indexer(Writer):
         self._stars: list[tuple[int, str]] = []
         self._aliases: set[tuple[str, str]] = set()
         self._halving: list[int] = []
-        self._settings: list[configuration.Setting] = []
-        self._guarded: set[str | None] = set()
+        self._rebound: set[str] = set()
+        self._trainer_settings: list[tuple[str, object]] = []
         self.visit(tree)
+        for statement in tree.body if "__all__" in self.module.bound else ():
+            if not hasattr(statement, "name") and "__all__" in map(last_name, ast.walk(statement)):
+                self._export(statement)
         while self._bodies:
             self.scope, node = self._bodies.popleft()
             if isinstance(node, ast.Lambda):
@@ -84,31 +78,16 @@ class _Indexer(Writer):
                 self._all(node.body)
         self.close()
 
-    def index(self, parts: Parts) -> Index:
+    def index(self) -> Index:
         scopes = [draft.scope() for draft in self.scopes]
-        is_script, extends_path = "__main__" in self.module.strings, {"sys", "path"} <= self.module.names
-        trainers = [
-            one.number
-            for one in self.scopes
-            if one.name in library.TRAINING_HOOKS or "backward" in one.called
-        ]
+        for draft in self.scopes:
+            if scanning.mentions_infinity(" ".join([*draft.names, *draft.strings])):
+                draft.marks.add("infinity")
         halvers = [one.number for one in self.scopes if one.names & library.HALF_PRECISION]
-        constraints = list(self.constraints)
-        flows = Flows(
-            self.size,
-            scopes,
-            constraints,
-            self._stars,
-            is_script,
-            extends_path,
-            trainers,
-            halvers,
-            self._halving,
-            None,
-        )
+        flows = Flows(self.size, scopes, list(self.constraints), self._stars, halvers, self._halving, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
-        head = Head(digest(ascii(flows)), self._settings, sorted(filter(None, self._guarded)))
-        return Index(head, flows, places, self._sites, mentions, sorted(self._aliases), parts)
+        aliases = sorted(self._aliases)
+        return Index(flows, places, self._sites, mentions, aliases, self._rebound, self._trainer_settings)
 
     def visit(self, node: ast.AST | None) -> int:
         if node is None:
@@ -127,8 +106,11 @@ class _Indexer(Writer):
         return 1 + (len(self._rows.row(row).encode()[:offset].decode()) if self._rows else offset)
 
     def _Constant(self, node: ast.Constant) -> None:
-        if isinstance(node.value, str) and len(node.value) < _LONGEST_STRING:
-            self.scope.strings.add(node.value)
+        if isinstance(node.value, str):
+            if len(node.value) < _LONGEST_STRING:
+                self.scope.strings.add(node.value)
+            for holder, name in scanning.dotted_names_in(node.value) if " " not in node.value else ():
+                self.emit("name", holder, name)
         elif isinstance(node.value, int | float) and node.value > FLOAT16.max:
             self.scope.marks.add("large")
 
@@ -159,12 +141,10 @@ class _Indexer(Writer):
         return None
 
     def _BinOp(self, node: ast.BinOp) -> int:
-        if isinstance(node.op, ast.Div):
-            self._guarded.add(twins.guarded_form(node))
         return self._operate(node.left, node.op, node.right)
 
     def _operate(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> int:
-        if found := mark(operator, right):
+        if found := operation(operator, right):
             self.scope.marks.add(found)
         operands = self.visit(left), self.visit(right)
         if isinstance(operator, ast.Mult):
@@ -173,8 +153,10 @@ class _Indexer(Writer):
 
     def _Compare(self, node: ast.Compare) -> None:
         if last_name(node.left) and last_name(node.left) == last_name(node.comparators[0]):
-            self.scope.names.add("isnan")  # That is what `x != x` spells.
+            self.scope.marks.add("infinity")  # `x != x` tests for NaN.
+        unmentioned = library.HALF_PRECISION - self.scope.names
         self._all([node.left, *node.comparators])
+        self.scope.names -= unmentioned  # Asking whether a tensor is float16 does not make one.
 
     def _BoolOp(self, node: ast.BoolOp) -> int:
         return self.union(*self._all(node.values))
@@ -226,9 +208,11 @@ class _Indexer(Writer):
     def _Call(self, node: ast.Call) -> int:
         name = last_name(node.func)
         self.scope.called.add(name)
-        if name.startswith(twins.NAMES):
-            self._guarded.update([twins.guarded_form(node)], twins.constraints(node))
-        self._settings += configuration.of_call(name, node)
+        if name.endswith(library.TRAINERS):
+            literals = (one for one in node.keywords if isinstance(one.value, ast.Constant))
+            self._trainer_settings += [(one.arg or "", ast.literal_eval(one.value)) for one in literals]
+        if name.endswith("_"):
+            self._clamp(node)
         self.scope.assigned.update(written_by(node, name))
         callee, given = self.visit(node.func), self._all(node.args)
         keywords = tuple((keyword.arg, self.visit(keyword.value)) for keyword in node.keywords)
@@ -253,6 +237,10 @@ class _Indexer(Writer):
         if name in ("get", "pop", "add_module") and given and item(node.args[0]) != ITEM:
             name += item(node.args[0])
         return self.new("call", callee, name, tuple(given[:fixed]), starred, keywords, site)
+
+    def _clamp(self, node: ast.AST) -> None:
+        if parameter := clamped_by(node):
+            self.emit("clamp", self.visit(parameter.value), parameter.attr)
 
     def _reflect(self, name: str, node: ast.Call, given: list[int]) -> int | None:
         match name, given:
@@ -283,7 +271,9 @@ class _Indexer(Writer):
         self.scope.assigned.update(attributes_along(target))
         if isinstance(target, ast.Name):
             self.scope.names.add(target.id)
-            self.copy(self.bind(target.id), value)
+            self.copy(variable := self.bind(target.id), value)
+            if variable == self.module.bound.get(target.id):
+                self._rebound.add(target.id)
         elif isinstance(target, ast.Attribute):
             self.scope.names.add(target.attr)
             self.store(self.visit(target.value), target.attr, value)
@@ -303,11 +293,16 @@ class _Indexer(Writer):
         value = self.visit(node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             self._assign(target, value)
-            if node.value and isinstance(target, ast.Attribute):
-                self._settings += configuration.of_assignment(target, node.value)
-                self._guarded.update(twins.constraints(node))
+            if isinstance(target, ast.Attribute):
+                self._clamp(node)
             if node.value and (name := aliased(node.value)) and last_name(target):
                 self._aliases.add((name, last_name(target)))
+
+    def _export(self, names: ast.AST) -> None:
+        """Those that `__all__` is given."""
+        for one in ast.walk(names):
+            if isinstance(one, ast.Constant) and isinstance(one.value, str):
+                self.escape(self.load(self.derived("define", 0), one.value))
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         self._assign(node.target, self._operate(node.target, node.op, node.value))
@@ -335,6 +330,8 @@ class _Indexer(Writer):
         self._all(list(ast.iter_child_nodes(node)))
 
     def _Return(self, node: ast.Return) -> None:
+        if node.value:
+            self._aliases.add((aliased(node.value), f"{self.scope.name}()"))
         if (value := self.visit(node.value)) and self.scope.result:
             self.copy(self.scope.result, value)
 

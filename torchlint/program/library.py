@@ -67,10 +67,10 @@ PLAIN_BASES = CONTAINERS | _words(
 HOOKS = _words("backward jvp vmap setup_context extra_repr reset_parameters _apply _load_from_state_dict")
 
 BACKWARD = _words("backward manual_backward grad")
+TRAINERS = ("Trainer", "TrainingArguments")
 TRAINING_HOOKS = _words("training_step compute_loss")
-"""Lightning and Hugging Face's Trainer take the gradient of what these return."""
-EVALUATION_HOOKS = _words("validation_step test_step predict_step prediction_step")
-"""They call these with autograd off."""
+EVALUATION_HOOKS = _words("validation_step test_step predict_step")
+"""Lightning calls these with autograd off."""
 
 FLOAT16 = _words("half float16")
 HALF_PRECISION = FLOAT16 | _words("bfloat16 autocast HalfTensor")

@@ -29,3 +29,10 @@ class Target(NamedTuple):
     """Where it is called bound: the class of the instance, or the class that a class method is given."""
     is_direct: bool
     """Whether the call's own arguments are the function's, after `self`."""
+
+
+class Symbol(NamedTuple):
+    """A global name of a module."""
+
+    path: Path
+    name: str

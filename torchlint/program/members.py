@@ -1,7 +1,7 @@
 """What reading a field gives: of a module, a class, an instance or a container."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from torchlint.program import library
 from torchlint.program.cells import UNKNOWN, Cell, Object, Watcher, Worklist, matches
 from torchlint.program.index import ANY, ITEM, Flows, Scope
-from torchlint.program.layout import Layout
+from torchlint.program.layout import Importer, Layout
 from torchlint.program.objects import (
     Bound,
     Box,
@@ -25,7 +25,7 @@ from torchlint.program.objects import (
 )
 
 _T = TypeVar("_T")
-_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], False, False, [], [], [], None)
+_NAMESPACE = Flows(0, [Scope("module", "", 0, {}, (), {}, 0)], [], [], [], [], None)
 _EVERYWHERE = ("__init__", "__call__", "forward")
 """These are reached on something unknown only if their instance has escaped, as by `model(x)`."""
 _LONGEST_NAME = 6
@@ -33,10 +33,10 @@ _MOST_ANCESTORS = 64
 
 
 class Members(Worklist):
-    def __init__(self, files: Mapping[Path, Flows], layout: Layout, budget: int, escape: Watcher) -> None:
+    def __init__(self, files: Sequence[File], layout: Layout, budget: int, escape: Watcher) -> None:
         super().__init__(budget, escape)
         self.layout = layout
-        self.files = {path: File(path, flows, path in layout.tests) for path, flows in files.items()}
+        self.files = {file.path: file for file in files}
         self.definitions = [one for file in self.files.values() for one in file.definitions]
         self.implicit: set[Definition] = set()
         """Those that are called where the text has no call."""
@@ -45,7 +45,7 @@ class Members(Worklist):
         for one in self.definitions:
             if one.scope.name not in _EVERYWHERE and one.parent.scope.kind in ("module", "class"):
                 self._named[one.scope.name].append(one)
-        self._own_names = {part.removesuffix(".py") for path in files for part in path.parts} | {""}
+        self.own_names = {part.removesuffix(".py") for file in files for part in file.path.parts} | {""}
         """An import that starts with none of them is another project's."""
         self._made: dict[Hashable, Any] = {}
         self._waiting: list[Callable[[], None]] | None = []
@@ -68,8 +68,8 @@ class Members(Worklist):
         return (self.files.get(path) or self.one(_namespace, path)).definitions[0]
 
     def imported(self, file: File, level: int, dotted: str) -> list[Object]:
-        paths = self.layout.matching(file.path, level, dotted) if ANY in dotted else []
-        path = self.layout.find(file.path, level, dotted)
+        paths = self.layout.matching(file.importer, level, dotted) if ANY in dotted else []
+        path = self.layout.find(file.importer, level, dotted)
         return [*map(self.module, paths or [path])] if path else [self.one(Outside, dotted)]
 
     def lose(self, name: str, file: File) -> None:
@@ -122,7 +122,7 @@ class Members(Worklist):
         elif isinstance(owner, Outside):
             is_plain = name.isidentifier() and owner.dotted.count(".") < _LONGEST_NAME
             self.send(to, self.one(Outside, f"{owner.dotted}.{name}") if is_plain else UNKNOWN)
-            if owner.dotted.partition(".")[0] in self._own_names and not owner.is_library:
+            if owner.dotted.partition(".")[0] in self.own_names and not owner.is_library:
                 self.lose(name, file)
         elif isinstance(owner, Module):
             self._load_global(file, name, to, owner)
@@ -269,4 +269,4 @@ class Members(Worklist):
 
 
 def _namespace(path: Path) -> File:
-    return File(path, _NAMESPACE, is_test=False)
+    return File(path, _NAMESPACE, Importer(path.parent, False), is_test=False)

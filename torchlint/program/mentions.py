@@ -7,6 +7,17 @@ from torchlint.program.index import ANY, ITEM
 
 _FIELD = re.compile(r"%\w|\{[^{}]*\}")
 _GROWING = frozenset({"append", "extend", "insert", "update", "add"})
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+}
+_LIMITS = ("clamp", "clip", "abs", "relu", "max")
 _NAMING = frozenset({"setattr", "delattr", "register_buffer", "register_parameter", "add_module"})
 
 
@@ -39,14 +50,13 @@ def item(key: ast.expr | None) -> str:
     return ITEM
 
 
-def mark(operator: ast.operator, right: ast.expr) -> str | None:
+def operation(operator: ast.AST, right: ast.expr) -> str | None:
+    """Its name in the table. None for a quotient by a plain number, and for a whole power."""
     value = right.value if isinstance(right, ast.Constant) else None
     number = value if isinstance(value, int | float) and value >= 1 else None
-    if isinstance(operator, ast.Div):
-        return None if number else "/"
-    if isinstance(operator, ast.Pow):
-        return None if number and number % 1 == 0 else "**"
-    return "*" if isinstance(operator, ast.Mult) else "@" if isinstance(operator, ast.MatMult) else None
+    if number and (isinstance(operator, ast.Div) or (isinstance(operator, ast.Pow) and number % 1 == 0)):
+        return None
+    return OPERATORS.get(type(operator))
 
 
 def attributes_along(node: ast.expr) -> list[str]:
@@ -70,10 +80,23 @@ def written_by(call: ast.Call, name: str) -> list[str]:
 
 
 def aliased(value: ast.expr) -> str:
-    """The function or class that a variable with this value stands for."""
+    """The function or class that a variable with this value stands for. `f()` is whatever `f` returns."""
     if not isinstance(value, ast.Call):
         return last_name(value)
     name = last_name(value.func)
     if name == "partial" and value.args:
         return last_name(value.args[0])
-    return name if name[:1].isupper() else ""
+    return name if name[:1].isupper() else f"{name}()"
+
+
+def clamped_by(node: ast.AST) -> ast.Attribute | None:
+    """The attribute that a statement keeps in range, as `model.scale.data.clamp_(min=0)` does."""
+    match node:
+        case (
+            ast.Call(ast.Attribute(target, "copy_"), [ast.Call(limit)])
+            | ast.Assign([ast.Attribute(target, "data")], ast.Call(limit))
+            | ast.Call(ast.Attribute(target) as limit)
+        ) if last_name(limit).startswith(_LIMITS):
+            target = target.value if isinstance(target, ast.Attribute) and target.attr == "data" else target
+            return target if isinstance(target, ast.Attribute) else None
+    return None

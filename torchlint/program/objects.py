@@ -7,19 +7,20 @@ from functools import cached_property
 from pathlib import Path
 
 from torchlint.program.cells import Cell, Object
-from torchlint.program.index import Flows, Scope, names_in
+from torchlint.program.index import Flows, Scope
+from torchlint.program.layout import Importer
 from torchlint.program.library import LIBRARIES
 
-_FEW = (12, 3, 2)
+_FEW = 12
 """Most containers hold only tensors, and they would crowd every variable that a tensor passes."""
 
 
 class File:
-    def __init__(self, path: Path, flows: Flows, is_test: bool) -> None:
+    def __init__(self, path: Path, flows: Flows, importer: Importer, is_test: bool) -> None:
         self.path = path
         self.flows = flows
         self.is_test = is_test
-        self.name, self.names = str(path), names_in(flows)
+        self.importer = importer
         self.cells = [Cell() for _ in range(flows.size)]
         kinds = {"module": Module, "class": Class}
         self.definitions = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,9 +34,8 @@ class Draft:
         parent = self.parent.number if self.parent else 0
         return Scope(self.kind, self.name, parent, variables, self.positional, self.hints, self.result)
 
-    def mentions(self) -> tuple[tuple[str, ...], ...]:
-        fields = (self.names, self.assigned, self.called, self.strings, self.marks)
-        return tuple(tuple(sorted(words)) for words in fields)
+    def mentions(self) -> tuple[Set[str], ...]:
+        return self.names, self.assigned, self.called, self.strings, self.marks
 
 
 class Writer:

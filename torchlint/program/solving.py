@@ -1,8 +1,8 @@
-"""The call graph of a project, from the constraints of all its files."""
+"""The call graph of a scope, from the constraints of its files."""
 
 import builtins
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from torchlint.program import library
 from torchlint.program.calling import Calls
 from torchlint.program.cells import UNKNOWN, Cell, Object
 from torchlint.program.index import ANYTHING, NOTHING, Constraint, Flows
-from torchlint.program.layout import Layout
+from torchlint.program.layout import Importer, Layout
 from torchlint.program.objects import (
     Box,
     Call,
@@ -24,55 +24,48 @@ from torchlint.program.objects import (
     Site,
     Super,
 )
-from torchlint.program.reach import Reach
+from torchlint.program.scopes import Scope
 
 _STEPS_FOR_A_CONSTRAINT = 20
-_STEPS_FOR_ANY_PROJECT = 2_000_000
+_STEPS_FOR_ANY_SCOPE = 200_000
 
-Key = tuple[str, str]
-"""A scope or a call, by its path and its name in its file's index."""
-
-
-Callees = tuple[list[tuple[Key, Key | None, bool]], bool]
-"""Each target with its receiver and whether it is direct, and whether there may be others."""
+Key = tuple[Path, int]
+"""A definition or a call, by its file and its number in that file's index."""
 
 
-class Solution(NamedTuple):
+class CallGraph(NamedTuple):
     """It holds no position, so it stands for as long as the files' flows do."""
 
-    callees: dict[Key, Callees]
+    callees: dict[Key, tuple[list[tuple[Key, Key | None, bool]], bool]]
+    """Each target with its receiver and whether it is direct, and whether there may be others."""
     callers: dict[Key, list[Key]]
     constructions: dict[Key, list[Key]]
     closed: set[Key]
-    """The scopes that are judged by their known callers alone."""
-    idle: set[Key]
-    """The functions that a training program holds and never runs."""
-    running: set[Key]
-    """The scopes that a training program runs."""
-    exported: set[Key]
-    """Those of them that others may install and call too."""
+    """The definitions whose callers are all known."""
+    constrained: set[tuple[Key, str]]
+    """The attributes of classes that are clamped in place."""
     halved: set[Key]
     """The classes that are cast to float16."""
     in_half: set[Key]
-    """The scopes that a mention of half precision may reach."""
-    supporting_half: set[str]
-    """The files of installable packages, if any of them mentions it."""
+    """The definitions that a mention of half precision may reach."""
 
 
-def solve(files: Mapping[Path, Flows], layout: Layout) -> Solution:
-    return _Solver(files, layout).solve()
+def solve(scope: Scope, files: Sequence[tuple[Flows, Importer]], layout: Layout) -> CallGraph:
+    made = [File(member.path, *file, member.is_test) for member, file in zip(scope, files, strict=True)]
+    return _Solver(made, layout).solve(scope)
 
 
 class _Solver(Calls):
-    def __init__(self, files: Mapping[Path, Flows], layout: Layout) -> None:
-        size = sum(len(flows.constraints) for flows in files.values())
-        super().__init__(files, layout, _STEPS_FOR_ANY_PROJECT + _STEPS_FOR_A_CONSTRAINT * size)
+    def __init__(self, files: Sequence[File], layout: Layout) -> None:
+        size = sum(len(file.flows.constraints) for file in files)
+        super().__init__(files, layout, _STEPS_FOR_ANY_SCOPE + _STEPS_FOR_A_CONSTRAINT * size)
+        self._clamps: list[tuple[Cell, str]] = []
         self._sites: list[Site] = []
         self._used: list[Cell] = []
         """The cells that hold something unknown if nothing else turns up."""
         self._decorated: list[tuple[Definition, Call]] = []
 
-    def solve(self) -> Solution:
+    def solve(self, scope: Scope) -> CallGraph:
         for file in self.files.values():
             self.send(file.cells[ANYTHING], UNKNOWN)
             for constraint in file.flows.constraints:
@@ -82,16 +75,14 @@ class _Solver(Calls):
         self.drain()
         self.settle_classes()
         self._expose_to_libraries()
-        self.drain()
-        reach, handed_on = Reach(self.files.values(), self._sites), self.exposed | self.implicit
-        running = set() if self.layout.is_a_library else reach.program(handed_on, self.layout.depth)
-        self._export()
+        self._export(scope)
         self.drain()
         functions = [one for one in self.definitions if isinstance(one, Function)]
         # Each step assumes more than the one before, and only of what that left open.
         called = self._called()
         for function in functions:
-            if function not in called:
+            hinted = (function.file.cells[variable] for variable in function.scope.hints)
+            if function not in called or any(UNKNOWN in cell.objects for cell in hinted):
                 self.presume(function)
         self.drain()
         called = self._called()
@@ -109,7 +100,7 @@ class _Solver(Calls):
             if not cell.objects:
                 self.send(cell, UNKNOWN)
         self.drain()
-        return self._solution(running)
+        return self._solution()
 
     def _apply(self, file: File, constraint: Constraint) -> None:
         cells = file.cells
@@ -155,6 +146,10 @@ class _Solver(Calls):
                     self.load(file, name, cells[to], file.definitions[0])
             case "super", to, owner, receiver:
                 self.watch(cells[owner], partial(self._super, cells[to], cells[receiver]))
+            case "clamp", owner, name:
+                self._clamps.append((cells[owner], name))
+            case "name", holder, name if holder in self.own_names:
+                self.lose(name, file)
             case "decorate", decorator, scope:
                 definition = file.definitions[scope]
                 self.send(decorated := Cell(), definition)
@@ -178,10 +173,15 @@ class _Solver(Calls):
 
         self.watch(receivers, skip)
 
-    def _export(self) -> None:
-        for path, is_public in self.layout.exporting.items():
-            for found in self._public(self.module(path)) if is_public else ():
-                self.watch(found, self.escape)
+    def _export(self, scope: Scope) -> None:
+        for member in scope:
+            module = self.module(member.path)
+            if member.is_exported and not member.is_test:
+                self.escape(module)
+            for name in sorted(member.named):
+                for found in self.globals(module, name):
+                    if isinstance(found, Cell):
+                        self.watch(found, self.escape)
 
     def _expose_to_libraries(self) -> None:
         for one in self.definitions:
@@ -198,9 +198,6 @@ class _Solver(Calls):
                 ):
                     self.escape(one)
 
-    def _public(self, module: Definition) -> list[Cell]:
-        return [one for one in self.globals(module, "[!_]*") if isinstance(one, Cell)]
-
     def _graph(self) -> dict[Definition, list[Function]]:
         graph: dict[Definition, list[Function]] = defaultdict(list)
         for site in self._sites:
@@ -212,67 +209,77 @@ class _Solver(Calls):
 
     def _reached(self) -> set[Definition]:
         """Functions that only call each other are not."""
-        graph = self._graph()
-        reached = {one for one in self.definitions if not isinstance(one, Function)}
-        reached |= self.exposed | self.implicit
-        pending = list(reached)
-        while pending:
-            fresh = set(graph.get(pending.pop(), ())) - reached
-            reached |= fresh
-            pending += fresh
-        return reached
+        starts = {one for one in self.definitions if not isinstance(one, Function)}
+        return _closure(starts | self.exposed | self.implicit, self._graph().__getitem__)
 
-    def _solution(self, running: set[Definition]) -> Solution:
+    def _solution(self) -> CallGraph:
         is_finished = self.budget > 0
         wrapped = {
             one for one, call in self._decorated if call.site.targets and one not in call.result.objects
         }
-        solution = Solution({}, {}, {}, *(set() for _ in Solution._fields[3:]))
+        halved = self._halved()
+        constrained = {
+            (_key(cls), name)
+            for owners, name in self._clamps
+            for owner in owners.objects
+            if isinstance(owner, Instance)
+            for cls in owner.cls.lineage
+        }
+        in_half = set(map(_key, self._in_half(halved)))
+        graph = CallGraph({}, {}, {}, set(), constrained, set(map(_key, halved)), in_half)
         known: set[Definition] = set()
         for site in self._sites:
+            if not (site.targets or site.made):
+                continue
             functions = dict.fromkeys(function for function, _, _ in site.targets if _counts(site, function))
             made = dict.fromkeys(one for cls in site.made for one in cls.lineage if _counts(site, one))
             if site.number is None:
                 self.implicit.update(functions, made)
                 continue
-            key = (site.caller.file.name, site.caller.file.names.sites[site.number])
+            key = (site.caller.file.path, site.number)
             known.update(functions, made)
             for function in functions:
-                solution.callers.setdefault(_key(function), []).append(key)
+                graph.callers.setdefault(_key(function), []).append(key)
             for cls in made:
-                solution.constructions.setdefault(_key(cls), []).append(key)
-            if site.targets:
-                targets = [
-                    (_key(function), _key(cls) if cls else None, is_direct and function not in wrapped)
-                    for function, cls, is_direct in site.targets
-                ]
-                solution.callees[key] = targets, site.is_open or not is_finished
+                graph.constructions.setdefault(_key(cls), []).append(key)
+            targets = [
+                (_key(function), _key(cls) if cls else None, is_direct and function not in wrapped)
+                for function, cls, is_direct in site.targets
+            ]
+            graph.callees[key] = targets, site.is_open or not is_finished
         if is_finished:
             unknown = self.exposed | self.implicit
             unknown |= {base for cls in unknown if isinstance(cls, Class) for base in cls.lineage}
-            unknown -= self._place(solution, running)
-            solution.closed.update(map(_key, known - unknown))
-        return solution
+            graph.closed.update(map(_key, known - unknown))
+        return graph
 
-    def _place(self, solution: Solution, running: set[Definition]) -> set[Definition]:
-        """Note where each file and function stands. Gives those that are judged by their calls in view.
+    def _halved(self) -> set[Class]:
+        """The classes that are built in float16 or cast to it, and their ancestors."""
+        casts = (site for site in self._sites if site.number in site.caller.file.flows.halving)
+        cast = (cls for site in casts if not site.caller.file.is_test for cls in (*site.made, *site.moved))
+        return {ancestor for cls in cast for ancestor in cls.lineage}
 
-        What a program hands to a library, it is presumed to use as its own calls show.
-        """
-        reach, library_files = Reach(self.files.values(), self._sites), self.layout.exporting.keys()
-        solution.halved.update(map(_key, halved := reach.halved()))
-        solution.in_half.update(map(_key, reach.in_half(halved)))
-        if any(self.files[path].flows.halvers for path in library_files):
-            solution.supporting_half.update(map(str, library_files))
-        solution.running.update(map(_key, running))
-        solution.exported.update(
-            _key(one) for one in running & self.exposed if one.file.path in library_files
-        )
-        files = [file for path, file in self.files.items() if running and path not in library_files]
-        own = {one for file in files for one in file.definitions if isinstance(one, Function)}
-        solution.idle.update(_key(one) for one in own - running if not one.file.is_test)
-        called = {callee for one in running for callee in reach.callees(one) if callee is not one}
-        return {one for one in called if one.scope.name not in library.TRAINING_HOOKS} - self.implicit
+    def _in_half(self, halved: set[Class]) -> set[Definition]:
+        """All that may be called from where half precision is mentioned, returned, or cast to."""
+        starts = {file.definitions[at] for file in self.files.values() for at in file.flows.halvers}
+        owners = halved | {one.parent for one in starts if one.scope.name == "__init__"}
+        methods = [one for one in self.definitions if one.parent in owners]
+        if not (starts or methods):
+            return set()
+        graph = self._graph()
+        takers = [caller for caller, callees in graph.items() if not starts.isdisjoint(callees)]
+        return _closure([*starts, *methods, *takers], graph.__getitem__)
+
+
+def _closure(
+    starts: Iterable[Definition], onward: Callable[[Definition], Iterable[Definition]]
+) -> set[Definition]:
+    reached = set(starts)
+    pending = list(reached)
+    for one in pending:
+        pending += (fresh := set(onward(one)) - reached)
+        reached |= fresh
+    return reached
 
 
 def _counts(site: Site, callee: Definition) -> bool:
@@ -280,4 +287,4 @@ def _counts(site: Site, callee: Definition) -> bool:
 
 
 def _key(definition: Definition) -> Key:
-    return definition.file.name, definition.file.names.scopes[definition.number]
+    return definition.file.path, definition.number

@@ -5,18 +5,21 @@ A caller's own parameters hold all that any of its callers pass, so the work is 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.ir.definitions import Definition
-from torchlint.program.links import CallSite
+from torchlint.program.links import CallSite, FunctionId
 from torchlint.solve.cutting import cut, innermost, is_switch
-from torchlint.solve.facts import narrowing, settings
-from torchlint.solve.facts.record import Source
+from torchlint.solve.facts import narrowing
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph import calls, objects
-from torchlint.solve.graph.evaluation import Graph, Workspace
-from torchlint.solve.graph.nodes import Given, Node, Operand, Site, force
+from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unknown, alternatives, force
+from torchlint.solve.graph.numbering import before, maker_of
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
 from torchlint.solve.identities import calls_in, identity
 
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 _CALL = "<call>"
 _TESTS_READ = 16
 _MOST_INSTANCES = 6
+_OUT_OF_VIEW = frozenset({"input", "attribute", "call", "unknown", "external"})
 
 
 class Context(NamedTuple):
@@ -34,15 +38,100 @@ class Context(NamedTuple):
     passed: frozenset[str]
     is_complete: bool
     no_grad: bool
-    call: CallSite
 
 
-class Callers(NamedTuple):
-    graphs: list[Graph]
-    are_all: bool
-    """Whether no other caller can reach the function."""
-    are_dead: bool = False
-    """Whether it has calls, and constants rule out every one."""
+class Callers:
+    """Those of one function. Their graphs know the parameters and captured variables in `names`."""
+
+    def __init__(self, solver: Solver, definition: Definition | None, names: frozenset[str]) -> None:
+        self._solver = solver
+        self._function = definition if definition and not definition.is_class else None
+        self._names = names
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return list(self._each())
+
+    @property
+    def are_known(self) -> bool:
+        return self._function is not None and not self._solver.project.has_unknown_caller(
+            identity(self._function)
+        )
+
+    def distinct(self, inference: Inference) -> Iterator[Graph]:
+        """One for each kind of argument that is in view. What is not can raise no finding."""
+        seen: set[Hashable] = set()
+        for graph in self._each():
+            arguments = [
+                force(graph.arguments[name]) for name in sorted(self._names & graph.arguments.keys())
+            ]
+            kinds = tuple(_kind_of(argument, inference) for argument in arguments)
+            if (key := (kinds, graph.no_grad)) not in seen and not all(kind is None for kind in kinds):
+                seen.add(key)
+                yield graph
+
+    def for_proof(self, inference: Inference, *, only_gradient: bool) -> Iterator[Graph | None]:
+        """None stands for a caller that is not known. Data from out of view is what an unknown one passes."""
+        function = self._function
+        if not (function and self.are_known):
+            yield None
+            return
+        for context in self._solver.contexts.of(function, self._names):
+            if context is None:
+                yield None
+                return
+            graph = self._solver.contexts.graph(function, context)
+            arguments = dict(graph.arguments)
+            for one in function.parameters if graph.entry is None else ():
+                if one.name in self._names & arguments.keys():
+                    facts = inference(node := force(arguments[one.name]))
+                    is_data = facts.source is Source.DATA and facts.kind is not Kind.NUMBER
+                    if is_data and (facts.gradient or not only_gradient) and _is_out_of_view(node):
+                        arguments[one.name] = graph.unbound(one, is_passed=True)
+            graph.arguments = arguments
+            yield graph
+
+    def _each(self) -> Iterator[Graph]:
+        if not (function := self._function):
+            return
+        contexts = self._solver.contexts
+        yield from (contexts.graph(function, one) for one in contexts.of(function, self._names) if one)
+        if function.takes_instance and (receiver := function.parameters[0].name) in self._names:
+            # Whoever calls a method, it may be on any instance that the project makes.
+            for instance in contexts.instances(function):
+                graph = self._solver.workspace.fresh(function)
+                graph.arguments = {receiver: Copy(instance).result()}
+                yield graph
+
+
+def _is_out_of_view(node: Node) -> bool:
+    """Whether it, or what it is a part of, comes from code that was not followed."""
+    values = [
+        maker_of(before(one)) if _is_an_entry(before(one)) else before(one) for one in alternatives(node)
+    ]
+    return all(one.op in _OUT_OF_VIEW and one.library != "python" for one in values)
+
+
+def _is_an_entry(node: Node) -> bool:
+    return node.op == "index" and node.literal("key") is not ...
+
+
+def _is_unknown(argument: Node, doubting: Inference) -> bool:
+    if not _is_out_of_view(argument):
+        return False
+    facts = doubting(argument)
+    return facts.source is Source.DATA and facts.gradient and not (facts.structure or facts.dtype)
+
+
+def _kind_of(argument: Node, inference: Inference) -> Hashable:
+    """None for data of which nothing is known."""
+    if argument.op in objects.NOT_NUMERIC:
+        return repr(argument.detail) if argument.op == "constant" else argument.site.term
+    facts = inference(argument)
+    is_plain = inference.is_arbitrary(replace(facts, kind=Kind.TENSOR, gradient=True)) and not facts.structure
+    if is_plain and facts.kind is not Kind.NUMBER and _is_out_of_view(argument):
+        return None
+    return before(argument).op, facts
 
 
 class Contexts:
@@ -50,48 +139,21 @@ class Contexts:
         self._solver = solver
         self._project = solver.project
         self._ask = solver.queries.ask
+        self._merged: dict[FunctionId, Graph] = {}
 
-    def callers(self, workspace: Workspace, definition: Definition, names: frozenset[str]) -> Callers:
-        """A graph for each call, in which the parameters and captured variables in `names` are known."""
-        contexts, are_all = self._contexts(definition, names)
-        graphs = [self._graph(workspace, definition, context) for context in contexts]
-        if (
-            not (are_all and contexts)
-            and definition.takes_instance
-            and (receiver := definition.parameters[0].name) in names
+    def of(self, definition: Definition, names: frozenset[str]) -> Iterator[Context | None]:
+        """Its own file's first. None stands for a call whose arguments cannot be told."""
+        own = definition.module.path
+        for call in sorted(
+            self._project.callers(identity(definition)), key=lambda one: one.caller.path != own
         ):
-            # Whoever calls a method, it may be on an instance that the project makes.
-            for instance in self._instances(definition):
-                graphs.append(graph := workspace.fresh(definition))
-                graph.arguments = {receiver: Copy(instance).result()}
-        return Callers(graphs, are_all and bool(contexts), are_all and not contexts)
-
-    def calls_of(self, definition: Definition) -> Sequence[CallSite]:
-        """Less those that a training program never runs, if it runs the function."""
-        every = self._project.callers(function := identity(definition))
-        if not self._project.is_running(function):
-            return every
-        return [call for call in every if self._project.is_running(call.caller)] or every
-
-    def _contexts(self, definition: Definition, names: frozenset[str]) -> tuple[list[Context], bool]:
-        answers = [
-            self._ask(
-                ("passed", call, definition, names),
-                partial(self._passed, call, definition, names),
-                None,
+            answer = self._ask(
+                ("passed", call, definition, names), partial(self._passed, call, definition, names)
             )
-            for call in self.calls_of(definition)
-        ]
-        contexts = [context for answer in answers for context in answer or ()]
-        are_all = (
-            bool(answers)
-            and None not in answers
-            and not self._project.has_unknown_caller(identity(definition))
-        )
-        return contexts, are_all
+            yield from [None] if answer is None or isinstance(answer, Unknown) else answer
 
-    def _graph(self, workspace: Workspace, definition: Definition, context: Context) -> Graph:
-        graph, roots = workspace.fresh(definition), Copy(context.values).roots()
+    def graph(self, definition: Definition, context: Context) -> Graph:
+        graph, roots = self._solver.workspace.fresh(definition), Copy(context.values).roots()
         call = force(roots.pop(_CALL))
         others = (one for one in definition.parameters if one.name in context.passed)
         arguments: dict[str, Operand] = {
@@ -99,7 +161,6 @@ class Contexts:
         }
         graph.arguments, graph.is_complete = arguments | roots, context.is_complete
         graph.is_called_untracked, graph.entry, graph.caller = lambda: context.no_grad, call.detail, call.site
-        graph.is_switched_off = partial(self._holds_at, context.call, _is_switched_off)
         return graph
 
     def _passed(
@@ -108,15 +169,12 @@ class Contexts:
         """Nothing for a call that cannot run, and None for one whose arguments cannot be told."""
         if (site := self.site(call)) is None:
             return None
-        with site.graph.workspace.resumed():
-            if site.graph.is_dead(site.term.guard):
-                return ()
-            applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
-            return tuple(self._context(call, site, one, names) for one in applied) or None
+        if site.graph.is_dead(site.term.guard):
+            return ()
+        applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
+        return tuple(self._context(site, one, names) for one in applied) or None
 
-    def _context(
-        self, place: CallSite, site: Site, application: calls.Application, names: frozenset[str]
-    ) -> Context:
+    def _context(self, site: Site, application: calls.Application, names: frozenset[str]) -> Context:
         inference = self._solver.inference()
         values = {name: force(one) for name, one in application.arguments.items() if name in names}
         tested = [value for value in values.values() if value.op not in objects.NOT_NUMERIC]
@@ -125,10 +183,13 @@ class Contexts:
             alone = Given(test.test, test.holds, None)
             if not is_switch(test.test) and any(narrowing.concerns(alone, one, inference) for one in tested):
                 tests = Given(test.test, test.holds, tests)
+        if not tests:
+            # What comes from out of view is left as the function takes it for an unknown caller.
+            values = {name: one for name, one in values.items() if not _is_unknown(one, inference.doubting)}
         call = site.node("given", site.constant(None), detail=tests) if tests else site.constant(None)
         passed = frozenset(application.arguments)
         values_cut = cut({_CALL: call, **values}, inference)
-        return Context(values_cut, passed, application.is_complete, site.no_grad, place)
+        return Context(values_cut, passed, application.is_complete, site.no_grad)
 
     def site(self, call: CallSite) -> Site | None:
         """In the graph that all of a caller's calls share."""
@@ -137,34 +198,32 @@ class Contexts:
         definition = module.definition_at(*call.caller[1:]) if call.caller.row else None
         if call.caller.row and definition is None:
             return None
+        if call.caller not in self._merged:
+            self._merged[call.caller] = (
+                self._merge(definition) if definition else self._solver.workspace.graph(module)
+            )
+        return calls_in(self._merged[call.caller]).get(call)
 
-        def build() -> dict[CallSite | None, Site]:
-            workspace = Workspace(self._solver)
-            return calls_in(self._merged(workspace, definition) if definition else workspace.graph(module))
-
-        sites: dict[CallSite | None, Site] = self._ask(("calls", call.caller), build, {})
-        return sites.get(call)
-
-    def _merged(self, workspace: Workspace, definition: Definition) -> Graph:
-        graph = workspace.fresh(definition)
+    def _merge(self, definition: Definition) -> Graph:
+        graph = self._solver.workspace.fresh(definition)
         if not definition.is_class:
             names = [*(one.name for one in definition.parameters), *objects.captured_names(definition)]
             graph.arguments = {name: partial(self._received, graph, definition, name) for name in names}
-            everywhere = partial(self._holds_at_every_call, definition)
-            graph.is_called_untracked = partial(everywhere, _is_untracked)
-            graph.is_switched_off = partial(everywhere, _is_switched_off)
+            graph.is_called_untracked = partial(self._is_always_untracked, definition)
         return graph
 
     def _received(self, graph: Graph, definition: Definition, name: str) -> Node:
         """All that a parameter may hold, with one of each kind of value."""
         workspace, inference = graph.workspace, self._solver.inference()
-        if self._project.has_unknown_caller(identity(definition)):
+        is_open = self._project.has_unknown_caller(identity(definition))
+        if is_open:
             anything = workspace.alone(definition).parameter(name)
             if anything.op != "input" or inference(anything).source is Source.DATA:
                 return anything  # What the project passes can add little to that.
-        callers = self.callers(workspace, definition, frozenset({name}))
+        contexts = list(self.of(definition, frozenset({name})))
+        graphs = [self.graph(definition, context) for context in contexts if context]
         kinds: dict[Hashable, Node] = {}
-        for called in callers.graphs if callers.are_all else [workspace.alone(definition), *callers.graphs]:
+        for called in [workspace.alone(definition)] * (is_open or not graphs or None in contexts) + graphs:
             node = called.parameter(name)
             if node.op in objects.NOT_NUMERIC:
                 kind: Hashable = (
@@ -184,41 +243,23 @@ class Contexts:
         # `either` leaves None out, which would make a constant of an optional setting.
         return Site(graph, graph.body.terms[0]).node("join", *values)
 
-    def _holds_at_every_call(self, definition: Definition, test: Callable[[Site], bool]) -> bool:
+    def _is_always_untracked(self, definition: Definition) -> bool:
         def compute() -> bool:
             function = identity(definition)
             if self._project.has_unknown_caller(function):
                 return False
-            others = [call for call in self.calls_of(definition) if call.caller != function]
-            return bool(others) and all(self._holds_at(call, test) for call in others)
+            others = [call for call in self._project.callers(function) if call.caller != function]
+            return bool(others) and all(site and site.no_grad for site in map(self.site, others))
 
-        return self._ask(("everywhere", definition, test), compute, False)
+        return self._ask(("untracked", definition), compute) is True
 
-    def _holds_at(self, call: CallSite, test: Callable[[Site], bool]) -> bool:
-        if (site := self.site(call)) is None:
-            return False
-        with site.graph.workspace.resumed():
-            return site.graph.is_dead(site.term.guard) or test(site)
-
-    def _instances(self, method: Definition) -> Iterator[Slice]:
+    def instances(self, method: Definition) -> Iterator[Slice]:
+        """Those of its class that the project makes."""
         assert method.owner
         for call in self._project.constructions(identity(method.owner)):
-            if found := self._ask(("instance", call), partial(self._constructed, call), None):
+            if isinstance(found := self._ask(("instance", call), partial(self._constructed, call)), Slice):
                 yield found
 
     def _constructed(self, call: CallSite) -> Slice | None:
-        if (site := self.site(call)) is None:
-            return None
-        with site.graph.workspace.resumed():
-            return (
-                cut({RESULT: node}, self._solver.inference()) if (node := site()).op == "instance" else None
-            )
-
-
-def _is_untracked(call: Site) -> bool:
-    return call.no_grad
-
-
-def _is_switched_off(call: Site) -> bool:
-    inference = call.graph.workspace.solver.inference()
-    return bool(settings.closing_test(call, inference)) or call.graph.is_switched_off()
+        site = self.site(call)
+        return cut({RESULT: site()}, self._solver.inference()) if site and site().op == "instance" else None

@@ -1,7 +1,6 @@
 """Where a value ends up in the whole program: in a loss, in something that is kept, or only in a log.
 
-It follows terms and the call graph, and evaluates nothing. A call whose result is used is presumed to pass
-its arguments on to that result.
+It follows terms and the call graph, and evaluates nothing. Code out of view may do anything with it.
 """
 
 from __future__ import annotations
@@ -19,9 +18,8 @@ from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait
 from torchlint.program import library
 from torchlint.program.links import Target
-from torchlint.solve.graph.evaluation import Workspace
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import call_site, identity, place_of
+from torchlint.solve.identities import call_site, identity
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 _FARTHEST = 400
 _DEEPEST_NESTING = 3
 _ANY_KEY = ...
+_GROWING = ("append", "extend")
 
 
 class End(Flag):
@@ -67,22 +66,17 @@ class _Held(NamedTuple):
     def lost(self) -> End:
         return End.OUT_OF_VIEW if self.form is Form.TRACKED else End.KEPT
 
-    @property
-    def stored(self) -> End:
-        """A Python number that an object or unknown code takes is presumed to be for a meter or a log."""
-        return End.REPORTED if self.form is Form.NUMBER else self.lost
-
 
 _Step = End | tuple[Term, _Held] | Callable[[], End]
 """An end, the next term that holds the value, or a question about another function."""
 
 
-def ends_of(site: Site, form: Form, workspace: Workspace, caller: Site | None) -> End:
-    """For one `caller`, or with None for an unknown one. The search stops at the first backward pass."""
-    solver = workspace.solver
+def ends_of(site: Site, form: Form) -> End:
+    """For the caller of the site's graph, if it has one. The search stops at the first that may train."""
+    solver, caller = site.graph.workspace.solver, site.graph.caller
 
     def returned(held: _Held) -> End:
-        return _Walk(solver, caller).run(held) if caller else held.lost
+        return (caller and _Walk(solver, caller).run(held)) or held.lost
 
     # A result that nothing takes may be a cell's output, or a function's that is still being written.
     return _Walk(solver, site, returned).run(_Held(form)) or _Held(form).lost
@@ -100,7 +94,7 @@ class _Walk:
         pending, questions, ends = [(self._start.term, held)], [], End.NONE
         reached = set(pending)
         for term, held in pending:
-            if len(pending) > _FARTHEST:
+            if len(pending) > _FARTHEST or ends & End.MAY_TRAIN:
                 return ends | held.lost
             for step in self._steps(term, held):
                 if isinstance(step, End):
@@ -111,7 +105,7 @@ class _Walk:
                     reached.add(step)
                     pending.append(step)
         for question in questions:
-            if not self._is_settled(ends):
+            if not ends & End.MAY_TRAIN:
                 ends |= question()
         return ends
 
@@ -124,7 +118,7 @@ class _Walk:
                 case ir.Return():
                     yield partial(self._returned, held)
                 case ir.Escape():
-                    yield End.KEPT if self._is_constructor else held.stored
+                    yield End.KEPT if self._is_constructor else held.lost
                 case ir.Call():
                     yield from self._called(user, term, onward)
                 case ir.Attribute(_, name):
@@ -152,11 +146,6 @@ class _Walk:
                 case _:
                     yield user, held
 
-    def _is_settled(self, ends: End) -> bool:
-        """Only a training program is searched on for its loss."""
-        is_running = self._solver.project.is_running(place_of(self._start))
-        return bool(ends & (End.LOSS if is_running else End.MAY_TRAIN))
-
     @property
     def _is_constructor(self) -> bool:
         return self._body.definition is not None and self._body.definition.name == "__init__"
@@ -167,7 +156,7 @@ class _Walk:
         is_written_into = binding.span is None and not isinstance(binding.value, ir.Argument)
         if "." in name or name in body.shared or (is_written_into and not _is_made_here(first)):
             # No backward pass goes through what a constructor worked out.
-            yield End.KEPT if self._is_constructor else held.stored
+            yield End.KEPT if self._is_constructor else held.lost
         elif body.definition and body.definition.is_class:
             yield held.lost
         elif body.final.get(name) is binding or any(
@@ -187,51 +176,56 @@ class _Walk:
 
     def _called(self, call: ir.Call, given: Term, held: _Held) -> Iterator[_Step]:
         name, is_receiver = call.callee.name or "", given is call.callee
-        place = call_site(self._start.at(call))
-        targets = self._solver.project.possible_callees(place) if place else ()
+        project, spec = self._solver.project, _operation(call)
+        is_familiar = spec or name in library.BACKWARD or _reports(call) or name in _GROWING
+        place = call_site(self._start.at(call)) if not is_familiar or project.defines(name) else None
+        targets = project.possible_callees(place) if place else ()
         if name in library.BACKWARD:
             yield End.LOSS if held.form is Form.TRACKED else End.KEPT
-        elif not is_receiver and _reports(call):
+        elif not (is_receiver or targets) and _reports(call):
             yield End.REPORTED
-        elif not targets and (spec := _operation(call)):
+        elif spec and not targets:
             yield from _operated(call, spec, held)
-        elif name in ("append", "extend") and not targets and ir.path_of(call.operands[0]):
+        elif name in _GROWING and not targets and ir.path_of(call.operands[0]):
             pass  # The list itself takes it.
+        elif is_receiver and not targets:
+            yield (call, held) if _is_used(call) else held.lost
+        elif place and project.callees(place) and not is_receiver:
+            yield call, _Held(held.form)
+            yield from (partial(self._into, target, call, given, held) for target in targets)
         else:
-            yield call, held if is_receiver and not targets else _Held(held.form)
-            if not is_receiver:
-                yield from (partial(self._into, target, call, given, held) for target in targets)
-            if not (_is_used(call) or (place and self._solver.project.callees(place))):
-                yield held.stored
+            yield held.lost
 
     def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
         callee = self._solver.definition(target.function)
         name = _parameter(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
         if not (callee and name):
-            return End.NONE if _is_used(call) else held.stored
+            return held.lost
 
         def compute() -> End:
-            start = Site(Workspace(self._solver).alone(callee), callee.body.bindings[name][0])
+            start = Site(self._solver.workspace.alone(callee), callee.body.bindings[name][0])
             return _Walk(self._solver, start, lambda _: End.NONE).run(held)
 
-        return self._solver.queries.ask(("into", callee, name, held), compute, held.lost)
+        return self._ask(("into", callee, name, held), compute, held)
 
     def _to_callers(self, held: _Held) -> End:
         definition, project = self._body.definition, self._solver.project
-        if definition and definition.name in library.TRAINING_HOOKS and held.form is Form.TRACKED:
-            return End.LOSS
         if definition is None or project.has_unknown_caller(identity(definition)):
             return held.lost
 
         def compute() -> End:
             ends = End.NONE
-            for call in self._solver.contexts.calls_of(definition):
-                if not self._is_settled(ends):
+            for call in project.callers(identity(definition)):
+                if not ends & End.MAY_TRAIN:
                     site = self._solver.contexts.site(call)
                     ends |= (site and _Walk(self._solver, site).run(held)) or held.lost
             return ends
 
-        return self._solver.queries.ask(("returned", definition, held), compute, held.lost)
+        return self._ask(("returned", definition, held), compute, held)
+
+    def _ask(self, key: Hashable, compute: Callable[[], End], held: _Held) -> End:
+        answer = self._solver.queries.ask(key, compute)
+        return answer if isinstance(answer, End) else held.lost
 
 
 def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]:

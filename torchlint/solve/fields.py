@@ -11,9 +11,10 @@ from torchlint.ir.terms import Call
 from torchlint.solve.cutting import cut
 from torchlint.solve.graph import calls, objects
 from torchlint.solve.graph.evaluation import Graph, Workspace
-from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site
+from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
 from torchlint.solve.identities import identity
+from torchlint.solve.queries import SPENT
 from torchlint.solve.summaries import placed
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ class Fields:
             return None
 
         def ask(key: object, compute: Callable[[], Slice | None], **more: Operand) -> Node | None:
-            found = self._solver.queries.ask(("field", closed, name, key), compute, None)
+            found = self._solver.queries.ask(("field", closed, name, key), compute)
+            if isinstance(found, Unknown):
+                return site.node("unknown", detail=found) if found is SPENT else None
             return Copy(found, {_INSTANCE: instance, **more}).result() if found else None
 
         made_by = objects.class_of(workspace, instance.detail)
@@ -53,9 +56,10 @@ class Fields:
         return state if len(state.sources) > len(known) else initial
 
     def _writers(self, made_by: objects.Class, name: str) -> Iterator[Definition]:
+        outline = self._solver.project.outline
         for owner in made_by.lineage:
             for method in owner.graph.body.children:
-                if method.name not in _CONSTRUCTORS and self._solver.project.assigns(identity(method), name):
+                if method.name not in _CONSTRUCTORS and name in outline(identity(method)).assigned:
                     yield method
 
     def _constructed(self, closed: Slice, name: str) -> Slice | None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from torchlint.ir.definitions import Definition
 from torchlint.ir.terms import Call
 from torchlint.program.links import CallSite, FunctionId
-from torchlint.solve.graph.nodes import Site
+from torchlint.solve.graph.nodes import Site, Unit
 
 if TYPE_CHECKING:
     from torchlint.solve.graph.evaluation import Graph
@@ -15,15 +15,14 @@ def identity(definition: Definition) -> FunctionId:
     return FunctionId(definition.module.path, *definition.place)
 
 
-def place_of(site: Site) -> FunctionId:
-    """The function, class or module that it stands in."""
-    definition = site.unit.body.definition
-    return identity(definition) if definition else FunctionId(site.unit.module.path, 0, 0)
+def place_of(unit: Unit) -> FunctionId:
+    definition = unit.body.definition
+    return identity(definition) if definition else FunctionId(unit.module.path, 0, 0)
 
 
 def call_site(call: Site) -> CallSite | None:
     extent = call.unit.body.extent(call.term)
-    return extent and CallSite(place_of(call), call.unit.module.lines.position(extent.end))
+    return extent and CallSite(place_of(call.unit), call.unit.module.lines.position(extent.end))
 
 
 def calls_in(graph: "Graph") -> dict[CallSite | None, Site]:

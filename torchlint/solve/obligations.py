@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from torchlint.ir import terms as ir
 from torchlint.ir.definitions import Definition
 from torchlint.ir.terms import Guard, Term
-from torchlint.ops import OPERATIONS
+from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Node
@@ -13,9 +13,16 @@ from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.objects import captured_names
 
 _HANDED_IN = frozenset({"input", "attribute"})
+_LOCAL = (Role.KEEPS, Role.SELECTS, Role.ELEMENTWISE)
+_NEAREST = 12
 
 
-def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
+def is_open(node: Node, inference: Inference) -> bool:
+    """Of an operation that is sound for an unknown caller: whether a known one may still break it."""
+    return _takes_an_argument(node) or _rests_on_a_presumption(node, inference)
+
+
+def _rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     """Whether data may pass it safely only by a default or a name, which a caller is free to contradict."""
     if node.op == "exp" and (scores := before(node.operand)).op == "div":
         return inference(scores).source is Source.DATA and before(scores.operands[1]).op in _HANDED_IN
@@ -24,6 +31,18 @@ def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     takes_data = any(one.source >= Source.LEARNED and one.kind is not Kind.NUMBER for one in guarded)
     is_exponent = node.op == "pow" and inference(node.operands[1]).presumed
     return takes_data and (is_exponent or any(one.presumed for one in guarded))
+
+
+def _takes_an_argument(node: Node) -> bool:
+    """Whether what a caller has masked, selected or filled reaches it, element by element."""
+    reached = list(node.operands)
+    for one in reached:
+        spec = OPERATIONS.get(one.op)
+        if one.op == "input" and not one.sources:
+            return True
+        if (one.op == "given" or (spec and spec.role in _LOCAL)) and len(reached) < _NEAREST:
+            reached += [operand for operand in one.operands if operand not in reached]
+    return False
 
 
 def may_be_changed(node: Node, birth: Node, inference: Inference) -> bool:

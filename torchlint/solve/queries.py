@@ -1,63 +1,35 @@
-"""Answers that are worked out once, and kept for as long as the files that they rest on are unchanged."""
+"""Questions about other functions: each is answered once, within a budget."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from torchlint.program.reads import Ledger, Reads
+from torchlint.solve.graph.nodes import Unknown
 
 T = TypeVar("T")
-F = TypeVar("F")
 
-
-class _Answer(NamedTuple):
-    value: Any
-    reads: Reads
-
-
-class _Circle(Exception):
-    def __init__(self, start: Hashable) -> None:
-        self.start = start
+MOST_STEPS = 400
+"""The new questions that one operation may ask for its own verdict, and again about its callers."""
+_RECURSION = Unknown("it comes from a function that calls itself")
+SPENT = Unknown(f"it takes more than {MOST_STEPS} calls and attributes to work out")
 
 
 class Queries:
-    """Every query of a circle gets its fallback, so that no answer depends on which was asked first."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._answers: dict[Hashable, _Answer] = {}
-        self._open: set[Hashable] = set()
-        self._circle: Reads = set()
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, Any] = {}
+        self._left = MOST_STEPS
         self.depth = 0
 
-    def ask(self, key: Hashable, compute: Callable[[], T], fallback: F) -> T | F:
-        """Whoever asks rests on all that the answer has read."""
+    def renew_budget(self) -> None:
+        self._left = MOST_STEPS
+
+    def ask(self, key: Hashable, compute: Callable[[], T]) -> T | Unknown:
         if key not in self._answers:
-            self._work_out(key, compute, fallback)
-        answer = self._answers[key]
-        self._ledger.reads |= answer.reads
-        value: T | F = answer.value
-        return value
-
-    def _work_out(self, key: Hashable, compute: Callable[[], T], fallback: F) -> None:
-        if key in self._open:
-            self._circle = set()
-            raise _Circle(key)
-        own: Reads = set()
-        outer, self._ledger.reads = self._ledger.reads, own
-        self._open.add(key)
-        self.depth += 1
-        try:
-            self._answers[key] = _Answer(compute(), own)
-        except _Circle as circle:
-            self._circle |= own
-            self._answers[key] = _Answer(fallback, self._circle)
-            if circle.start != key:
-                outer |= own
-                raise
-        finally:
-            self._ledger.reads = outer
-            self._open.remove(key)
+            if self._left <= 0:
+                return SPENT
+            self._left -= 1
+            self._answers[key] = _RECURSION
+            self.depth += 1
+            self._answers[key] = compute()
             self.depth -= 1
-
-    def forget(self, stale: Reads) -> None:
-        self._answers = {key: one for key, one in self._answers.items() if stale.isdisjoint(one.reads)}
+        answer: T | Unknown = self._answers[key]
+        return answer

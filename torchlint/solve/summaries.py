@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 _DEEPEST_OBJECT = 8
 _MOST_NESTED_ALIKE = 2
-_RECURSION = Unknown("it comes from a function that calls itself")
+_MOST_VARIANTS = 8
+"""Of one function's summary. Further calls share one that is made for any arguments."""
 
 
 Static = Literal | Slice | None
@@ -31,6 +33,7 @@ Statics = tuple[tuple[str, Static], ...]
 class Summaries:
     def __init__(self, solver: Solver) -> None:
         self._solver = solver
+        self._variants: dict[Definition, set[Statics]] = defaultdict(set)
 
     def apply(self, site: Site, function: Node, arguments: Arguments) -> Node | None:
         """The result of a call. None where nothing is known of it."""
@@ -40,10 +43,12 @@ class Summaries:
             return None
         passed = application.arguments
         statics = tuple((name, self._static(workspace, definition, name, passed[name])) for name in passed)
-        summary = self._summary(definition, statics, application.is_complete, False)
-        if isinstance(summary, Unknown) and not workspace.is_in_a_circle:
-            # Its other returns still tell something.
-            summary = self._summary(definition, statics, application.is_complete, True)
+        if len(variants := self._variants[definition]) < _MOST_VARIANTS:
+            variants.add(statics)
+        elif statics not in variants:
+            statics = tuple((name, None) for name in passed)
+        key = definition, statics, application.is_complete
+        summary = self._solver.queries.ask(("summary", *key), partial(self._summarise, *key))
         if isinstance(summary, Unknown):
             why = summary.at(site)
             return site.node("call", *arguments.all(), detail=definition.name, spelled="()", options=why)
@@ -51,12 +56,6 @@ class Summaries:
             return None
         application.copy = Copy(summary, passed, site)
         return application.copy.result()
-
-    def _summary(
-        self, definition: Definition, statics: Statics, is_complete: bool, in_circle: bool
-    ) -> Slice | Unknown | None:
-        key = definition, statics, is_complete, in_circle
-        return self._solver.queries.ask(("summary", *key), partial(self._summarise, *key), _RECURSION)
 
     def closed(self, workspace: Workspace, node: Node) -> Slice | None:
         """An object, with what it was made from. None past a depth that only recursion reaches."""
@@ -79,12 +78,10 @@ class Summaries:
         is_object = all(one.op in objects.CALLABLE or one.op == "module" for one in alternatives(node))
         return self.closed(workspace, node) if is_object else None
 
-    def _summarise(
-        self, definition: Definition, given: Statics, is_complete: bool, in_circle: bool
-    ) -> Slice | Unknown | None:
+    def _summarise(self, definition: Definition, given: Statics, is_complete: bool) -> Slice | None:
         statics = dict(given)
         makers = max((one.makers for one in statics.values() if isinstance(one, Slice)), key=len, default=())
-        graph = Workspace(self._solver, makers, is_in_a_circle=in_circle).fresh(definition)
+        graph = Workspace(self._solver, makers).fresh(definition)
         parameters: dict[Node, str] = {}
         made: dict[str, Node] = {}
 

@@ -8,7 +8,6 @@ _STRING_OR_COMMENT = re.compile(
     r"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|#[^\r\n]*""",
     re.DOTALL,
 )
-_IDLE_LINE = re.compile(rf"(?<![^\n])[ \t]*(?:#[^\r\n]*)?\r?\n|({_STRING_OR_COMMENT.pattern})", re.DOTALL)
 _FORMATTED = re.compile(r"(?i)[ft]r?$")
 _FIELD = re.compile(r"(?<!\{)\{(?!\{)[^{}]*")
 _NO_BRACKETS = str.maketrans(dict.fromkeys("[](){},;\r\n", " "))
@@ -28,11 +27,6 @@ def blanked(text: str) -> str:
         return "".join(kept)
 
     return _STRING_OR_COMMENT.sub(blank, text)
-
-
-def without_idle_lines(text: str) -> str:
-    """Less the lines that are blank or hold only a comment."""
-    return _IDLE_LINE.sub(lambda match: match[1] or "", text)
 
 
 def comments(text: str) -> list[str]:

@@ -8,12 +8,13 @@ from samples import CLEAN, HEAD, LOG, ROOT, SAFE_HEAD, SOFTMAX, SOFTMAX_FIXED, U
 from trees import Tree
 
 SINCE = ("--since", "main")
-SURPRISE = "import torch\n\ndef surprise(x, args):\n    return torch.log(torch.relu(x) + args.eps)\n"
 FLOORED = "import torch\n\ndef _floored(x, eps):\n    return torch.log(torch.relu(x) + eps)\n"
 CALLER = "from floor import _floored\n\ndef loss(x):\n    return _floored(x, 1e-6)\n"
 TWO = "import torch\n\ndef f(x):\n    a = torch.log(x)\n    return a\n"
 ROOT_CALLER = "from root import _root\n\ndef loss(a, b):\n    return _root(a)\n"
 BARE_ROOT = "import torch\n\ndef _root(x):\n    return torch.sqrt(x)\n"
+SAFE_CALLER = ROOT_CALLER.replace("(a)", "(a.abs() + 1)")
+NAMES_IT = "_target_: root._root\n"
 BROKEN = "def broken(:\n"
 
 NOTHING_NEW = {
@@ -30,8 +31,8 @@ NOTHING_NEW = {
     "rule turned on": ({"a.py": LOG, "torchlint.toml": 'ignore = ["TL103"]'}, {"torchlint.toml": ""}),
     "broken before": ({"a.py": BROKEN}, {"b.py": CLEAN}),
     "configuration renamed": (
-        {"a.py": SURPRISE, "a.yaml": "eps: 0.0"},
-        {"a.yaml": None, "b.yml": "eps: 0.0"},
+        {"root.py": BARE_ROOT, "a.py": SAFE_CALLER, "a.yaml": NAMES_IT},
+        {"a.yaml": None, "b.yml": NAMES_IT},
     ),
     "less confident": (
         {"root.py": BARE_ROOT, "a.py": ROOT_CALLER.replace("(a)", "(((a - b) ** 2).mean())")},
@@ -64,8 +65,11 @@ NEW = {
         {"b.py": CALLER.replace("1e-6", "0")},
         "floor.py:4:12 TL103",
     ),
-    "configuration": ({"a.py": SURPRISE, "a.yaml": "eps: 0.1"}, {"a.yaml": "eps: 0.0"}, "a.py:4:12 TL103"),
-    "configuration added": ({"a.py": SURPRISE}, {"a.yaml": "eps: 0.0"}, "a.py:4:12 TL103"),
+    "configuration": (
+        {"root.py": BARE_ROOT, "a.py": SAFE_CALLER},
+        {"a.yaml": NAMES_IT},
+        "root.py:4:12 TL101",
+    ),
     "more confident": (
         {"root.py": BARE_ROOT, "a.py": ROOT_CALLER},
         {"a.py": ROOT_CALLER.replace("(a)", "(((a - b) ** 2).mean())")},
@@ -162,7 +166,8 @@ def test_nothing_is_written_to_the_work_tree_or_the_repository(tree):
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-cache",)])
-def test_only_what_the_change_reaches_is_analysed_twice(tree, flags):
+def test_only_what_the_change_reaches_is_analysed_twice(tree, flags, monkeypatch):
+    monkeypatch.setattr("torchlint.program.scopes.MOST_CHARACTERS", 0)
     commit(tree, {"a.py": USES_HEAD, "head.py": SAFE_HEAD, "far.py": ROOT, "clean.py": CLEAN})
     edit(tree, {"head.py": HEAD})
     assert tree.files(*SINCE, *flags) == ["a.py"]

@@ -74,14 +74,3 @@ async def test_changes_on_disk_with_a_client_that_watches_nothing(tmp_path):
         assert client.registered == []
         # Such a client takes no related information either.
         assert "\nmain.py:4: " in client.diagnostics[editor.uri("callee.py")][0].message
-
-
-async def test_in_a_large_project_a_new_call_counts_once_the_call_graph_has_caught_up(editor, tmp_path):
-    (tmp_path / "notes.py").write_text(f"# {'ballast ' * 100}\n" * 400)
-    assert await editor.codes("callee.py", CALLEE) == []
-    editor.client.published.clear()
-    assert await editor.codes("callee.py", CALLEE + "def other(x): return spread(x.softmax(0))\n") == [
-        "TL202"
-    ]
-    shown = [one for one in editor.client.published if one.uri == editor.uri("callee.py")]
-    assert [len(one.diagnostics) for one in shown] == [0, 1]

@@ -18,7 +18,7 @@ from torchlint.app.cli.terminal import with_progress
 from torchlint.app.report.entries import filename
 from torchlint.app.settings.merging import Settings
 from torchlint.engine.analysers import OnDemand
-from torchlint.engine.jobs import Indexing, Request, Result
+from torchlint.engine.jobs import Request, Result
 from torchlint.engine.store import Store
 from torchlint.model.errors import UserError
 from torchlint.model.findings import Finding
@@ -80,8 +80,7 @@ def gather(flags: Flags) -> Outcome:
 
         def analyser(requests: Sequence[Request], snapshot: Snapshot) -> Iterable[Result]:
             results = on_demand(requests, snapshot)
-            label = "Indexing" if isinstance(requests[0], Indexing) else "Checking"
-            return results if flags.get("quiet") else with_progress(results, len(requests), label)
+            return results if flags.get("quiet") else with_progress(results, len(requests), "Checking")
 
         use_cache = not flags.get("no_cache")
         store = Store(analyser, reads=use_cache, saves=use_cache and data is None)

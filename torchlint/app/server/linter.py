@@ -17,7 +17,7 @@ from torchlint.engine.store import Store
 from torchlint.model.errors import UserError
 from torchlint.model.findings import Finding
 from torchlint.model.options import Options
-from torchlint.program.snapshots import EMPTY, Snapshot
+from torchlint.program.snapshots import EMPTY
 from torchlint.source.documents import Document
 
 _SECONDS_FOR_A_FILE = 60
@@ -60,7 +60,6 @@ class Linter:
 
     def __init__(self, *, reads_cache: bool) -> None:
         self._pool = Pool(1, timeout=_SECONDS_FOR_A_FILE)
-        self._solving = Pool(1, timeout=_SECONDS_FOR_A_FILE)
         self._store = Store(self._pool.run, reads=reads_cache)
         self._disk = Disk()
 
@@ -85,22 +84,11 @@ class Linter:
             checker = checkers.setdefault((request.folder, False), self._checker(defaults))
             return Answer(_checked(request, checker), checker, stamps, str(error))
 
-    def check_quickly(self, request: Request, earlier: Answer | None) -> tuple[Answer, Snapshot | None]:
-        """With the settings and list of files of an earlier answer, and a call graph that may lag.
-
-        If it does, the snapshot is for `catch_up`.
-        """
-        self._store.may_lag = True
-        try:
-            if earlier and earlier.checked and stamp(earlier.stamps) == earlier.stamps:
-                return replace(earlier, checked=_checked(request, earlier.checker)), self._store.behind
-            return self.check(request), self._store.behind
-        finally:
-            self._store.may_lag = False
-
-    def catch_up(self, snapshot: Snapshot) -> None:
-        """It has a worker of its own, and may run beside the other calls."""
-        self._store.catch_up(snapshot, self._solving.run)
+    def check_quickly(self, request: Request, earlier: Answer | None) -> Answer:
+        """With the settings and list of files of an earlier answer."""
+        if earlier and earlier.checked and stamp(earlier.stamps) == earlier.stamps:
+            return replace(earlier, checked=_checked(request, earlier.checker))
+        return self.check(request)
 
     def fix_all(self, request: Request, answer: Answer, cells: Container[int | None]) -> Document | None:
         """The document after all the safe fixes in these cells, if they have any. A module's cell is None."""
@@ -121,7 +109,6 @@ class Linter:
 
     def close(self) -> None:
         self._pool.close()
-        self._solving.close()
 
     def _checker(self, resolver: Resolver) -> Checker:
         return Checker(resolver, self._store, self._disk)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,7 +48,6 @@ class Session(LanguageServer):
         self.abilities = Abilities()
         self.overrides: Mapping[str, Any] = {}
         self._thread = ThreadPoolExecutor(1)
-        self._solving = ThreadPoolExecutor(1)
         self._indicator = Indicator(self.work_done_progress)
         self._polls: list[asyncio.Task[None]] = []
         self._buffers: dict[_Key, Buffer] = {}
@@ -164,16 +162,10 @@ class Session(LanguageServer):
         sources = {path: one.document.text for path, one in open_files.items()}
         request = Request(buffer.document, self._folder_of(buffer.path), sources, self.overrides)
         codec = self.workspace.position_codec
-        view_of = partial(View, request, open_files=open_files, codec=codec, abilities=self.abilities)
-        answer, behind = await self.in_background(self.linter.check_quickly, request, self._answers.get(key))
+        answer = await self.in_background(self.linter.check_quickly, request, self._answers.get(key))
         self._answers[key] = answer
-        if behind:
-            # It is shown at once, but no hover or fix is made from it.
-            self._publish(key, view_of(answer))
-            await asyncio.wrap_future(self._solving.submit(self.linter.catch_up, behind))
-            answer = await self.in_background(self.linter.check, request)
-
-        view = self._views[key] = view_of(answer)
+        view = View(request, answer, open_files=open_files, codec=codec, abilities=self.abilities)
+        self._views[key] = view
         if answer.checked and (failure := answer.checked.result.failure):
             self._complain(key, f"{buffer.path} was not checked, through a bug in torchlint: {failure}")
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 from torchlint.domains import dtypes
@@ -26,9 +26,8 @@ from torchlint.domains.ranges import (
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
 from torchlint.ops.autocast import Autocast
-from torchlint.program.configuration import UNCONFIGURED, Configuration
 from torchlint.solve.facts import narrowing, presumptions, propagation
-from torchlint.solve.facts.record import Facts, Kind, Source, either
+from torchlint.solve.facts.record import TEXT, Facts, Kind, Source, either
 from torchlint.solve.graph.nodes import Node, Site, Unknown, alternatives
 from torchlint.solve.graph.numbering import Numbering
 
@@ -38,23 +37,28 @@ _LONGEST_CHAIN = 6_000
 _DEEPEST_LOOP = 2
 _CONTAINERS = frozenset({"join", "tuple", "collection", "append", "dict"})
 _TESTS = frozenset({"is", "is_not", "in", "not_in"})
-_OBJECTS = frozenset({"format", "slice", "finfo"})
+_OBJECTS = frozenset({"slice", "finfo"})
 
 
 class Inference:
-    """Call it with a node for that node's facts."""
+    """Call it with a node for that node's facts.
+
+    `autocast` is that of the callers, where no `with` in view says otherwise. With `doubts`, whatever is out
+    of view is data that needs a gradient, unless its name stands in for it: such facts may serve as proof.
+    """
 
     def __init__(
         self,
         options: Options,
-        configuration: Configuration = UNCONFIGURED,
         longest_chain: int = _LONGEST_CHAIN,
+        *,
+        autocast: Autocast | None = None,
+        doubts: bool = False,
     ) -> None:
-        self.configuration = configuration
+        self.doubts = doubts
         self._longest_chain = longest_chain
         self.options = options
-        self.autocast: Autocast | None = None
-        """That of the callers, where no `with` in view says otherwise."""
+        self.autocast = autocast
         self.precision = dtypes.BY_NAME[options.precision]
         self._any_value = stored(FINITE, self.precision)
         self.number = Numbering()
@@ -62,6 +66,10 @@ class Inference:
         self._known: dict[Hashable, Any] = {}
         self._open: set[Node] = set()
         self._open_loops = 0
+
+    @cached_property
+    def doubting(self) -> Inference:
+        return Inference(self.options, autocast=self.autocast, doubts=True)
 
     def __call__(self, node: Node) -> Facts:
         facts: Facts | None = self._known.get(node)
@@ -163,7 +171,7 @@ class Inference:
                 values = narrowing.narrowed(node.operand, node.detail, self)
                 return facts if values == facts.range else replace(facts, range=values)
             case "unknown" if (why := Unknown.of(node)) and why.facts:
-                return replace(why.facts, gradient=why.facts.gradient and not node.site.no_grad)
+                return presumptions.of_edge(node, why.facts, self)
             case "input":
                 return presumptions.of_parameter(node, self)
             case "attribute":
@@ -179,6 +187,8 @@ class Inference:
                 return Facts(Kind.NUMBER, between(0, 2.0**40), Source.STATE, INTEGER, integral=True)
             case "grad":
                 return Facts(Kind.TENSOR, stored(FINITE, self.precision), Source.DATA)
+            case "format":
+                return TEXT
         if op in _TESTS or op in _OBJECTS:
             return Facts(Kind.NUMBER, BINARY if op in _TESTS else FINITE)
         return presumptions.outside(node, self, Kind.UNKNOWN, Source.STATE)
@@ -240,7 +250,7 @@ def _of_constant(value: object) -> Facts:
     if isinstance(value, complex):
         return Facts(Kind.NUMBER, NON_ZERO & FINITE if value else exactly(0), Source.CONSTANT, COMPLEX)
     if not isinstance(value, int | float):
-        return Facts(Kind.NUMBER, FINITE, Source.CONSTANT)
+        return replace(TEXT if isinstance(value, str) else Facts(Kind.NUMBER), source=Source.CONSTANT)
     number = float(max(min(value, 1e308), -1e308)) if isinstance(value, int) else value
     dtype = INTEGER if isinstance(value, int) else FLOAT64
     return Facts(Kind.NUMBER, exactly(number), Source.CONSTANT, dtype, integral=number.is_integer())

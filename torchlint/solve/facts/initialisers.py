@@ -10,7 +10,7 @@ from torchlint.program.links import FunctionId
 from torchlint.solve.graph.nodes import Node, Site, force
 from torchlint.solve.identities import identity
 
-_INITIALISE_ALL = {"post_init", "init_weights", "_init_weights", "load_state_dict"}
+_INITIALISE_ALL = {"post_init", "init_weights", "_init_weights"}
 _INITIALISER = re.compile(r"init|reset|zeros|glorot|uniform|_$")
 _UPDATES = frozenset({"add_", "sub_", "mul_", "div_", "lerp_", "addcmul_", "index_add_", "scatter_add_"})
 _FILLS_NOTHING = frozenset(

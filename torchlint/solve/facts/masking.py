@@ -8,7 +8,7 @@ from torchlint.domains.ranges import INF, ZERO
 from torchlint.ir.terms import Bind
 from torchlint.solve.facts import flow, infinities
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source, Structure
+from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before, keeps_values
 
@@ -57,19 +57,6 @@ def _added_logs(node: Node, depth: int) -> Iterator[Node]:
     elif depth < 4 and node.op in ("add", "join", "log_softmax"):
         for operand in node.operands:
             yield from _added_logs(operand, depth + 1)
-
-
-def marks_validity(mask: Node, inference: Inference) -> bool:
-    """Whether it is one mask that comes with the data or is made from lengths, and so is seldom empty."""
-    mask = before(mask, selections=True)
-    while mask.op in ("logical_not", "bool", "long"):
-        mask = before(mask.operand, selections=True)
-    if mask.op == "join":
-        return all(marks_validity(one, inference) for one in mask.operands if not one.is_none)
-    if mask.op in ("eq", "ne", "lt", "le", "gt", "ge"):
-        sides = [before(side, selections=True) for side in mask.operands]
-        return any(side.op == "arange" or Structure.MASK in inference(side).structure for side in sides)
-    return Structure.MASK in inference(mask).structure
 
 
 def always_blocks_a_row(masking: Masking, inference: Inference) -> bool:

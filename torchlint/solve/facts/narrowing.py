@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from torchlint.domains.ranges import (
     ANYTHING,
+    FINITE,
     INF,
     NAN,
     NON_NEGATIVE,
     NON_ZERO,
     NOT_FINITE,
+    POSITIVE,
     ZERO,
     Range,
     above,
@@ -36,7 +38,8 @@ _ANY_ROLE = (*_LOCAL, Role.SELECTS, Role.REDUCES, Role.CREATES)
 
 def narrowed(node: Node, given: Given | None, inference: Inference, depth: int = 0) -> Range:
     values = inference(node).range
-    if given is None or depth > _DEEPEST or values.point is not None:
+    is_default = node.op == "input" and values.point is not None
+    if given is None or depth > _DEEPEST or (values.point is not None and not inference(node).presumed):
         return values
     known = conditions(given, inference)
     if not known.bounds or _neighbourhood(node, inference).isdisjoint(known.bounds):
@@ -44,13 +47,17 @@ def narrowed(node: Node, given: Given | None, inference: Inference, depth: int =
 
     def work_out() -> Range:
         result, operation = values, OPERATIONS.get(node.op)
+        bounds = known.bounds.get(inference.number(node), ())
+        if is_default and any(_excludes(bound, node, inference) for bound in bounds):
+            result = POSITIVE & FINITE  # Under `if eps > 0`, a default of 0 is not what was passed.
         if node.op == "given":
             result &= narrowed(node.operand, given, inference, depth + 1)
         elif operation and node.sources and operation.role in (_LOCAL if known.elementwise else _ANY_ROLE):
             operands = [narrowed(operand, given, inference, depth + 1) for operand in node.operands]
             if operands != [inference(operand).range for operand in node.operands]:
-                result &= inference.apply(node, operands)
-        for bound in known.bounds.get(inference.number(node), ()):
+                applied = inference.apply(node, operands)
+                result = applied if inference(node).presumed and not applied <= values else result & applied
+        for bound in bounds:
             result &= _within(bound, node, inference)
         return result
 
@@ -61,17 +68,6 @@ def concerns(given: Given, node: Node, inference: Inference) -> bool:
     """Whether the tests speak of `node`, or of something that it is computed from in a few steps."""
     known = conditions(given, inference)
     return bool(known.bounds or known.tested) and any(map(known.mentions, _neighbourhood(node, inference)))
-
-
-def rests_on_an_excluded_default(node: Node, inference: Inference) -> bool:
-    """Whether it takes a parameter at a default that the tests on the way rule out: 0 under `if eps > 0`."""
-    bounds = conditions(node.given, inference).bounds
-    return any(
-        _excludes(bound, one, inference)
-        for one in (_nearest(node) if bounds else ())
-        if one.op == "input" and inference(one).range.point is not None
-        for bound in bounds.get(inference.number(one), ())
-    )
 
 
 def _excludes(bound: Bound, default: Node, inference: Inference) -> bool:

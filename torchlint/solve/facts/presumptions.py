@@ -11,10 +11,10 @@ from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
-from torchlint.ops import OPERATIONS, Role
-from torchlint.solve.facts import names, settings
-from torchlint.solve.facts.record import Facts, Kind, Source, Structure
-from torchlint.solve.graph.nodes import Node, force
+from torchlint.ops import OPERATIONS, Role, lookup
+from torchlint.solve.facts import names
+from torchlint.solve.facts.record import TEXT, Facts, Kind, Source, Structure
+from torchlint.solve.graph.nodes import Node, Unknown, force
 
 if TYPE_CHECKING:
     from torchlint.solve.facts.inference import Inference
@@ -24,6 +24,7 @@ _TENSOR_TYPES = re.compile(r"Tensor$|Parameter$|^(?:Float|Int|Bool|Complex|Shape
 _NUMBER_TYPES = frozenset(
     {"int", "float", "bool", "str", "ndarray", "NDArray", "ArrayLike", "Path", "Number"}
 )
+_TEXT_TYPES = frozenset({"str", "Path", "PurePath", "PosixPath", "PathLike"})
 _TENSOR_ONLY = frozenset(
     {"device", "to", "cuda", "cpu", "detach", "float", "long", "dim", "numel", "contiguous"}
 )
@@ -32,8 +33,8 @@ _TENSOR_ONLY |= {"clamp", "pow", "sqrt", "log", "exp", "abs", "norm", "softmax",
 _OF_ARRAYS = frozenset({"shape", "size", "sum", "mean", "reshape", "dtype", "ndim", "T"})
 _LEAVE = frozenset({"item", "tolist", "numpy"})
 _OTHER_ONLY = frozenset({"astype", "iloc", "startswith", "exists"})
+_OUT_OF_VIEW = frozenset({"call", "attribute", "unknown", "input", "external"})
 _ARRAY_LIBRARIES = frozenset({"np", "numpy", "math", "cv2", "scipy", "jnp", "tf"})
-_MOST_VALUES = 3
 
 
 def of_parameter(node: Node, inference: Inference) -> Facts:
@@ -43,8 +44,7 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     configures = not definition or definition.is_class or definition.name in ("__init__", "__post_init__")
     setting = Source.STATE if configures else Source.SETTING
     if default and not default.is_none and (facts := inference(default)).range.point is not None:
-        given = (found := settings.configured(node, inference)) and settings.numbers(found)
-        return replace(facts, range=given or facts.range, source=setting, presumed=True)
+        return replace(facts, source=setting, presumed=True)
     types = [name.rpartition(".")[2] for name in parameter.annotation]
     if any(_TENSOR_TYPES.search(name) for name in types):
         kind = Kind.TENSOR
@@ -52,10 +52,13 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
         kind = Kind.NUMBER
     else:
         kind = _used_as(node.site.term, parameter.name, node.site.unit.module.is_foreign)
-        if kind is Kind.UNKNOWN and definition and definition.name == "forward" and not default:
+        is_input = definition and definition.name == "forward" and not default
+        if kind is Kind.UNKNOWN and is_input and not names.is_named(node, names.SIZE):
             kind = Kind.TENSOR
     configures &= kind is not Kind.TENSOR or not types or not _NUMBER_TYPES.isdisjoint(types)
     is_setting = configures or kind is Kind.NUMBER or (default and not default.is_none)
+    if types and _TEXT_TYPES.issuperset(types):
+        return TEXT
     facts = outside(node, inference, kind, setting if is_setting else Source.DATA)
     if "BoolTensor" in types:
         return replace(facts, range=BINARY, dtype=BOOL, gradient=False, integral=True)
@@ -72,6 +75,8 @@ def of_attribute(node: Node, inference: Inference) -> Facts:
     if owner.op in ("layer", "instance") and node.detail in ("weight", "bias"):
         return outside(node, inference, Kind.TENSOR, Source.LEARNED)
     held = inference(owner)
+    if held.is_text:
+        return TEXT
     kind = Kind.NUMBER if held.kind is Kind.NUMBER else Kind.UNKNOWN
     facts = outside(node, inference, kind, max(held.source, Source.STATE))
     return replace(facts, gradient=facts.gradient and held.gradient)
@@ -83,6 +88,9 @@ def of_call(node: Node, inference: Inference) -> Facts:
         # Only `torch.load` restores `requires_grad`.
         kind = {"python": Kind.NUMBER, "torch": Kind.TENSOR}.get(node.library, Kind.UNKNOWN)
         return replace(outside(node, inference, kind, Source.DATA), gradient=False)
+    is_method = node.spelled == "call" and node.library == "operator" and node.sources
+    if node.spelled == "path" or (is_method and inference(node.operand).is_text):
+        return TEXT
     if node.detail == "state_dict":
         return replace(outside(node, inference, Kind.UNKNOWN, Source.LEARNED), gradient=False)
     if node.op == "network" or (node.library == "operator" and names.is_model(node)):
@@ -93,7 +101,6 @@ def of_call(node: Node, inference: Inference) -> Facts:
             facts,
             gradient=not node.site.no_grad,
             structure=facts.structure or Structure.LAYER_OUTPUT,
-            is_learned=True,
         )
     given = []
     for argument in node.sources:
@@ -128,13 +135,26 @@ def _dtype_of_layer(node: Node, inference: Inference) -> Dtype | None:
 
 def outside(node: Node, inference: Inference, kind: Kind, source: Source) -> Facts:
     """A value of which only the name says more. It is presumed finite."""
-    if source is Source.STATE and kind is not Kind.NUMBER and names.is_named(node, names.BATCHES):
+    if source is Source.STATE and kind is not Kind.NUMBER and _may_be_data(node, inference):
         source = Source.DATA
     dtype = FLOAT64 if kind is Kind.NUMBER else None
     gradient = kind is not Kind.NUMBER and source >= Source.LEARNED and not names.is_named(node, names.LOADER)
     return by_name(
         node, Facts(kind, stored(FINITE, dtype or inference.precision), source, dtype, gradient), inference
     )
+
+
+def _may_be_data(node: Node, inference: Inference) -> bool:
+    if inference.doubts and node.op in _OUT_OF_VIEW:
+        return node.op != "attribute" or inference(node.operand).source is not Source.SETTING
+    return Unknown.of(node) is not None or names.is_named(node, names.BATCHES)
+
+
+def of_edge(node: Node, known: Facts, inference: Inference) -> Facts:
+    """Of a value at the edge of a slice, from what was known of it there."""
+    if inference.doubts and known.kind is not Kind.NUMBER:
+        known = replace(known, source=Source.DATA, gradient=True)
+    return replace(known, gradient=known.gradient and not node.site.no_grad)
 
 
 def of_state(node: Node, facts: Facts) -> Facts:
@@ -146,8 +166,6 @@ def of_state(node: Node, facts: Facts) -> Facts:
 
 
 def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
-    if (setting := settings.configured(node, inference)) and (values := settings.numbers(setting)):
-        return Facts(Kind.NUMBER, values, Source.SETTING, FLOAT64, presumed=True)
     if not names.is_named(node, names.TELLING):
         return facts
     if names.is_mask(node):
@@ -155,12 +173,15 @@ def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
     if node.op == "network" or (node.op in ("index", "element") and not _is_entry(node)):
         return facts
     is_data = facts.is_tensor and facts.source is Source.DATA and not _is_looked_up(node)
-    if is_data and names.is_named(node, names.AMBIGUOUS):
+    is_size, is_ambiguous = names.is_named(node, names.SIZE), names.is_named(node, names.AMBIGUOUS)
+    if is_size and facts.kind is not Kind.NUMBER:
+        is_data |= _used_as(node.site.term, None, node.site.unit.module.is_foreign) is Kind.TENSOR
+    if is_data and (is_size or is_ambiguous):
         return facts
     demoted = replace(facts, source=min(facts.source, Source.SETTING), gradient=False)
     if names.is_named(node, names.EPSILON):
         return replace(demoted, range=between(inference.precision.eps, 0.1), presumed=True)
-    if names.is_named(node, names.SIZE):
+    if is_size:
         return replace(demoted, range=between(1, MOST), presumed=True)
     return facts if node.op == "call" or names.is_predicted_spread(node) else demoted
 
@@ -170,12 +191,6 @@ def assumption(node: Node, inference: Inference) -> str | None:
     if node.op not in ("input", "attribute", "call", "network", "unknown", "index", "element"):
         return None
     facts = inference(node)
-    if (setting := settings.configured(node, inference)) and settings.numbers(setting):
-        given = [(value, name) for value, name in zip(*setting, strict=True) if value is not None][
-            :_MOST_VALUES
-        ]
-        listed = " or ".join(f"{value:g} ({name.replace('{', '(')})" for value, name in given)
-        return f"{{it}} is assumed to be as configured: {listed}"
     if node.op == "input" and facts.presumed and facts.range.point is not None:
         return f"{{it}} is assumed to keep its default of {facts.range.point:g}"
     if facts.presumed and names.is_mask(node):
@@ -215,7 +230,7 @@ def _limit(dtype: Dtype, name: str) -> Range:
 
 
 @lru_cache(maxsize=256)
-def _used_as(parameter: ir.Term, name: str, is_foreign: bool) -> Kind:
+def _used_as(parameter: ir.Term, name: str | None, is_foreign: bool) -> Kind:
     pending, kind = list(parameter.users), Kind.UNKNOWN
     is_array = False
     while pending:
@@ -237,6 +252,9 @@ def _used_as(parameter: ir.Term, name: str, is_foreign: bool) -> Kind:
                 library, _, function = (path_of(callee) or "").partition(".")
                 if function in ("from_numpy", "tensor") or library in _ARRAY_LIBRARIES:
                     kind = Kind.NUMBER
-                elif library in ("torch", "F") and (operation := OPERATIONS.get(function)):
-                    is_array |= operation.role not in (Role.CREATES, Role.DRAWS) and first.name == name
+                elif library in ("torch", "F") and (operation := lookup("torch", function)):
+                    is_array |= operation.role not in (Role.CREATES, Role.DRAWS) and name in (
+                        None,
+                        first.name,
+                    )
     return Kind.TENSOR if kind is Kind.UNKNOWN and is_array and not is_foreign else kind

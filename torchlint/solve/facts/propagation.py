@@ -11,8 +11,8 @@ from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Constant
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
-from torchlint.solve.facts import names, presumptions, relations
-from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.facts import names, presumptions, records, relations
+from torchlint.solve.facts.record import TEXT, Facts, Kind, Source
 from torchlint.solve.graph.nodes import Node, force
 from torchlint.solve.graph.numbering import Fused, before
 
@@ -35,6 +35,8 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         return Facts(Kind.TENSOR, stored(FINITE, dtype or inference.precision), Source.LEARNED, dtype, True)
     given = _of_operands(node, inference)
     kind = _kind(node, given)
+    if kind is not Kind.TENSOR and node.op in ("div", "add") and any(facts.is_text for facts in given):
+        return TEXT
     dtype = _dtype(node, operation, kind, given, inference)
     precision = dtype or (FLOAT64 if kind is Kind.NUMBER else inference.precision)
     values = inference.apply(node, [facts.range for facts in given], precision)
@@ -60,7 +62,6 @@ def of_operation(node: Node, inference: Inference) -> Facts:
         node.library == "operator"
         and all(facts.may_be_number or facts.kind is Kind.NUMBER for facts in given),
         relations.structure(node, given, inference),
-        any(facts.gradient and (facts.is_learned or facts.source is Source.LEARNED) for facts in given),
     )
     if node.op in ("index", "element") and values == stored(FINITE, inference.format(facts)):
         return presumptions.by_name(node, facts, inference)
@@ -78,8 +79,8 @@ def _of_operands(node: Node, inference: Inference) -> list[Facts]:
 
 def _source(node: Node, operation: OpSpec, given: list[Facts]) -> Source:
     source = max((facts.source for facts in given), default=Source.CONSTANT)
-    if source is Source.DATA:
-        return source
+    if source is Source.DATA or records.is_made_from_records(node):
+        return Source.DATA
     if source is Source.LEARNED and len(given) > 1 and has(node.op, Trait.APPLIES_WEIGHTS):
         # Weights that are applied to a tensor make a network, wherever that tensor came from.
         others = [facts for facts in given if facts.source is not Source.LEARNED]
@@ -106,6 +107,7 @@ def _of_storage(node: Node, inference: Inference) -> Facts:
         return Facts(Kind.TENSOR, values, held.source, dtype, presumed=held.presumed)
     if node.op == "Tensor":
         source = inference(data).source if data else Source.STATE
+        source = Source.DATA if records.is_made_from_records(node) else source
         return Facts(Kind.TENSOR, stored(FINITE, dtype or FLOAT32), source, dtype)
     source = (
         Source.DATA

@@ -42,6 +42,8 @@ class Structure(Flag):
     MASK = auto()
     """By its name."""
     LAYER_OUTPUT = auto()
+    TEXT = auto()
+    """A string or a path, which is no operand of a tensor's operation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +76,17 @@ class Facts:
     may_be_number: bool = False
     """Whether one way to it gives a Python number, although another gives a tensor."""
     structure: Structure = Structure.NONE
-    is_learned: bool = False
-    """Whether its gradient is seen to lead to a layer or a parameter, rather than presumed to."""
 
     @property
     def is_tensor(self) -> bool:
         return self.kind is Kind.TENSOR
+
+    @property
+    def is_text(self) -> bool:
+        return Structure.TEXT in self.structure
+
+
+TEXT = Facts(Kind.NUMBER, structure=Structure.TEXT)
 
 
 def either(alternatives: Sequence[Facts]) -> Facts:
@@ -98,5 +105,4 @@ def either(alternatives: Sequence[Facts]) -> Facts:
         Peak(union(peak.range for peak in peaks), peaks[0].dim) if len(peaks) == len(alternatives) else None,
         len(typed) < len(alternatives) or any(facts.may_be_number for facts in alternatives),
         reduce(and_, (facts.structure for facts in typed)),
-        any(facts.is_learned for facts in alternatives),
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from torchlint.ir.terms import Attribute, Call
 from torchlint.solve.graph import containers, layers, objects, spelling
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
-from torchlint.solve.identities import call_site, identity, place_of
+from torchlint.solve.identities import call_site, identity
 
 if TYPE_CHECKING:
     from torchlint.ir.definitions import Definition
@@ -66,7 +66,8 @@ def evaluate(site: Site) -> Node:
         return _resolved(site, callee(), arguments)
     found = containers.method(site, owner, name, arguments)
     # The project's own `log` or `norm` is not the tensor's.
-    if not found and owner.op in _UNRESOLVED and _callees(site, possible=True):
+    is_ours = not found and owner.op in _UNRESOLVED and site.graph.workspace.solver.project.defines(name)
+    if is_ours and _callees(site, possible=True):
         found = _by_call_graph(site, owner, arguments)
     elif not found:
         found = spelling.method(site, receiver, name, arguments) or _by_call_graph(site, owner, arguments)
@@ -163,7 +164,7 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
     holder = origin.site.unit.body.definition if origin.op == "input" else None
     if holder and (holder.is_class or solver.project.has_unknown_caller(identity(holder))):
         return None
-    functions = _callees(site, possible=solver.project.is_running(place_of(site)))
+    functions = _callees(site)
     if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
         return None
     results = [_function(site, function, arguments) for function in functions]

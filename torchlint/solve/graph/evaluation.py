@@ -14,11 +14,8 @@ from torchlint.solve.graph import calls, containers, imports, objects, spelling
 from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, force
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from torchlint.ir.definitions import Definition
     from torchlint.ir.modules import Module
-    from torchlint.program.reads import Reads
     from torchlint.solve.graph.slices import Slice
     from torchlint.solve.solver import Solver
 
@@ -26,32 +23,23 @@ _NEAREST_TESTS = 6
 
 
 class Workspace:
-    """The graphs of one query."""
+    """The objects of one query. `makers` are those that it is about the making of."""
 
-    def __init__(
-        self, solver: Solver, makers: tuple[Hashable, ...] = (), *, is_in_a_circle: bool = False
-    ) -> None:
+    def __init__(self, solver: Solver, makers: tuple[Hashable, ...] = ()) -> None:
         self.solver = solver
-        self._reads = solver.project.ledger.reads
         self.makers = makers
-        self.is_in_a_circle = is_in_a_circle
-        """Whether it summarises a recursive function, whose recursive calls are then unknown."""
         self.classes: dict[Definition, objects.Class] = {}
         self.closed: dict[Node, Slice] = {}
         """Objects as slices, by which queries about them are keyed."""
         self.attributes: dict[tuple[Node, str], Node] = {}
         self._graphs: dict[Body, Graph] = {}
 
-    def resumed(self) -> AbstractContextManager[Reads]:
-        """For work in its graphs on behalf of a later query, which may find nodes that others have made."""
-        return self.solver.project.ledger.into(self._reads)
-
     def graph(self, module: Module, definition: Definition | None = None) -> Graph:
-        """For a caller of which nothing is known."""
-        body = definition.body if definition else module.body
-        if body not in self._graphs:
-            self._graphs[body] = Graph(self, module, body)
-        return self._graphs[body]
+        """For a caller of which nothing is known. All queries share it."""
+        body, shared = definition.body if definition else module.body, self.solver.workspace
+        if body not in shared._graphs:
+            shared._graphs[body] = Graph(shared, module, body)
+        return shared._graphs[body]
 
     def alone(self, definition: Definition) -> Graph:
         return self.graph(definition.module, definition)
@@ -74,8 +62,6 @@ class Graph(Unit):
         self.is_called_untracked: Callable[[], bool] = bool
         self.entry: Given | None = None
         """The tests that its caller has passed."""
-        self.is_switched_off: Callable[[], bool] = bool
-        """Whether it is called only in branches that the configuration closes."""
         self.calls: dict[Term, list[calls.Application]] = {}
         self.steps: dict[Term, list[Operand]] = {}
         """The layers of a sequence, of which its result may need only the last."""
@@ -94,7 +80,10 @@ class Graph(Unit):
     @cached_property
     def _no_grad(self) -> bool:
         definition = self.body.definition
-        return bool(definition and objects.runs_untracked(definition)) or self.is_called_untracked()
+        return (
+            bool(definition and objects.runs_untracked(self.workspace, definition))
+            or self.is_called_untracked()
+        )
 
     @property
     def no_grad(self) -> bool:

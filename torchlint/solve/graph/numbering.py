@@ -84,3 +84,10 @@ def before(node: Node, *, selections: bool = False) -> Node:
             break
         node = node.operand
     return node
+
+
+def maker_of(node: Node) -> Node:
+    """The call or the argument that a value is a part of."""
+    while node.op in ("attribute", "index", "given") and len(node.sources) == 1:
+        node = node.operand
+    return node

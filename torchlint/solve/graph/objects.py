@@ -19,6 +19,12 @@ NOT_NUMERIC = CALLABLE | {"constant", "module", "super", "dict"}
 RECEIVER = "<receiver>"
 """The option of a bound method. A nested function's other options are the variables that it captures."""
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property"})
+_UNTRACKED = {
+    **dict.fromkeys(("forward", "backward"), ("torch.autograd.",)),
+    **dict.fromkeys(library.EVALUATION_HOOKS, ("lightning.", "pytorch_lightning.")),
+    "step": ("torch.optim.",),
+}
+"""A method, and where its class must derive from."""
 
 
 def defined(site: Site, definition: Definition) -> Node:
@@ -41,17 +47,18 @@ def captured_names(definition: Definition) -> list[str]:
     return sorted(around & definition.body.free_names) if around else []
 
 
-def runs_untracked(definition: Definition) -> bool:
-    """Autograd is off in an `autograd.Function` and in a trainer's evaluation. An optimizer works on data."""
-    bases = [base.name or "" for base in definition.owner.bases] if definition.owner else []
-    is_evaluation = bool(bases) and definition.name in library.EVALUATION_HOOKS
-    return is_evaluation or "Function" in bases or any(base.endswith("Optimizer") for base in bases)
+def runs_untracked(workspace: Workspace, definition: Definition) -> bool:
+    """Whether a library calls it with autograd off, or for an optimizer on data alone."""
+    if not (definition.owner and (libraries := _UNTRACKED.get(definition.name))):
+        return False
+    return any(base.startswith(libraries) for base in class_of(workspace, definition.owner).foreign_bases)
 
 
 def class_of(workspace: Workspace, definition: Definition) -> Class:
-    if definition not in workspace.classes:
-        workspace.classes[definition] = Class(workspace.alone(definition), definition)
-    return workspace.classes[definition]
+    classes = workspace.solver.workspace.classes
+    if definition not in classes:
+        classes[definition] = Class(workspace.alone(definition), definition)
+    return classes[definition]
 
 
 class Class:
@@ -72,10 +79,19 @@ class Class:
             self._lineage = [self, *reversed(dict.fromkeys(reversed(ancestors)))]
         return self._lineage
 
+    @property
+    def foreign_bases(self) -> list[str]:
+        """The dotted name of each ancestor that is a library's."""
+        return [base.detail for one in self.lineage for base in one._written_bases() if base.op == "external"]
+
     def _bases(self) -> list[Class]:
+        return [
+            class_of(self.graph.workspace, one.detail) for one in self._written_bases() if one.op == "class"
+        ]
+
+    def _written_bases(self) -> list[Node]:
         assert self.graph.enclosing
-        bases = map(self.graph.enclosing.node, self.definition.bases)
-        return [class_of(self.graph.workspace, base.detail) for base in bases if base.op == "class"]
+        return list(map(self.graph.enclosing.node, self.definition.bases))
 
     @cached_property
     def any_instance(self) -> Node:

@@ -36,7 +36,6 @@ _PYTHON_RESULTS = (
     "jax.",
     "tensorflow.",
     "os.",
-    "pathlib.",
     "decimal.",
     "fractions.",
 )
@@ -112,6 +111,8 @@ def function(site: Site, dotted: str, arguments: Arguments) -> Node | None:
         return site.node(how, given[0], options={"dim": given[1]}, library="method", spelled=name)
     if found := operation(site, namespace, name, arguments, _LIBRARIES.get(namespace, "torch")):
         return found
+    if dotted.startswith(("pathlib.", "os.path.")):
+        return site.node("call", *arguments.all(), detail=name, library="python", spelled="path")
     if dotted.startswith(_PYTHON_RESULTS):
         return site.node("call", *arguments.all(), detail=name, library="python")
     if dotted.startswith("torch."):

@@ -1,4 +1,4 @@
-"""What the rest of a training program says of a finding."""
+"""Where a function's arguments come from and its result goes, in a training script."""
 
 import textwrap
 
@@ -10,7 +10,6 @@ RMSE = "def score(pred, target):\n    return ((pred - target) ** 2).mean().sqrt(
 LEVEL = "def score(pred, target):\n    return torch.log10(pred) - target\n"
 SHARE = "def score(x, y):\n    return y / x.abs().sum({})\n"
 SCRIPT = """
-import argparse
 from torch.utils.data import DataLoader
 from library import *
 {before}
@@ -22,16 +21,14 @@ def main(args):
 {step}
         loss.backward()
 
-parser = argparse.ArgumentParser()
-{flags}
-main(parser.parse_args())
+main(options())
 """
 
 
-def program(library, step="", *, before="", flags="", files=(), low=False):
+def program(library, step="", *, before="", files=(), low=False):
     """The findings in `library`, of which a training loop's `step` makes use."""
     step = textwrap.indent(textwrap.dedent(step), " " * 8)
-    script = IMPORTS + SCRIPT.format(before=textwrap.dedent(before), step=step, flags=flags)
+    script = IMPORTS + SCRIPT.format(before=textwrap.dedent(before), step=step)
     source = module(library) + "def ready(pred):\n    return pred.sum()\n"
     return lint(source, path="library.py", files={"train.py": script, **dict(files)}, low=low)
 
@@ -94,43 +91,22 @@ lightning.Trainer().fit(Task())
         ("if score(pred, y).mean() > 30:\n    break", "low"),
         ("show(relay(pred, y)[1])", "low"),
         ("loss = relay(pred, y)[1]", "medium"),
+        ("scheduler.step(score(pred, y).item())", "medium"),
+        ("print(trainer.step(score(pred, y)))", "medium"),
         ("loss = loss / score(pred, y).mean().item()", "medium"),
         ("torch.save(score(pred, y).detach(), 'scores')", "medium"),
         ("net.running.copy_(score(pred, y).detach())", "medium"),
     ],
 )
 def test_a_result_matters_unless_it_is_only_shown_or_compared(step, level):
-    before = "def show(value):\n    print(value)\ndef relay(a, b):\n    return a, score(a, b)\n"
+    before = "def show(value):\n    print(value)\n"
+    before += "def relay(a, b):\n    return a, score(a, b)\n" * ("relay" in step)
     assert levels(LEVEL, step, before=before) == [level]
 
 
-@pytest.mark.parametrize(
-    ("formula", "level"),
-    [
-        ("y / (x - y).norm(dim=1)", "low"),
-        ("torch.log(x)", "medium"),
-        ("x.sqrt()", "medium"),
-        ("x / x.sum()", "medium"),
-        ("x.angle()", "medium"),
-        ("x.exp() / x.exp().sum()", "medium"),
-        ("x.softmax(1).log()", "medium"),
-    ],
-)
-def test_of_code_that_the_program_never_runs_only_the_plain_hazards_are_shown(formula, level):
-    library = f"def score(x: torch.Tensor, y):\n    return {formula}\n"
-    (finding,) = program(library, low=True)
-    assert (str(finding.confidence), finding.reason is not None) == (level, True)
-    assert lint(module(library))
-
-
-def test_a_caller_that_never_runs_does_not_count():
+def test_a_caller_that_nothing_is_seen_to_run_counts():
     unused = "def old(a, b):\n    score(a, b).backward()\n"
-    assert not program(RMSE, "print(score(pred, y).item())", before=unused)
-
-
-@pytest.mark.parametrize(("dim", "level"), [("", "low"), ("1", "medium")])
-def test_a_sample_can_be_blank_but_a_whole_batch_is_not(dim, level):
-    assert levels(SHARE.format(dim), "loss = score(x, pred)") == [level]
+    assert program(RMSE, "print(score(pred, y).item())", before=unused)
 
 
 def test_a_comparison_can_pick_nothing_from_a_whole_batch():
@@ -139,8 +115,8 @@ def test_a_comparison_can_pick_nothing_from_a_whole_batch():
 
 @pytest.mark.parametrize(("width", "dim", "level"), [(4, 1, "medium"), (128, 1, "low"), (128, 0, "medium")])
 def test_a_wide_layer_is_not_off_all_at_once(width, dim, level):
-    step = f"loss = score(nn.Linear(4, {width})(x).relu(), pred)"
-    assert levels(SHARE.format(dim), step) == [level]
+    source = module(f"def f(x, y):\n    return y / nn.Linear(4, {width})(x).relu().sum({dim})\n")
+    assert [str(finding.confidence) for finding in lint(source, low=True)] == [level]
 
 
 CONTRAST = """
@@ -151,63 +127,13 @@ def score(x, temperature):
 """
 
 
-@pytest.mark.parametrize(
-    ("flags", "files", "is_shown"),
-    [
-        ("parser.add_argument('--temp', default=0.07)", {}, False),
-        ("parser.add_argument('--temp', default=0.01)", {}, True),
-        ("parser.add_argument('-t', dest='temp', default=0.01)", {}, True),
-        ("parser.add_argument('--temp', default=0.07)", {"run.sh": "python train.py --temp 0.01"}, True),
-        ("", {"config.yaml": "loss:\n  temp: 1e-2\n"}, True),
-        ("", {"config.yaml": "loss:\n  temp: 0.5\n"}, False),
-        ("", {"config.yaml": "loss: [\n  temp: 0.01\n"}, False),
-        ("", {"run.sh": "python other.py --temp 0.01"}, False),
-    ],
-)
-def test_a_temperature_comes_from_the_configuration(flags, files, is_shown):
-    found = program(CONTRAST, "loss = score(pred, args.temp)", flags=flags, files=files)
-    assert bool(found) == is_shown
+@pytest.mark.parametrize(("temperature", "is_shown"), [(0.07, False), (0.01, True)])
+def test_a_caller_s_temperature_raises_a_finding(temperature, is_shown):
+    assert bool(program(CONTRAST, f"loss = score(pred, {temperature})")) == is_shown
 
 
 def test_a_cosine_overflows_at_the_smaller_temperature_alone():
     assert [torch.exp(torch.ones(1) / one).isinf().item() for one in (0.07, 0.01)] == [False, True]
-
-
-def test_configuration_never_proves_safety_and_says_where_it_stands():
-    library = "def score(x, y, offset):\n    return y / (x.abs().sum(1) + offset)\n"
-    step, flags = "loss = score(x, pred, args.offset)", "parser.add_argument('--offset', default={})"
-    assert levels(library, step, flags=flags.format(1)) == ["low"]
-    (finding,) = program(library, step, flags=flags.format(0))
-    assert "`args.offset` is assumed to be as configured: 0 (train.py)" in [
-        step.message for step in finding.evidence
-    ]
-
-
-@pytest.mark.parametrize(
-    ("test", "flags", "files", "level"),
-    [
-        ("args.extra", "parser.add_argument('--extra', action='store_true')", {}, "low"),
-        ("not args.extra", "parser.add_argument('--extra', action='store_true')", {}, "medium"),
-        (
-            "args.extra",
-            "parser.add_argument('--extra', action='store_true')",
-            {"README.md": "`--extra`"},
-            "medium",
-        ),
-        ("args.kind == 'b'", "parser.add_argument('--kind', default='a')", {}, "low"),
-        ("args.kind in ('b', 'c')", "parser.add_argument('--kind', default='a')", {}, "low"),
-        ("args.kind == 'b'", "parser.add_argument('--kind', default='a', choices=['a', 'b'])", {}, "medium"),
-        ("args.kind == 'b'", "parser.add_argument('--kind', default='a', help='a or b')", {}, "medium"),
-        ("args.kind == 'b'", "parser.add_argument('--kind', required=True)", {}, "medium"),
-        ("args.weight > 0", "", {"base.yaml": "weight: 0"}, "low"),
-        ("args.weight > 0", "", {"base.yaml": "weight: 0", "more.yml": "weight: 2"}, "medium"),
-        ("args.weight > 0", "", {"base.yaml": "weight: ${other}"}, "medium"),
-    ],
-)
-def test_a_branch_that_no_configuration_takes_is_low(test, flags, files, level):
-    step = f"if {test}:\n    loss = relay(x, pred)"
-    before = "def relay(x, y):\n    return score(x, y)\n"
-    assert levels(SHARE.format(1), step, before=before, flags=flags, files=files) == [level]
 
 
 CURVED = """
@@ -244,21 +170,6 @@ def test_an_optimizer_takes_a_parameter_past_zero():
     assert curvature.sqrt().isnan()
 
 
-@pytest.mark.parametrize(
-    ("twin", "level"),
-    [
-        ("y / (counts.sum(1) + 1e-8)", "high"),
-        ("y / counts.sum(1).clamp(min=1)", "high"),
-        ("y / (others.sum(1) + 1e-8)", "medium"),
-        ("y / (counts.sum(1) + 2)", "medium"),
-    ],
-)
-def test_a_formula_that_is_guarded_elsewhere_is_high(twin, level):
-    source = module("def score(counts, y):\n    return y / counts.sum(1)\n")
-    (finding,) = lint(source, files={"other.py": f"def g(counts, others, y):\n    return {twin}\n"})
-    assert str(finding.confidence) == level
-
-
 def test_a_custom_backward_reads_what_its_forward_saved():
     source = module("""
         class Artanh(torch.autograd.Function):
@@ -289,17 +200,3 @@ def test_a_model_is_followed_through_an_unknown_wrapper():
     step = "model = Net()\nif args.fast:\n    model = apex.wrap(model).cuda()\nloss = score(model(pred))"
     assert not program(library, step)
     assert program(library.replace("x.clamp_min(1e-6)", "x"), step)
-
-
-@pytest.mark.parametrize("manual", ["docs/source/conf.py", "doc/conf.py", None])
-def test_a_package_with_tests_and_a_manual_is_judged_for_other_callers_too(manual):
-    files = {
-        "pyproject.toml": "[project]\nname = 'kit'\n",
-        "kit/__init__.py": "",
-        "kit/fit.py": "from kit.library import score\ndef fit(x, m):\n    score(x, m).backward()\n",
-        "tests/test_fit.py": "import kit\n",
-        "train.py": "from kit.fit import fit\nfit(*load())\n",
-        manual or "notes.py": "",
-    }
-    source = module("def score(x, mask):\n    return (x * mask).sum() / mask.sum()\n")
-    assert bool(lint(source, path="kit/library.py", files=files)) == bool(manual)
