@@ -33,8 +33,8 @@ gradient.
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
-from torchlint.fixes.handlers import is_caught
 from torchlint.fixes.hazard import Hazard
+from torchlint.fixes.places import is_caught
 from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.solve.facts import checks, flow, matrices, training

@@ -20,8 +20,9 @@ def masked_mean(loss, labels):
 ```
 
 ## Fix safety
-Unsafe: a count is floored at 1, and any other denominator that cannot be negative at the epsilon. One that
-some caller may make negative has no fix, since a floor would turn `-2` into the epsilon.
+Unsafe: a count is floored at 1. Any other denominator is floored at the epsilon only if the quotient stays
+sane, as it does where the numerator is 0 with it: `total / 1e-12` would only hide the fault. One that some
+caller may make negative has no fix, since a floor would turn `-2` into the epsilon.
 """
 
 from functools import partial
@@ -52,8 +53,9 @@ def check(division: Node, inference: Inference) -> Hazard | None:
             "the sum may be negative, so a floor is wrong: substitute 1 where it is 0, with `masked_fill`"
         )
         return Hazard(message, evidence, advice)
+    advice = "decide what the result is where the denominator is 0, and substitute 1 for it there"
     fixes = [
         partial(guards.mend, cause=found.cause),
-        partial(guards.floor, position=found.position, counts=step.reason == "count"),
+        partial(guards.floor, position=found.position),
     ]
-    return Hazard(message, found.evidence, "keep the denominator above 0", fixes)
+    return Hazard(message, found.evidence, advice, fixes)

@@ -19,10 +19,9 @@ def marginal(log_joint):
 ```
 
 ## Fix safety
-Safe: the formula becomes `logsumexp`, if the text shows which dimensions are summed, or `logaddexp` for two
-terms.
-CUDA autocast would leave `logaddexp` in half precision where the formula gave float32, so it is not offered
-under an autocast in view.
+Safe: the formula becomes `logsumexp`, if the text shows which dimensions are summed. Two terms are stacked
+for it, since `logaddexp` has a NaN second derivative where they are far apart. That is unsafe, as a scalar
+tensor's dtype then counts in the result's.
 
 Unsafe where it drops a constant epsilon of at most 1e-6, which it does only if no mask can reach the logits.
 """

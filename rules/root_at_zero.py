@@ -23,13 +23,13 @@ def rmse(pred, target):
 ```
 
 ## Fix safety
-A root of summed squares becomes `norm` or `torch.linalg.vector_norm`, and a root of a variance becomes `std`.
-Both are safe, and have gradient 0 at 0. CUDA autocast would leave `std` in half precision where
-`var() ** 0.5` gave float32, so that one is not offered under an autocast in view.
+Safe: summed squares get `relu` before the root, or become `torch.linalg.vector_norm` if they are shown to be
+real, and a root of a variance becomes `std`. All have gradient 0 at 0. CUDA autocast would leave `std` in
+half precision where `var() ** 0.5` gave float32, so that one is not offered under an autocast in view.
 
 Anything else gets a floor, which is unsafe: it changes results below it. A root that has an epsilon after it,
 as in Adam, or whose 0 is tested for, gets `relu` instead, which keeps every value. TorchScript's own
-gradient of `relu` does not stop the NaN.
+gradient of `relu` does not stop the NaN. A negative power is floored only where a denominator would be.
 """
 
 from functools import partial

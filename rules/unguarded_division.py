@@ -9,7 +9,7 @@ at a target of 0. A plain `x / y` on two arguments shows nothing of the kind, so
 ```python
 def aspect(boxes):
     size = (boxes[:, 2:] - boxes[:, :2]).clamp(min=0)
-    return size[:, 0] / size[:, 1]
+    return torch.atan(size[:, 0] / size[:, 1])
 ```
 It fails on `aspect(torch.tensor([[0.0, 1.0, 2.0, 1.0]]))`.
 
@@ -17,11 +17,12 @@ It fails on `aspect(torch.tensor([[0.0, 1.0, 2.0, 1.0]]))`.
 ```python
 def aspect(boxes):
     size = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1e-7)
-    return size[:, 0] / size[:, 1]
+    return torch.atan(size[:, 0] / size[:, 1])
 ```
 
 ## Fix safety
-Unsafe: a denominator that cannot be negative gets a floor. Any other has no fix.
+Unsafe: a denominator that cannot be negative gets a floor, if the numerator is 0 with it or the quotient goes
+on into a log, an `atan` or the like. Any other has no fix.
 """
 
 from functools import partial
@@ -51,7 +52,7 @@ def check(division: Node, inference: Inference) -> Hazard | None:
         evidence.noting(Sign.BARE_DIVISOR, not _is_driven(division, cause, inference)),
         "substitute 1 where the denominator is 0, with `masked_fill`"
         if is_signed
-        else "keep the denominator above 0",
+        else "decide what the result is where the denominator is 0, and substitute 1 for it there",
         [partial(guards.mend, cause=cause), partial(guards.floor, position=found.position)],
     )
 

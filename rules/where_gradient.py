@@ -62,7 +62,7 @@ def check(node: Node, inference: Inference) -> Hazard | None:
             guard = (
                 guards.inside_domain
                 if node.op in INVERSES
-                else partial(guards.floor, position=found.position)
+                else partial(guards.floor, position=found.position, is_discarded=True)
             )
             return Hazard(
                 "this makes the gradient NaN at its singular point, although its result is discarded there",

@@ -105,6 +105,10 @@ def test_each_formula_gets_its_fix_in_some_program(name):
     [
         ("x * 2", "x * 2.00001", "the result differs"),
         ("x * 2", "x + x.detach()", "a gradient differs"),
+        ("x * 2 + y * y", "x * 2 + y * y + (y - y.detach()) ** 2", "a second derivative differs"),
+        ("x * 2", "x.real * 2", "the result has another form"),
+        ("x - y * 1.0", "(x - y) * 1.0", "the result differs"),
+        ("(x.mT * 2).mT.view(-1)", "(x.mT * 2).contiguous().mT.view(-1)", "raises RuntimeError"),
         ("x * 2", "(x * 2).float()", "the result has another form"),
         ("x * 2", "(x * 2)[None]", "the result has another form"),
         ("x * 2", "x * 2 / (x > 0)", "the result is no longer finite"),

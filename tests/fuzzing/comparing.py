@@ -1,17 +1,23 @@
 """What a fix must keep of a program."""
 
+import re
 import traceback
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from linting import fixed
+from linting import fixed, is_finite
 
 from fuzzing.formulas import FORMULAS
 from fuzzing.layout import COMMENT
-from fuzzing.running import observe, trace
+from fuzzing.running import observe, tensors, trace
 
+_DELICATE = ("tiny", "spiked", "apart")
+_OTHER_DTYPES = {"complex": "complex128", "unsigned": "uint8"}
+"""Of inputs that only an unseen caller passes. A safe fix may raise or give NaN, but no other number."""
+_SINGLE = re.compile(r"float32|\.float\(\)|\.long\(\)|uint8")
+"""What makes a program compute in float32, as `exp` does for integers."""
 _NUMERIC = torch.Tensor | np.ndarray | np.generic | float
 
 
@@ -66,7 +72,7 @@ def _trials(program, kinds, modes=("backward", "forward")):
     trials = {}
     for kind in kinds:
         # In float32, rounding alone decides a gradient that is the difference of two terms near 1e5.
-        dtype = getattr(torch, "float64" if kind in ("tiny", "spiked") else program.dtype)
+        dtype = getattr(torch, _OTHER_DTYPES.get(kind, "float64" if kind in _DELICATE else program.dtype))
         for call in program.calls:
             for trial in (Trial(call, kind, dtype, mode) for mode in modes):
                 if not isinstance(seen := _attempt(observe, program.source, *trial), Exception):
@@ -79,7 +85,21 @@ def _edges(program):
     formula = FORMULAS[program.formula]
     arrays = _trials(program, formula.ordinary, ("arrays",)) if program.takes_arrays else {}
     far = _trials(program._replace(calls=program.far_calls), formula.ordinary)
-    return _trials(program, formula.edges) | arrays | far
+    own = program._replace(calls=program.calls[:1])
+    twice = _trials(own, (*formula.ordinary, *formula.edges, "apart"), ("twice",))
+    # A second derivative means something only where the value and the first are finite.
+    twice = {trial: seen for trial, seen in twice.items() if is_finite(seen.gradients + tensors(seen.result))}
+    others = _trials(own, ("permuted", *_OTHER_DTYPES) if "signed" in formula.ordinary else ())
+    others = {trial: seen for trial, seen in others.items() if not _wraps_round(program, trial, seen)}
+    return _trials(program, formula.edges) | arrays | far | twice | others
+
+
+def _wraps_round(program, trial, seen):
+    """Whether the original itself goes wrong on unsigned integers, as `exp(-x)` does."""
+    if trial.inputs != "unsigned":
+        return False
+    signed = _attempt(observe, program.source, *trial._replace(dtype=torch.int64))
+    return isinstance(signed, Exception) or repr(signed.result) != repr(seen.result)
 
 
 def _attempt(action, *arguments):
@@ -114,12 +134,15 @@ def _compare_traces(program, after):
 def _compare_runs(program, trial, before, source, tier):
     after = _attempt(observe, source, *trial)
     if isinstance(after, Exception):
+        if trial.inputs in _OTHER_DTYPES:
+            return
         in_backward = "modified by an inplace operation" in str(after)
         kind = "a saved tensor is overwritten" if in_backward else f"raises {type(after).__name__}"
         raise Harm(kind, f"{trial}\n{after!r}")
     if not torch.equal(before.random_state, after.random_state):
         raise Harm("the random state differs", str(trial))
     parts = {"log": "the log", "result": "the result", "arguments": "an argument", "gradients": "a gradient"}
+    parts["second_derivatives"] = "a second derivative"
     pairs = [
         (label, old, new)
         for part, label in parts.items()
@@ -129,7 +152,7 @@ def _compare_runs(program, trial, before, source, tier):
     is_ordinary = all(old.isfinite().all() for _, old, _ in pairs)
     tolerance = _tolerance(program, trial, tier)
     for label, old, new in pairs:
-        finite = old.isfinite()
+        finite = old.isfinite() & (new.isfinite() | (trial.inputs not in _OTHER_DTYPES))
         if not new[finite].isfinite().all():
             kind = f"{label} is no longer finite"
         elif (tier == "safe" or is_ordinary) and not torch.allclose(new[finite], old[finite], *tolerance):
@@ -146,7 +169,7 @@ def _tolerance(program, trial, tier):
         return 1e-2, 1e-2
     if tier == "unsafe":
         return 1e-2, 1e-3
-    is_single = trial.dtype == torch.float32 or "float32" in program.source or ".float()" in program.source
+    is_single = trial.dtype in (torch.float32, torch.uint8) or _SINGLE.search(program.source)
     return (2e-4, 2e-5) if is_single else (1e-8, 1e-8)
 
 

@@ -20,6 +20,7 @@ class Formula(NamedTuple):
 
 
 FORMULAS = {}
+_LOGITS = ("masked", "filled")
 
 
 def formula(fix, *ordinary, edges=()):
@@ -76,13 +77,13 @@ def _layer(draft, layer, replacement, code):
     return step(draft, Code(f"{layer}({code.text})"))
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def softmax(draft):
     top, terms = _exp_twice(draft)
     return binary(draft, top, "/", _sum(draft, terms, keepdim=True))
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def softmax_unsqueezed(draft):
     top, terms = _exp_twice(draft)
     dim = dimension(draft, several=False)
@@ -92,19 +93,19 @@ def softmax_unsqueezed(draft):
     return binary(draft, top, "/", total)
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def softmax_of_all(draft):
     top, terms = _exp_twice(draft)
     return binary(draft, top, "/", step(draft, reduced(draft, "sum", terms, dim=None, keepdim=False)))
 
 
-@formula("unsafe", "signed", edges=("masked",))
+@formula("unsafe", "signed", edges=_LOGITS)
 def softmax_with_epsilon(draft):
     top, terms = _exp_twice(draft, masked=35)
     return binary(draft, top, "/", _plus_epsilon(draft, _sum(draft, terms, keepdim=True)))
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def softmax_of_two(draft):
     top, mine = _exp_twice(draft)
     other = applied(draft, "exp", operand(draft, "y", masked=8))
@@ -153,7 +154,7 @@ def _probabilities(draft):
     return step(draft, call(draft, "softmax", logits, *arguments), percent=50)
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def log_of_softmax(draft):
     probabilities = _probabilities(draft)
     if draft.chance(12):
@@ -161,7 +162,7 @@ def log_of_softmax(draft):
     return call(draft, "log", probabilities)
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def log_of_selected_softmax(draft):
     picked = step(draft, Code(_probabilities(draft).atom + BREAK + draft.pick(*_SELECTIONS)))
     if draft.chance(25):
@@ -169,7 +170,7 @@ def log_of_selected_softmax(draft):
     return call(draft, "log", picked)
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def log_of_layer(draft):
     layer = draft.pick(
         "nn.Softmax(dim=1)", "nn.Sigmoid()", "nn.Softmax(-1)", "nn.Sigmoid()", "nn.Softmax2d()"
@@ -178,13 +179,13 @@ def log_of_layer(draft):
     return call(draft, "log", _layer(draft, layer, replacement, operand(draft)))
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("safe", "signed", edges=_LOGITS)
 def logsumexp(draft):
     total = _sum(draft, applied(draft, "exp", operand(draft, masked=12)))
     return call(draft, "log", _plus_epsilon(draft, total) if draft.chance(20) else total)
 
 
-@formula("safe", "signed", edges=("masked",))
+@formula("unsafe", "signed", edges=_LOGITS)
 def logaddexp(draft):
     first, second = (applied(draft, "exp", operand(draft, source, masked=8)) for source in "xy")
     second = draft.mostly(
@@ -194,26 +195,26 @@ def logaddexp(draft):
     return call(draft, "log", _plus_epsilon(draft, total) if draft.chance(15) else total)
 
 
-@formula("safe", "signed", edges=("masked", "zeros"))
+@formula("safe", "signed", edges=(*_LOGITS, "zeros"))
 def log_of_sigmoid(draft):
     gate = applied(draft, "sigmoid", operand(draft))
     return call(draft, "log", _plus_epsilon(draft, gate) if draft.chance(12) else gate)
 
 
-@formula("safe", "signed", edges=("masked", "zeros"))
+@formula("safe", "signed", edges=(*_LOGITS, "zeros"))
 def log_of_one_minus_sigmoid(draft):
     gate = applied(draft, "sigmoid", operand(draft))
     return call(draft, "log", step(draft, binary(draft, one(draft), "-", gate)))
 
 
-@formula("safe", "signed", edges=("masked", "zeros"))
+@formula("safe", "signed", edges=(*_LOGITS, "zeros"))
 def softplus(draft):
     logits = operand(draft)
     raised = applied(draft, "exp", negated(draft, logits) if draft.chance(30) else logits)
     return call(draft, "log1p", raised) if draft.chance(30) else call(draft, "log", _plus_one(draft, raised))
 
 
-@formula("safe", "signed", edges=("masked", "zeros"))
+@formula("safe", "signed", edges=(*_LOGITS, "zeros"))
 def sigmoid(draft):
     exponent = step(draft, negated(draft, operand(draft)), percent=10)
     if draft.chance(35):
@@ -225,7 +226,7 @@ def sigmoid(draft):
     return binary(draft, draft.mostly(one(draft), *scales, Code("y.double()"), percent=40), "/", total)
 
 
-@formula("safe", "signed", edges=("masked", "zeros"))
+@formula("safe", "signed", edges=(*_LOGITS, "zeros"))
 def sigmoid_as_ratio(draft):
     top, term = _exp_twice(draft)
     return binary(draft, top, "/", _plus_one(draft, term))

@@ -11,6 +11,7 @@ _PURE = (
     ("{}.transpose(1, 2)", ATOM),
     ("{}.tanh()", ATOM),
     ("{}.float()", ATOM),
+    ("{}.permute(2, 0, 1)", ATOM),
     ("{0} if len(LOG) < 9 else {0} / 2", LOOSE),
 )
 _WITH_EFFECTS = (
@@ -19,6 +20,12 @@ _WITH_EFFECTS = (
     ("Holder({}).counted", ATOM),
     ("{0} * (1 - torch.rand_like({0}) / 4)", PRODUCT),
     ("{}.mul_(0.9)", ATOM),
+)
+_OTHER_DTYPES = (
+    ("{} * (1 + 0.25j)", PRODUCT),
+    ("{} * torch.ones(3, dtype=torch.cdouble)", PRODUCT),
+    ("({} * 4).long()", ATOM),
+    ("({} * 4).abs().to(torch.uint8)", ATOM),
 )
 _MASKED = (
     (f"{{}}{BREAK}.masked_fill(~KEEP, float('-inf'))", ATOM),
@@ -36,6 +43,8 @@ def operand(draft, source="x", *, masked=0):
     draft.places.append(place)
     if draft.chance(masked):
         template, binding = draft.pick(*_MASKED)
+    elif draft.chance(4):
+        template, binding = draft.pick(*_OTHER_DTYPES)
     elif draft.chance(10):
         template, binding = draft.pick(*_WITH_EFFECTS)
     else:

@@ -74,5 +74,9 @@ def _caller(draft, entry):
         [f"out = {entry}(x, y)", "x *= 0.5", "return out"],
     ]
     if not draft.also_returned:
-        bodies.append([f"out = {entry}(x, y)", "out += 0.25", "return out"])
+        bodies += [
+            [f"out = {entry}(x, y)", "out += 0.25", "return out"],
+            [f"out = next(map({entry}, [x], [y]))", "out += 0.25", "return out"],
+            [f"out = {entry}({draft.pick('x', 'x.mT')}, y)", f"return {surroundings.use(draft, 'out')}"],
+        ]
     return draft.pick(*bodies)

@@ -13,6 +13,7 @@ class Observation(NamedTuple):
     arguments: list
     """As the call left them."""
     gradients: list
+    second_derivatives: list
     log: list
     random_state: torch.Tensor
 
@@ -37,6 +38,16 @@ def inputs(kind):
             signed[0, 0] = signed[0, 1, 1, 1] = -math.inf
         case "spiked":
             signed[0, 1, 1, 2] = 25
+        case "filled":
+            signed[0, 0] = -1e9
+        case "apart":
+            signed[0, 1, 1, 1] = -1e4
+        case "permuted":
+            return signed.transpose(2, 3)
+        case "complex":
+            return torch.complex(signed, positive)
+        case "unsigned":
+            return (5 * positive).byte()
     return signed
 
 
@@ -57,27 +68,36 @@ def _evaluated(source, expression, **arguments):
     return value, names.get("LOG", [])
 
 
-def _tensors(value):
+def tensors(value):
     if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors(item)]
+        return [tensor for item in value for tensor in tensors(item)]
     return [value] if isinstance(value, torch.Tensor) else []
 
 
 def observe(source, call, kind, dtype, mode):
-    """`mode` is "backward", "forward", or "arrays" for a caller that passes NumPy's."""
-    leaves = [cube.to(dtype, copy=True).requires_grad_(mode == "backward") for cube in inputs(kind)]
+    """`mode` is "twice", "backward", "forward", or "arrays" for a caller that passes NumPy's."""
+    leaves = [
+        cube.to(dtype, copy=True).requires_grad_(mode in ("twice", "backward")) for cube in inputs(kind)
+    ]
     # A leaf would refuse the in-place writes that an activation takes.
     x, y = (leaf.numpy() if mode == "arrays" else leaf.clone() for leaf in leaves)
     torch.default_generator.manual_seed(0)
     with np.errstate(all="ignore"):
         result, log = _evaluated(source, call, x=x, y=y)
-    roots = [tensor for tensor in _tensors(result) if tensor.requires_grad]
+    roots = [tensor for tensor in tensors(result) if tensor.requires_grad]
     # Uneven, because the gradient of a softmax's plain sum is 0.
     weights = [(1 + torch.arange(root.numel()).cos() / 2).to(root.dtype).view(root.shape) for root in roots]
+    second = _second_derivatives(roots, weights, leaves) if mode == "twice" else []
     torch.autograd.backward(roots, weights)
     gradients = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
-    gradients += [tensor.grad for tensor in _tensors(log) if tensor.retains_grad]
-    return Observation(result, [x, y], gradients, log, torch.get_rng_state())
+    gradients += [tensor.grad for tensor in tensors(log) if tensor.retains_grad]
+    return Observation(result, [x, y], gradients, second, log, torch.get_rng_state())
+
+
+def _second_derivatives(roots, weights, leaves):
+    first = torch.autograd.grad(roots, leaves, weights, create_graph=True, materialize_grads=True)
+    penalty = sum(gradient.square().sum() for gradient in first)
+    return list(torch.autograd.grad(penalty, leaves, retain_graph=True, materialize_grads=True))
 
 
 def trace(source, entry):

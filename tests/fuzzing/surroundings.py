@@ -41,7 +41,34 @@ _WRITES = (
     "count = halve({0})",
     "nn.ReLU(inplace=True)({0})",
     "for piece in [{0}]:\n\tpiece.add_(0.0625)",
+    "{0}.data.mul_(0.5)",
+    "terms = dict(first={0})\nfor key, piece in terms.items():\n\tpiece *= 0.5",
+    "terms = {{}}\nterms['first'] = {0}\nterms['first'] *= 0.5",
+    "pieces = []\nsame_pieces = pieces\npieces.append({0})\nsame_pieces[0].mul_(0.5)",
+    "for piece in each({0}):\n\tpiece *= 0.5",
+    "Holder({0}).value.mul_(0.5)",
+    "nn.Sequential(nn.Identity(), nn.LeakyReLU(0.5, inplace=True))({0})",
 )
+_STRIDES = (
+    "{0}.view(-1)",
+    "{0}.transpose(1, 2).view(-1)",
+    "({0} * 2).permute(1, 2, 0).view(3, -1)",
+    "{0}.mT.contiguous().view(-1)",
+    "flattened({0})",
+    "flattened({0}.mT)",
+    "{0}.reshape(-1)",
+)
+_TESTS = (
+    "{0}[{0}.isfinite()]",
+    "{0}.masked_fill(torch.isnan({0}), 0.0)",
+    "torch.nan_to_num({0} * 2, neginf=0.0)",
+    "torch.where({0} > -1e30, {0}, 0.0)",
+    "torch.where({0} == {0}, {0}, 0.0)",
+    "{0}.nansum(0)",
+    "{0} if math.isfinite({0}.mean().item()) else y",
+    "cleaned({0})",
+)
+"""Ways to look for a NaN or an infinity."""
 _CONTEXTS = (
     ("-{}", UNARY),
     ("2-{}", PRODUCT),
@@ -169,6 +196,13 @@ def _keep(draft, text):
         draft.write(statement)
     if draft.chance(30):
         _write(draft, draft.pick(*_WRITES).format(draft.pick("result", "result", *draft.places)))
+    if draft.chance(30):
+        draft.write(f"result = {use(draft, 'result')}")
+
+
+def use(draft, name):
+    """An expression that may depend on a value's strides, or on where it is not finite."""
+    return draft.pick(*draft.pick(_STRIDES, _TESTS)).format(name)
 
 
 def _read_again(draft, name, has_result):

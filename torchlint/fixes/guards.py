@@ -6,10 +6,21 @@ import libcst as cst
 
 from torchlint.domains.dtypes import FLOAT16, Dtype
 from torchlint.explain.chain import Cause
-from torchlint.fixes import epsilons, hoisting, namespaces, operands, places, reading, sharing, syntax
+from torchlint.fixes import (
+    epsilons,
+    hoisting,
+    indifference,
+    namespaces,
+    operands,
+    places,
+    quotients,
+    reading,
+    syntax,
+)
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import effect
 from torchlint.fixes.syntax import Code
+from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Term
@@ -38,13 +49,14 @@ def inside(limit: float, side: str, dtype: Dtype) -> Code:
     return syntax.binary(syntax.parsed(f"{limit:g}"), side, margin) if limit else margin
 
 
-def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
+def floor(editor: Editor, position: int, *, is_discarded: bool = False) -> Patch:
     node = editor.node
     operand = node.operands[position]
-    is_tested = operands.is_tested_for(editor)
-    if operands.is_root(editor) and (is_tested or operands.has_an_epsilon_after(editor)):
+    if operands.is_root(editor) and (
+        indifference.is_tested_for(editor) or operands.has_an_epsilon_after(editor)
+    ):
         return _rectify(editor)
-    require(not is_tested)
+    divides = _divides(editor)
     if node.spelled.startswith("log1p"):
         term, bound = (
             editor.written(operand, 1),
@@ -52,8 +64,9 @@ def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
         )
     else:
         term = editor.written(node, position)
-        facts = editor.facts(term)
-        is_whole = facts.integral and (counts or bool(facts.dtype and facts.dtype.is_integer))
+        is_whole = all(quotients.is_count(editor, graph.node(term)) for graph in editor.graphs)
+        is_whole &= divides or bool((dtype := editor.facts(term).dtype) and dtype.is_integer)
+        require(is_whole or is_discarded or not divides or quotients.is_bounded(editor, position))
         bound = literal(1 if is_whole else floor_for(editor, operand))
     if node.op == "div" or (node.op == "pow" and not operands.is_root(editor)):
         # A negative operand is legal here, and a floor would destroy it.
@@ -63,10 +76,15 @@ def floor(editor: Editor, position: int, *, counts: bool = False) -> Patch:
     if len(total := _with_small_offset(editor, term)) == 2:
         # An added epsilon has failed here, because the value can be negative.
         term, bound = total[0], literal(0)
-        return _replace(
+        return replace(
             editor, term, _clamped(editor, term, min=bound, as_operand=False), "floor it first: {}"
         )
-    return _replace(editor, term, _clamped(editor, term, min=bound), "floor it: {}")
+    return replace(editor, term, _clamped(editor, term, min=bound), "floor it: {}")
+
+
+def _divides(editor: Editor) -> bool:
+    node = editor.node
+    return node.op == "div" or (node.op == "pow" and editor.inference(node.operands[1]).range.high < 0)
 
 
 def _with_small_offset(editor: Editor, term: Term) -> tuple[Term, ...]:
@@ -83,26 +101,27 @@ def _floor_number(editor: Editor, term: Term, bound: Code) -> Patch:
     origin = reading.definition_of(editor.site(term))
     if (call := reading.call_at(editor.site(origin))) and call.name == "item" and call.is_method:
         require(_has_one_use(editor.graph.node(origin)))
-        return _replace(
+        return replace(
             editor, call.input, _clamped(editor, call.input, min=bound, as_operand=False), "floor it: {}"
         )
     made = before(editor.graph.node(term))
     require(made.op in ("long", "item") and made.library == "python")
     require(namespaces.is_builtin(editor.site(term), "max"))
-    return _replace(editor, term, syntax.call(cst.Name("max"), editor.code(term), bound), "floor it: {}")
+    return replace(editor, term, syntax.call(cst.Name("max"), editor.code(term), bound), "floor it: {}")
 
 
-def _replace(editor: Editor, term: Term, code: Code, message: str) -> Patch:
+def replace(editor: Editor, term: Term, code: Code, message: str) -> Patch:
+    """Put `code` in the place of `term`, unless the program looks for the value that it takes away."""
+    require(not indifference.is_tested_for(editor))
     editor.replace(term, code)
     return editor.patch(message, code)
 
 
 def _clamped(editor: Editor, term: Term, *, as_operand: bool = True, **bounds: Code) -> Code:
     """`clip` where the operand may be NumPy's. A clamp saves its input, so that must stay as it is."""
-    if editor.facts(term).gradient:
-        fate = sharing.is_written_after(editor.site(term), editor.site(editor.term))
-        require(fate is not sharing.Fate.WRITTEN)
     code = editor.code(term)
+    if editor.node.op == "pow" or _divides(editor):  # The others have saved it themselves.
+        require(not editor.facts(term).gradient or indifference.is_only_read(editor, term))
     in_place = "_" * (as_operand and is_in_place(editor.node.spelled) and term is editor.node.written(0))
     if not operands.is_tensor(editor, term):
         require(not in_place)
@@ -115,9 +134,15 @@ def _rectify(editor: Editor) -> Patch:
     node, term = editor.node, editor.written(editor.node, 0)
     require(editor.inference(node.operands[1]).range.low > 0 and not is_in_place(node.spelled))
     require(operands.is_tensor(editor, term))
-    require(operands.is_never_negative(editor, term) or not operands.is_tested_for(editor))
-    message = "stop the gradient at 0, and keep every value: {}"
-    return _replace(editor, term, syntax.method(editor.code(term), "relu"), message)
+    require(operands.is_never_negative(editor, term) or not indifference.is_tested_for(editor))
+    return rectified(editor, term)
+
+
+def rectified(editor: Editor, term: Term, *, safe: bool = False) -> Patch:
+    """It changes only a gradient that was not finite, so no comparison of the root can tell."""
+    require(not any(Use.DETECTS in step.use for step in indifference.tests(editor)))
+    editor.replace(term, code := syntax.method(editor.code(term), "relu"))
+    return editor.patch("stop the gradient at 0, and keep every value: {}", code, safe=safe)
 
 
 def mend(editor: Editor, cause: Cause) -> Patch:
@@ -126,7 +151,6 @@ def mend(editor: Editor, cause: Cause) -> Patch:
     if step is None or step.node.site.unit is not editor.node.site.unit:
         raise Withheld
     guard, inference = step.node, editor.inference
-    require(not operands.is_tested_for(editor))
     onward = cause.path[cause.path.index(guard) + 1 :]
     require(
         all(
@@ -142,18 +166,20 @@ def mend(editor: Editor, cause: Cause) -> Patch:
     require(step.reason == "lost-epsilon" or isinstance(term, ir.Constant | ir.Operator))
     require(_is_replaceable(editor, term) and not editor.facts(guard.site.term).integral)
     if limit == 0:
+        is_new = step.reason == "clamp" and _divides(editor)
+        require(not is_new or quotients.is_bounded(editor, int(editor.node.op == "div")))
         require(guard.op != "minimum" and guard.spelled not in ("max", "maximum"))
-        return _replace(editor, term, literal(floor_for(editor, guard)), "make the guard {}")
+        return replace(editor, term, literal(floor_for(editor, guard)), "make the guard {}")
     if guard.op == "sub" and position == 0 and (epsilon := _added_epsilon(term)):
         require(isinstance(guard.site.term, ir.Operator))
         rest = syntax.binary(literal(1), "-", editor.code(editor.written(guard, 1)))
         code = syntax.binary(rest, "+", editor.code(epsilon))
-        return _replace(editor, guard.site.term, code, "add the epsilon last: {}")
+        return replace(editor, guard.site.term, code, "add the epsilon last: {}")
     require(abs(limit) == 1 and guard.op in ("minimum", "maximum"))
     side, other_side = "-+" if guard.op == "minimum" else "+-"
     if opposite := _opposite_bound(editor, guard, -limit):
         editor.replace(opposite, inside(-limit, other_side, dtype))
-    return _replace(editor, term, inside(limit, side, dtype), "make the guard {}")
+    return replace(editor, term, inside(limit, side, dtype), "make the guard {}")
 
 
 def _is_replaceable(editor: Editor, term: Term) -> bool:
@@ -185,12 +211,12 @@ def _added_epsilon(term: Term) -> Term | None:
 
 def inside_domain(editor: Editor) -> Patch:
     node = editor.node
-    require(not is_in_place(node.spelled) and not operands.is_tested_for(editor))
+    require(not is_in_place(node.spelled))
     term, dtype = editor.written(node, 0), editor.inference.format(editor.inference(node))
     bounds = {"min": inside({"acosh": 1, "logit": 0}.get(node.op, -1), "+", dtype)}
     if node.op != "acosh":
         bounds["max"] = inside(1, "-", dtype)
-    return _replace(
+    return replace(
         editor, term, _clamped(editor, term, as_operand=True, **bounds), "keep it inside the domain: {}"
     )
 
@@ -201,10 +227,9 @@ def half_epsilon(editor: Editor) -> Patch:
         raise Withheld
     if given := call.arguments.get("eps"):
         require(_is_replaceable(editor, given))
-        editor.replace(given, epsilon)
-    else:
-        editor.replace(editor.term, syntax.with_keyword(editor.code(editor.term), "eps", epsilon))
-    return editor.patch("pass an `eps` of {}", epsilon)
+        return replace(editor, given, epsilon, "pass an `eps` of {}")
+    code = syntax.with_keyword(editor.code(editor.term), "eps", epsilon)
+    return replace(editor, editor.term, code, "pass an `eps` of `1e-4`")
 
 
 def mean_of_none(editor: Editor) -> Patch:
@@ -212,12 +237,12 @@ def mean_of_none(editor: Editor) -> Patch:
     call = reading.call_at(editor.site(editor.term))
     if call is None or call.name != "mean" or len(call.arguments) > 1:
         raise Withheld
-    require(operands.is_tensor(editor, call.input) and not operands.is_tested_for(editor))
+    require(operands.is_tensor(editor, call.input))
     # In float16 a small element over a large count is 0.
     require(not any(editor.inference.format(facts) is FLOAT16 for facts in editor.all_facts(call.input)))
     values = hoisting.named(editor, {call.input: "selected"})[call.input]
     code = syntax.method(syntax.binary(values, "/", syntax.method(values, "numel")), "sum")
-    return _replace(editor, editor.term, code, "give 0 for an empty selection: {}")
+    return replace(editor, editor.term, code, "give 0 for an empty selection: {}")
 
 
 def lift_phasor(editor: Editor) -> Patch:
@@ -235,4 +260,4 @@ def lift_phasor(editor: Editor) -> Patch:
     code = syntax.method(lifted, "masked_fill", syntax.less_than(size, _SMALLEST_PHASOR), substitute)
     if others:
         editor.replace(terms[0], others[0])
-    return _replace(editor, terms[-1], code, "substitute tiny magnitudes: {}")
+    return replace(editor, terms[-1], code, "substitute tiny magnitudes: {}")

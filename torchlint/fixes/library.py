@@ -2,9 +2,9 @@
 
 import libcst as cst
 
-from torchlint.domains.dtypes import COMPLEX, FLOAT16
+from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.ranges import ONE, UNIT, ZERO
-from torchlint.fixes import guards, operands, reading, sharing, syntax
+from torchlint.fixes import guards, indifference, lineage, operands, reading, syntax
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.syntax import Code
 from torchlint.ir import terms as ir
@@ -25,11 +25,10 @@ def _margin(editor: Editor, term: Term) -> Code:
 
 def _clamp(editor: Editor, term: Term, message: str, *bounds: Code) -> Patch:
     require(all(facts.is_tensor and not facts.may_be_number for facts in editor.all_facts(term)))
-    require(not editor.facts(term).integral)
-    require(sharing.is_written_after(editor.site(term), editor.site(editor.term)) is not sharing.Fate.WRITTEN)
+    require(not (editor.facts(term).integral or lineage.may_be_complex(editor, term, or_sparse=True)))
+    require(not editor.facts(term).gradient or indifference.is_only_read(editor, term))
     code = syntax.method(editor.code(term), "clamp_min" if len(bounds) == 1 else "clamp", *bounds)
-    editor.replace(term, code)
-    return editor.patch(message, code)
+    return guards.replace(editor, term, code, message)
 
 
 def positive(editor: Editor, position: int) -> Patch:
@@ -42,7 +41,6 @@ def inside_support(editor: Editor) -> Patch:
     node, term = editor.node, editor.written(editor.node, 1)
     edges = {requirement.bad for requirement in OPERATIONS[node.op].requires}
     require(node.detail != "Dirichlet")  # Its value must still sum to 1.
-    require(not operands.is_tested_for(editor))
     margin = _margin(editor, term)
     bounds = [margin if ZERO in edges else syntax.binary(syntax.parsed("-1"), "+", margin)]
     if ONE in edges:
@@ -60,6 +58,7 @@ def zero_infinity(editor: Editor) -> Patch:
     require(unit.module is editor.graph.module and isinstance(term, ir.Call))
     assert isinstance(term, ir.Call)
     require("zero_infinity" not in editor.node.options and "*" not in editor.node.options)
+    require(not indifference.is_tested_for(editor))
     table = unit.module.syntax(unit.body)
     if not isinstance(call := table.node(term), cst.Call):
         raise Withheld
@@ -84,19 +83,17 @@ def smooth_norm(editor: Editor) -> Patch:
         require(ir.literal_of(given["p"]) == 2 and is_vector)
     require(dim is not None or "keepdim" not in given)
     dtypes = [editor.inference.format(facts) for facts in editor.all_facts(call.input)]
-    require(not any(dtype.is_half or dtype is COMPLEX for dtype in dtypes))
-    require(not operands.is_tested_for(editor))
+    require(not any(dtype.is_half for dtype in dtypes))
     options = {name: editor.code(given[name]) for name in ("dim", "keepdim") if name in given}
     squares = syntax.method(syntax.method(editor.code(call.input), "square"), "sum", **options)
     floor = guards.literal(guards.floor_for(editor, editor.node))
     code = syntax.method(syntax.method(squares, "clamp_min", floor), "sqrt")
-    editor.replace(editor.term, code)
-    return editor.patch("floor the sum of squares: {}", code)
+    return guards.replace(editor, editor.term, code, "floor the sum of squares: {}")
 
 
 def floor_complement(editor: Editor) -> Patch:
     """For `1 - p`, which is negative only by rounding, however little its range says."""
     term = editor.written(editor.node, 0)
     require(editor.inference(editor.node.operands[1]).range <= UNIT and not is_in_place(editor.node.spelled))
-    require(before(editor.node.operand).op == "sub" and not operands.is_tested_for(editor))
+    require(before(editor.node.operand).op == "sub")
     return _clamp(editor, term, "floor it: {}", guards.literal(guards.floor_for(editor, editor.node)))

@@ -1,29 +1,25 @@
 """What a guard must know of the operand that it changes, and of what becomes of the result."""
 
-from collections.abc import Iterator
-
-from torchlint.domains.dtypes import COMPLEX
-from torchlint.domains.ranges import INF, between
-from torchlint.fixes import epsilons, reading
+from torchlint.domains.ranges import between
+from torchlint.fixes import epsilons, lineage, reading
 from torchlint.fixes.editing import Editor, require
+from torchlint.fixes.following import follow
 from torchlint.fixes.namespaces import resolved
+from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
-from torchlint.ops import OPERATIONS, Role, Trait, has
-from torchlint.solve.graph.nodes import Node
-from torchlint.solve.graph.uses import consumers
+from torchlint.ops import OPERATIONS
 
-_FARTHEST_USE = 4
 _MOST_VISITS = 64
 _EPSILONS = between(1e-45, 0.1)
-_PASS_ON = (Role.KEEPS, Role.SELECTS, Role.ELEMENTWISE)
 
 
 def is_tensor(editor: Editor, term: Term) -> bool:
     """False for what may be another library's array. Withholds the fix for what may be no array at all."""
     site, definition = editor.site(term), editor.body.definition
     every = editor.all_facts(term)
-    require(not any(facts.dtype is COMPLEX or facts.may_be_number for facts in every))
+    require(not any(facts.may_be_number for facts in every))
+    require(not lineage.may_be_complex(editor, term, or_sparse=True))
     takes_numbers = isinstance(editor.term, ir.Operator)
     require(not (takes_numbers and _may_stay_a_number(editor, term)))
     if reading.is_tensor(site):
@@ -86,31 +82,11 @@ def is_never_negative(editor: Editor, term: Term) -> bool:
     return True
 
 
-def _onward(editor: Editor) -> Iterator[tuple[Node, int]]:
-    """What takes the result, or takes it a few elementwise steps later."""
-    reached = [(editor.graph.node(editor.term), 0)]
-    for node, steps in reached:
-        for user in filter(None, consumers(node)):
-            yield user, steps
-            if steps < _FARTHEST_USE and user.op in OPERATIONS and OPERATIONS[user.op].role in _PASS_ON:
-                reached += [(user, steps + 1)] * (len(reached) < _MOST_VISITS)
-
-
-def is_tested_for(editor: Editor) -> bool:
-    """Whether the code looks for the very value, a NaN, an infinity or a 0, that a guard would take away."""
-    for user, steps in _onward(editor):
-        if has(user.op, Trait.IGNORES_NAN) or user.op in ("nan_to_num", "isnan", "isinf", "isfinite"):
-            return True
-        if user.op in ("lt", "le", "gt", "ge", "eq", "ne") and not steps:
-            points = {editor.inference(operand).range.point for operand in user.operands}
-            if points & {0, INF, -INF} or user.operands[0] is user.operands[1]:
-                return True
-    return False
-
-
 def has_an_epsilon_after(editor: Editor) -> bool:
+    steps = follow([editor.site(editor.term)], Use.HOLDS | Use.MAPS)
+    users = [step.site() for step in steps if step.distance == 0 and Use.MAPS in step.use]
     return any(
         user.op in ("add", "maximum")
         and any(editor.inference(one).range <= _EPSILONS for one in user.operands)
-        for user, _ in _onward(editor)
+        for user in users
     )

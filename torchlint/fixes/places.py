@@ -7,6 +7,7 @@ import libcst as cst
 
 from torchlint.ir.syntax import Syntax
 from torchlint.ir.terms import Body, Term
+from torchlint.solve.graph.nodes import Site
 from torchlint.source.positions import Extent
 
 _SOMETIMES = (cst.BaseComp, cst.IfExp, cst.BooleanOperation, cst.Comparison, cst.Assert)
@@ -38,6 +39,14 @@ def _holds(table: Syntax, node: cst.CSTNode, extent: Extent) -> bool:
 
 def contexts(table: Syntax, term: Term) -> list[cst.With]:
     return [node for node in ancestors(table, term) if isinstance(node, cst.With)]
+
+
+def is_caught(site: Site) -> bool:
+    """Whether an exception at an operation is caught on the spot."""
+    table = site.unit.module.syntax(site.unit.body)
+    if table.node(site.term) is None or site.term.statement is None:
+        return False
+    return any(isinstance(node, cst.Try) and node.handlers for node in ancestors(table, site.term))
 
 
 def runs_once(table: Syntax, term: Term) -> bool:

@@ -6,22 +6,34 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.domains.dtypes import COMPLEX
-from torchlint.fixes import autocast, places, reading, sharing, syntax, temporaries
+from torchlint.fixes import following, indifference, lineage, places, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import Effect, effect, is_fixed_name, is_indifferent
 from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.reading import Call
-from torchlint.fixes.replacements import REPLACEMENTS
-from torchlint.fixes.sharing import Fate
 from torchlint.fixes.syntax import Code
+from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term, path_of
 from torchlint.solve.facts.record import Kind
+from torchlint.solve.graph.nodes import Site
 
 _CHEAP = (ir.Read, ir.Free, ir.Attribute, ir.Constant, ir.Slice, ir.Tuple, ir.Index)
 _WIDENED_BY_AUTOCAST = frozenset({"exp", "log", "pow"})
-_SAVE_THEIR_INPUT = frozenset({"pow", "mul", "square", "var", "det"})
+
+
+class Differences(NamedTuple):
+    """How a stable form differs from its formula, where both are finite."""
+
+    ignored: Use = Use.NONE
+    """The tests that it makes no difference to."""
+    saves_result: bool = False
+    """For the backward pass, which raises if a saved tensor has since been written to."""
+    is_contiguous: bool = False
+    """Whatever the order of its operand's memory, which the formula kept."""
+    is_strided: bool = False
+    keeps_half: bool = False
+    """CUDA autocast leaves it in half precision, though it runs `exp`, `log` and `pow` in float32."""
 
 
 class _Leaf(NamedTuple):
@@ -77,12 +89,19 @@ class Rewrite:
     def is_number(self, term: Term, value: float) -> bool:
         return type(found := self.literal(term)) in (int, float) and found == value
 
+    def is_floating(self, term: Term) -> bool:
+        return lineage.is_shown_floating(self.editor.graph.node(term))
+
     def operand(self, term: Term) -> Code:
         """A tensor that the stable function takes, which must be real and of a floating-point dtype."""
-        for facts in self.editor.all_facts(term):
-            require(facts.kind is not Kind.NUMBER)
-            require(not (facts.dtype and (facts.dtype.is_integer or facts.dtype is COMPLEX)))
+        require(all(facts.kind is not Kind.NUMBER for facts in self.editor.all_facts(term)))
+        require(not (lineage.may_be_integer(self.editor, term) or lineage.may_be_complex(self.editor, term)))
         return self.keep(term, is_tensor=True)
+
+    def saved(self, term: Term, code: Code) -> Code:
+        """For an operand that the stable function keeps for the backward pass, and the formula did not."""
+        is_left_alone = self.target.no_grad or indifference.is_only_read(self.editor, term)
+        return code if is_left_alone else syntax.method(code, "clone")
 
     def options(self, call: Call, *names: str) -> dict[str, Code]:
         return {name: self.keep(call.arguments[name]) for name in names if name in call.arguments}
@@ -128,17 +147,8 @@ class Rewrite:
         used = [call.callee for call in self._calls if isinstance(call.term, ir.Call)]
         return syntax.call(self.editor.name_of(dotted, used), *operands, **options)
 
-    def finish(
-        self,
-        code: Code,
-        into: str,
-        *,
-        takes_leaves: bool = True,
-        gives_result: bool = True,
-        may_narrow: bool = False,
-    ) -> Patch:
-        """`into` is the stable function. It may take, or give, something other than the formula does."""
-        editor, replacement, here = self.editor, REPLACEMENTS[into], self.editor.site(self.target)
+    def finish(self, code: Code, differences: Differences) -> Patch:
+        editor, here = self.editor, self.editor.site(self.target)
         require(
             any(
                 reading.is_only_torch(here, call) or reading.is_tensor(here.at(call.input))
@@ -148,13 +158,21 @@ class Rewrite:
         dropped = self._remove_temporaries()
         self._check_same_mode()
         self._check_order(dropped)
-        self._check_bypassed(dropped)
-        if not self.target.no_grad:
-            self._check_saved(
-                replacement.saves_input and takes_leaves, replacement.saves_result and gives_result
-            )
+        require(all(indifference.may_be_bypassed(here.at(step)) for step in set(self._steps) - dropped))
+        operands = [leaf.terms[-1] for leaf in self._leaves if leaf.is_tensor]
+        is_accident = all(lineage.is_plain_score(editor, term) for term in operands)
+        tests = indifference.tests(editor, differences.ignored, is_accident=is_accident)
+        require(all(step.use is Use.UNKNOWN for step in tests))
+        self.is_safe &= not tests
+        if differences.is_contiguous:
+            require(indifference.takes_contiguous(editor, operands[0]))
         was_widened = any(call.name in _WIDENED_BY_AUTOCAST for call in self._calls)
-        require(not (was_widened and (may_narrow or replacement.keeps_half) and autocast.is_in_view(here)))
+        require(not (was_widened and differences.keeps_half and _may_be_under_autocast(here)))
+        is_saved = differences.saves_result and not self.target.no_grad
+        if (is_saved and not indifference.is_only_read(editor, self.target)) or (
+            differences.is_strided and not indifference.takes_a_slice(editor)
+        ):
+            code = syntax.method(code, "clone")
         editor.replace(self.target, code)
         return editor.patch("use {}", code, safe=self.is_safe)
 
@@ -207,7 +225,7 @@ class Rewrite:
                 require(all(self._is_out_of_reach(term, leaf.is_tensor) for term in leaf.terms))
         for step in self._steps:
             if any(term.order > step.order for term in changing):
-                require(self._is_private(step))
+                require(indifference.is_private(editor, step))
 
     def _switches_mode(self, term: Term) -> bool:
         """As `torch.set_grad_enabled` does, or may any function of torch's that is not known."""
@@ -251,37 +269,15 @@ class Rewrite:
         site = self.editor.site(term)
         if isinstance(term, ir.Read | ir.Free):
             is_plain = not is_tensor and not isinstance(self.editor.table.node(self.origin(term)), cst.List)
-            return is_fixed_name(site) and (is_plain or bool(resolved(site)) or self._is_private(term))
+            return is_fixed_name(site) and (
+                is_plain or bool(resolved(site)) or indifference.is_private(self.editor, term)
+            )
         return not isinstance(term, ir.Attribute) or is_indifferent(site)
 
-    def _is_private(self, term: Term) -> bool:
-        """Whether a tensor is made in this function, and nothing else gets hold of it before the target."""
-        editor, target = self.editor, self.target
-        assert target.statement
-        made = sharing.origins(editor.site(term))
-        if editor.body.definition is None or not all(map(sharing.is_fresh, made)):
-            return False
-        for fate, site in sharing.uses(made):
-            is_here = site.unit.body is editor.body
-            is_later = is_here and site.term.order > target.order and not target.statement.loop
-            is_past = is_here and fate is Fate.WRITTEN and site.term.order < term.order
-            if not (is_later or is_past or fate is Fate.RETURNED):
-                return False
-        return True
 
-    def _check_bypassed(self, dropped: set[Term]) -> None:
-        """A step that stays is no longer on the way to the result, so nobody may ask for its gradient."""
-        staying = [self.editor.site(step) for step in self._steps if step not in dropped]
-        require(all(use.fate is Fate.WRITTEN for use in sharing.uses(staying)))
-
-    def _check_saved(self, inputs: bool, result: bool) -> None:
-        """What the stable function saves must not be written to. Code out of view that gets it may do so."""
-        editor, here = self.editor, self.editor.site(self.target)
-        names = {call.name for call in self._calls}
-        leaves = [leaf.terms[-1] for leaf in self._leaves if leaf.is_tensor and leaf.is_restated]
-        fates = [sharing.is_written_after(editor.site(term), here) for term in leaves if inputs]
-        require(Fate.WRITTEN not in fates)
-        require(Fate.HANDED_ON not in fates or not names.isdisjoint(_SAVE_THEIR_INPUT))
-        for fate, site in sharing.uses([here]) if result else ():
-            require(fate is not Fate.WRITTEN)
-            require(fate is not Fate.HANDED_ON or site.unit is not editor.graph or "sqrt" in names)
+def _may_be_under_autocast(site: Site) -> bool:
+    """Whether its file, or that of a call that leads to it, uses autocast."""
+    graphs = [site.graph]
+    for graph in graphs:
+        graphs += {call.graph for call in following.call_sites(graph)}.difference(graphs)
+    return any(word in graph.module.source.code for graph in graphs for word in ("autocast", "custom_fwd"))

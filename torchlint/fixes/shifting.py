@@ -2,10 +2,11 @@
 
 import libcst as cst
 
-from torchlint.fixes import epsilons, hoisting, reading, syntax, temporaries
+from torchlint.fixes import epsilons, hoisting, indifference, lineage, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import effect
 from torchlint.fixes.reading import Call
+from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term, path_of
 
@@ -36,6 +37,9 @@ def subtract_maximum(editor: Editor) -> Patch:
         require(_origin(editor, top.operands[1]) is not raised.term)
     require(_users(editor, raised.term) == {total.term, editor.term if top is raised.term else top})
     require(not any((facts.dtype and facts.dtype.is_integer) for facts in editor.all_facts(raised.input)))
+    require(not lineage.may_be_complex(editor, raised.input))
+    # With an epsilon, a row that is masked was never NaN, and stays as it is.
+    require(has_epsilon or all(step.use is Use.UNKNOWN for step in indifference.tests(editor, Use.BOUNDS)))
     logits = hoisting.named(editor, {raised.input: "logits"})[raised.input]
     shift = syntax.method(logits, "amax", dim=editor.code(dim), keepdim=cst.Name("True"))
     if has_epsilon:

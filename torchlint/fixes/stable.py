@@ -2,18 +2,31 @@
 
 import libcst as cst
 
-from torchlint.fixes import epsilons, reading, syntax
+from torchlint.fixes import epsilons, guards, lineage, reading, syntax
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.reading import Call
-from torchlint.fixes.rewriting import Rewrite
+from torchlint.fixes.rewriting import Differences, Rewrite
 from torchlint.fixes.syntax import Code
+from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 
-_PICKS = ("gather", "index_select", "take_along_dim", "select")
+_COPIES = ("gather", "index_select", "take_along_dim")
 _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "contiguous", "t", "transpose", "permute")
 _ZERO = cst.Integer("0")
+_ONE = cst.Float("1.0")
+
+_SAME_VALUES = Use.BOUNDS | Use.COMPARES
+SOFTMAX = Differences(Use.BOUNDS, saves_result=True, is_contiguous=True)
+LOG_SOFTMAX = LOGSUMEXP = Differences(saves_result=True)
+SIGMOID = Differences(_SAME_VALUES, saves_result=True, keeps_half=True)
+LOGSIGMOID = Differences(is_contiguous=True, keeps_half=True)
+SOFTPLUS = LOG1P = Differences(Use.BOUNDS)
+LOGDET = Differences()
+EXPM1 = Differences(Use.BOUNDS, saves_result=True)
+NORM = Differences(_SAME_VALUES, saves_result=True)
+STD = NORM._replace(keeps_half=True)
 
 
 def softmax(editor: Editor) -> Patch:
@@ -29,13 +42,13 @@ def softmax(editor: Editor) -> Patch:
     total = _broadcast_sum(rewrite, denominator)
     logits = rewrite.operand(top.input)
     rewrite.merge(top.input, rewrite.step(total.input, "exp").input)
-    require(rewrite.is_safe or not epsilons.may_be_masked(editor, top.input, by_caller=True))
+    _require_unmasked(rewrite, [top.input])
     if rewrite.literal(total.arguments.get("dim")) is None:
         require(isinstance(logits, cst.Name))
         flat = syntax.method(syntax.method(logits, "flatten"), "softmax", _ZERO)
-        return rewrite.finish(syntax.method(flat, "view_as", logits), "softmax")
+        return rewrite.finish(syntax.method(flat, "view_as", logits), SOFTMAX)
     require(reading.is_integer(editor.site(total.arguments["dim"])))
-    return rewrite.finish(rewrite.call(top, "softmax", logits, **rewrite.options(total, "dim")), "softmax")
+    return rewrite.finish(rewrite.call(top, "softmax", logits, **rewrite.options(total, "dim")), SOFTMAX)
 
 
 def _broadcast_sum(rewrite: Rewrite, term: Term) -> Call:
@@ -68,10 +81,13 @@ def _broadcast_sum(rewrite: Rewrite, term: Term) -> Call:
 def _two_way(rewrite: Rewrite, top: Call, total: Call) -> Patch:
     terms = [rewrite.step(term, "exp").input for term in total.operands]
     mine, other = terms if rewrite.is_same(terms[0], top.input) else terms[::-1]
-    gap = syntax.binary(rewrite.operand(top.input), "-", rewrite.operand(other))
+    first = rewrite.operand(top.input)
+    if not any(map(rewrite.is_floating, terms)):
+        first = syntax.binary(_ONE, "*", first)  # Unsigned integers would wrap round.
+    gap = syntax.binary(first, "-", rewrite.operand(other))
     rewrite.merge(top.input, mine)
     _require_unmasked(rewrite, terms)
-    return rewrite.finish(rewrite.call(top, "sigmoid", gap), "sigmoid")
+    return rewrite.finish(rewrite.call(top, "sigmoid", gap), SIGMOID._replace(ignored=Use.BOUNDS))
 
 
 def log_softmax(editor: Editor) -> Patch:
@@ -96,7 +112,10 @@ def log_softmax(editor: Editor) -> Patch:
         code = rewrite.beside(inner, "log_softmax", logits, **options)
     for whole, held, is_receiver in reversed(picks):
         code = syntax.with_operand(rewrite.keep(whole, without=held), code, is_receiver=is_receiver)
-    return rewrite.finish(code, "log_softmax", may_narrow="dtype" in options)
+    names = [call.name if (call := rewrite.peek(whole)) else "select" for whole, _, _ in picks]
+    is_copy = not set(names).isdisjoint(_COPIES)
+    differences = LOG_SOFTMAX._replace(saves_result=not is_copy, is_strided="select" in names)
+    return rewrite.finish(code, differences._replace(keeps_half="dtype" in options))
 
 
 def _pick(rewrite: Rewrite, term: Term) -> tuple[Term, Term, bool]:
@@ -104,7 +123,7 @@ def _pick(rewrite: Rewrite, term: Term) -> tuple[Term, Term, bool]:
     if isinstance(rewrite.origin(term), ir.Index):
         whole = rewrite.through(term)
         return whole, whole.operands[0], True
-    pick = rewrite.step(term, *_PICKS, *_RESHAPES, options="*")
+    pick = rewrite.step(term, "select", *_COPIES, *_RESHAPES, options="*")
     require(pick.namespace != "torch.nn" and (pick.is_method or pick.input is pick.term.operands[1]))
     if pick.name == "view" and len(pick.term.operands) == 2:  # Given a dtype, it reinterprets the bits.
         size = rewrite.origin(pick.term.operands[1])
@@ -118,21 +137,24 @@ def logsumexp(editor: Editor) -> Patch:
     if rewrite.is_call(term, "add"):
         terms = [rewrite.step(one, "exp").input for one in rewrite.step(term, "add").operands]
         _require_unmasked(rewrite, terms)
-        return rewrite.finish(rewrite.function("torch.logaddexp", *map(rewrite.operand, terms)), "logaddexp")
+        # Not `logaddexp`, whose second derivative is NaN where the two are far apart.
+        both = rewrite.function("torch.broadcast_tensors", *map(rewrite.operand, terms))
+        rewrite.is_safe = False  # A scalar tensor's dtype and device now count as much as the other's.
+        return rewrite.finish(
+            syntax.method(rewrite.function("torch.stack", both), "logsumexp", _ZERO), LOGSUMEXP
+        )
     total = rewrite.step(term, "sum", options="dim keepdim")
     raised = rewrite.step(total.input, "exp")
-    require(rewrite.is_safe or not epsilons.may_be_masked(editor, raised.input, by_caller=True))
-    logits = rewrite.operand(raised.input)
+    _require_unmasked(rewrite, [raised.input])
+    logits = rewrite.saved(raised.input, rewrite.operand(raised.input))
     if (dim := rewrite.literal(total.arguments.get("dim"))) is None:
         require(rewrite.literal(total.arguments.get("keepdim")) in (None, False))
-        return rewrite.finish(
-            syntax.method(syntax.method(logits, "flatten"), "logsumexp", _ZERO), "logsumexp"
-        )
+        return rewrite.finish(syntax.method(syntax.method(logits, "flatten"), "logsumexp", _ZERO), LOGSUMEXP)
     # A sum takes None or () for all dimensions, and `logsumexp` does not.
     are_several = isinstance(dim, tuple) and dim and all(type(one) is int for one in dim)
     require(are_several or reading.is_integer(editor.site(total.arguments["dim"])))
     options = rewrite.options(total, "dim", "keepdim")
-    return rewrite.finish(rewrite.call(raised, "logsumexp", logits, **options), "logsumexp")
+    return rewrite.finish(rewrite.call(raised, "logsumexp", logits, **options), LOGSUMEXP)
 
 
 def logsigmoid(editor: Editor) -> Patch:
@@ -141,20 +163,22 @@ def logsigmoid(editor: Editor) -> Patch:
     if is_complement := rewrite.is_call(term, "sub"):
         one, term = rewrite.step(term, "sub").operands
         require(rewrite.is_number(one, 1))
-    logits = rewrite.operand(rewrite.step(term, "sigmoid").input)
-    code = rewrite.function(
-        "torch.nn.functional.logsigmoid", syntax.negated(logits) if is_complement else logits
-    )
-    takes_leaf = not is_complement or isinstance(logits, cst.UnaryOperation)
-    return rewrite.finish(code, "logsigmoid", takes_leaves=takes_leaf)
+    term = rewrite.step(term, "sigmoid").input
+    logits = rewrite.operand(term)
+    if is_complement:
+        logits = syntax.negated(logits)
+        term = term.operands[0] if reading.is_operator(term, "neg") else term
+    if not isinstance(logits, cst.UnaryOperation):
+        logits = rewrite.saved(term, logits)
+    return rewrite.finish(rewrite.function("torch.nn.functional.logsigmoid", logits), LOGSIGMOID)
 
 
 def softplus(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
     log = rewrite.step(editor.term, "log", "log1p")
     raised = rewrite.step(log.input if log.name == "log1p" else _beside_one(rewrite, log.input), "exp")
-    code = rewrite.function("torch.nn.functional.softplus", rewrite.operand(raised.input))
-    return rewrite.finish(code, "softplus")
+    logits = rewrite.saved(raised.input, rewrite.operand(raised.input))
+    return rewrite.finish(rewrite.function("torch.nn.functional.softplus", logits), SOFTPLUS)
 
 
 def sigmoid(editor: Editor) -> Patch:
@@ -162,30 +186,36 @@ def sigmoid(editor: Editor) -> Patch:
     *numerator, denominator = rewrite.step(editor.term, "div", "reciprocal").operands
     raised = rewrite.step(_beside_one(rewrite, denominator), "exp")
     if not numerator or rewrite.is_number(numerator[0], 1):
-        code = rewrite.call(raised, "sigmoid", syntax.negated(rewrite.operand(raised.input)))
-    elif (top := rewrite.peek(numerator[0])) and top.name == "exp":
+        return rewrite.finish(_gate(rewrite, raised), SIGMOID)
+    if (top := rewrite.peek(numerator[0])) and top.name == "exp":
         code = rewrite.call(raised, "sigmoid", rewrite.operand(rewrite.step(numerator[0], "exp").input))
         rewrite.merge(top.input, raised.input)
-    else:
-        scale = rewrite.keep(numerator[0], is_tensor=True)
-        gate = rewrite.call(raised, "sigmoid", syntax.negated(rewrite.operand(raised.input)))
-        return rewrite.finish(syntax.binary(scale, "*", gate), "sigmoid", gives_result=False)
-    return rewrite.finish(code, "sigmoid")
+        return rewrite.finish(code, SIGMOID)
+    code = syntax.binary(rewrite.keep(numerator[0], is_tensor=True), "*", _gate(rewrite, raised))
+    return rewrite.finish(code, SIGMOID._replace(saves_result=False))
+
+
+def _gate(rewrite: Rewrite, raised: Call) -> Code:
+    """`1 / (1 + raised)`. A minus that is new must not wrap an unsigned integer round."""
+    exponent = rewrite.operand(raised.input)
+    logits = syntax.negated(exponent)
+    if isinstance(logits, cst.UnaryOperation) and not rewrite.is_floating(raised.input):
+        logits = syntax.binary(syntax.negated(_ONE), "*", exponent)
+    return rewrite.call(raised, "sigmoid", logits)
 
 
 def logdet(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
     log = rewrite.step(editor.term, "log")
     matrix = rewrite.operand(rewrite.step(log.input, "det").input)
-    return rewrite.finish(rewrite.call(log, "logdet", matrix), "logdet")
+    return rewrite.finish(rewrite.call(log, "logdet", matrix), LOGDET)
 
 
 def log1p(editor: Editor) -> Patch:
     rewrite = Rewrite(editor)
     log = rewrite.step(editor.term, "log")
-    return rewrite.finish(
-        rewrite.call(log, "log1p", rewrite.operand(_beside_one(rewrite, log.input))), "log1p"
-    )
+    term = _beside_one(rewrite, log.input)
+    return rewrite.finish(rewrite.call(log, "log1p", rewrite.saved(term, rewrite.operand(term))), LOG1P)
 
 
 def expm1(editor: Editor) -> Patch:
@@ -193,21 +223,25 @@ def expm1(editor: Editor) -> Patch:
     term, one = rewrite.step(editor.term, "sub").operands
     require(rewrite.is_number(one, 1))
     raised = rewrite.step(term, "exp")
-    return rewrite.finish(rewrite.call(raised, "expm1", rewrite.operand(raised.input)), "expm1")
+    return rewrite.finish(rewrite.call(raised, "expm1", rewrite.operand(raised.input)), EXPM1)
 
 
 def vector_norm(editor: Editor) -> Patch:
+    """A norm takes the magnitudes of complex numbers in silence, where `relu` refuses them."""
     rewrite = Rewrite(editor)
-    total = rewrite.step(_under_root(rewrite), "sum", options="dim keepdim")
+    total = rewrite.step(squares := _under_root(rewrite), "sum", options="dim keepdim")
     square = rewrite.step(total.input, "pow", "mul", "square")
     vectors = rewrite.operand(square.input)
     if square.name == "mul":
         rewrite.merge(*square.operands)
     elif square.name == "pow":
         require(rewrite.is_number(square.operands[1], 2))
-    if options := rewrite.options(total, "dim", "keepdim"):
-        return rewrite.finish(rewrite.function("torch.linalg.vector_norm", vectors, **options), "vector_norm")
-    return rewrite.finish(syntax.method(vectors, "norm"), "norm")  # This one takes a sparse tensor too.
+    require(not lineage.may_be_complex(editor, square.input, or_sparse=True))
+    if lineage.is_shown_real(editor, square.input):
+        options = rewrite.options(total, "dim", "keepdim")
+        return rewrite.finish(rewrite.function("torch.linalg.vector_norm", vectors, **options), NORM)
+    require(reading.is_tensor(editor.site(squares)) or reading.is_tensor(editor.site(editor.term)))
+    return guards.rectified(editor, squares, safe=True)
 
 
 def std(editor: Editor) -> Patch:
@@ -218,7 +252,7 @@ def std(editor: Editor) -> Patch:
     values = rewrite.operand(variance.input)
     code = cst.ensure_type(rewrite.keep(variance.term, without=variance.input), cst.Call)
     renamed: Code = code.with_changes(func=code.func.with_changes(attr=cst.Name("std")))
-    return rewrite.finish(syntax.with_operand(renamed, values, is_receiver=variance.is_method), "std")
+    return rewrite.finish(syntax.with_operand(renamed, values, is_receiver=variance.is_method), STD)
 
 
 def _under_root(rewrite: Rewrite) -> Term:
@@ -239,8 +273,12 @@ def _without_epsilon(rewrite: Rewrite, term: Term) -> Term:
 
 
 def _require_unmasked(rewrite: Rewrite, logits: list[Term]) -> None:
-    is_masked = (epsilons.may_be_masked(rewrite.editor, term, by_caller=False) for term in logits)
-    require(rewrite.is_safe or not all(is_masked))
+    """Where all the terms of a sum are meant to vanish, an epsilon is all that is left."""
+    are_two = len(logits) == 2  # A caller masks a row of a softmax, but hardly both of two terms.
+    require(
+        rewrite.is_safe
+        or any(lineage.is_plain_score(rewrite.editor, one, or_argument=are_two) for one in logits)
+    )
 
 
 def _beside_one(rewrite: Rewrite, term: Term) -> Term:

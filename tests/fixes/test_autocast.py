@@ -1,28 +1,10 @@
-"""What the table says of each stable function, against torch."""
+"""The dtype of each stable form under autocast, against torch."""
 
 import pytest
 import torch
-import torch.nn.functional as F
 from linting import fixed, function, lint, load, module
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from torchlint.fixes.replacements import REPLACEMENTS
-
-CALLS = {
-    "softmax": lambda x: x.softmax(0),
-    "log_softmax": lambda x: x.log_softmax(0),
-    "logsumexp": lambda x: x.logsumexp(0),
-    "logaddexp": lambda x: torch.logaddexp(x, x),
-    "sigmoid": torch.sigmoid,
-    "logsigmoid": F.logsigmoid,
-    "softplus": F.softplus,
-    "logdet": torch.logdet,
-    "log1p": torch.log1p,
-    "expm1": torch.expm1,
-    "norm": torch.Tensor.norm,
-    "vector_norm": lambda x: torch.linalg.vector_norm(x, dim=0),
-    "std": torch.std,
-}
 SAME_DTYPE = [
     "x.exp() / x.exp().sum(0)",
     "x.softmax(0).log()",
@@ -38,24 +20,10 @@ NARROWER = [
     "1 / (1 + torch.exp(-x))",
     "x.exp() / (x.exp() + x.T.exp())",
     "x.sigmoid().log()",
-    "torch.log(x.exp() + x.T.exp())",
     "x.var(dim=0) ** 0.5",
     "x.softmax(0, torch.half).log()",
 ]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.mark.parametrize("name", REPLACEMENTS)
-@pytest.mark.parametrize("written", ["input", "result"])
-def test_a_write_breaks_the_backward_pass_just_where_the_table_says(name, written):
-    x = torch.tensor([[2.0, 1], [0, 3]], requires_grad=True) * 1
-    result = CALLS[name](x)
-    (x if written == "input" else result).add_(1)
-    if getattr(REPLACEMENTS[name], f"saves_{written}"):
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            result.sum().backward()
-    else:
-        result.sum().backward()
 
 
 @pytest.fixture(params=["fake", pytest.param("real", marks=needs_cuda)])
@@ -107,6 +75,8 @@ def test_an_autocast_is_seen_wherever_it_stands_in_the_file(source):
     assert fixed(source) == source
 
 
-def test_an_autocast_around_other_code_withholds_nothing():
-    source = module(f"{GATE}def other(x):\n    with torch.autocast('cuda'):\n        return x @ x\n")
-    assert "torch.sigmoid(x)" in fixed(source, unsafe=False)
+def test_so_is_one_in_the_file_of_a_caller():
+    step = "import torch\nfrom main import gate\ndef step(x):\n    return gate(x)\n"
+    train = "import torch\nfrom step import step\nwith torch.autocast('cuda'):\n    step(batch)\n"
+    assert lint(module(GATE), files={"step.py": step})[0].has_safe_fix
+    assert not lint(module(GATE), files={"step.py": step, "train.py": train})[0].fix

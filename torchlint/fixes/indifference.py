@@ -1,0 +1,174 @@
+"""Each way in which fixed code can differ from the original, and the kinds of use that cannot tell."""
+
+import re
+
+from torchlint.fixes import following, lineage, places
+from torchlint.fixes.editing import Editor
+from torchlint.fixes.following import ELSEWHERE, NEAR, Step, follow, in_view
+from torchlint.fixes.uses import BAD_VALUE, IN_PLACE_LAYER, LEAVES, NEW_MEMORY, SAME_MEMORY, Use
+from torchlint.ir import terms as ir
+from torchlint.ir.terms import Term
+from torchlint.solve.graph.nodes import Site
+
+_EXTREME = 1e4
+_TESTS = Use.BOUNDS | Use.COMPARES | Use.DETECTS
+_READS = ~(Use.WRITES | Use.UNKNOWN)
+_SAME_ORDER = SAME_MEMORY & ~Use.PACKS | Use.MAPS
+
+_A_WRITE = re.compile(r"[-+*/%@]=|\]\s*=|[^_]_\(|\bout\s*=")
+_A_TEST = re.compile(rf"{BAD_VALUE.pattern}|\b(\w+) *[=!]= *\1\b")
+_A_VIEW = re.compile(r"view")
+_A_WATCH = re.compile(r"grad|hook")
+_WRITES_STATE = re.compile(r"\.step\(|\.data\s*=[^=]|max_norm|load_state_dict|vector_to_parameters")
+"""Writes to parameters that no use of the tensor shows."""
+
+
+def _others(steps: list[Step], allowed: Use, within: int = NEAR) -> list[Step]:
+    """The uses that are not of the `allowed` kinds. Farther off, an unknown one is out of view."""
+    return [
+        one for one in steps if one.use not in (allowed | Use.UNKNOWN if one.distance > within else allowed)
+    ]
+
+
+def tests(editor: Editor, ignored: Use = Use.NONE, *, is_accident: bool = False) -> list[Step]:
+    """The uses that may tell a NaN or an infinity, in the result or in what is computed from it.
+
+    One that `is_accident` means nothing to the program, so that only a test for it on the spot counts.
+    """
+    steps = in_view(editor.site(editor.term), SAME_MEMORY | NEW_MEMORY, _A_TEST)
+    near = [step for step in steps if step.distance <= NEAR]
+    passing = ~(_TESTS | Use.UNKNOWN) | ignored | (Use.COMPARES if is_accident else Use.NONE)
+    detecting = [
+        step._replace(use=Use.DETECTS) for step in (near if is_accident else steps) if _detects(editor, step)
+    ]
+    return _others(near, passing, within=0) + detecting
+
+
+def _detects(editor: Editor, step: Step) -> bool:
+    """By name, by a comparison with itself or with an extreme, or by catching what a NaN raises."""
+    if Use.COMPARES in step.use and len(sides := step.site().operands) == 2:
+        extremes = [abs(editor.inference(side).range.point or 0) >= _EXTREME for side in sides]
+        if any(extremes) or editor.inference.number(sides[0]) == editor.inference.number(sides[1]):
+            return True
+    may_raise = isinstance(step.site.term, ir.Call) and step.use & (Use.MIXES | Use.DRAWS | Use.HANDS_ON)
+    return Use.DETECTS in step.use or bool(
+        may_raise and step.distance <= NEAR and places.is_caught(step.site)
+    )
+
+
+def is_tested_for(editor: Editor) -> bool:
+    """Whether the code looks for the very value, a NaN, an infinity or a 0, that a guard would take away."""
+    moves_far = editor.node.op.startswith("log")  # From -inf to -28, past any threshold in between.
+    for step in tests(editor):
+        if Use.DETECTS in step.use or (moves_far and step.use & _TESTS):
+            return True
+        sides = step.site().operands if Use.COMPARES in step.use else ()
+        if any(editor.inference(side).range.point == 0 for side in sides):
+            return True
+    return False
+
+
+def is_only_read(editor: Editor, term: Term) -> bool:
+    """From the fix onwards, so that the backward pass finds the tensor as it was."""
+    here = editor.site(editor.term)
+    origins = [here] if term is here.term else following.origins(editor.site(term))
+    for origin in origins:
+        steps = in_view(origin, SAME_MEMORY, _A_WRITE)
+        for step in _writes(editor, steps):
+            if _may_be(step, origin) and (step.distance or _may_follow(step.site, here, origin)):
+                return False
+        if any(IN_PLACE_LAYER.search(one.site.unit.module.source.code) for one in steps if one.use & LEAVES):
+            return False
+    return all(map(following.is_fresh, origins)) or _shared_tensors_are_only_read(editor)
+
+
+def _may_be(step: Step, origin: Site) -> bool:
+    """Far off, the solver is believed that a tensor is another, unless it comes out of a list or a dict."""
+    is_member = any(following.is_container(one.term) for one in following.origins(step.value))
+    return step.distance <= NEAR or is_member or lineage.may_hold(step.value(), origin.term)
+
+
+def _shared_tensors_are_only_read(editor: Editor) -> bool:
+    """Any that the file or a caller takes in, or has handed on, may be the one in question."""
+    code = editor.graph.module.source.code
+    if _WRITES_STATE.search(code) or IN_PLACE_LAYER.search(code):
+        return False
+    callers = [call.at(term) for call in following.call_sites(editor.graph) for term in call.unit.body.terms]
+    for site in dict.fromkeys([*callers, *following.terms_in(editor.graph, _A_WRITE)]):
+        is_entry = following.is_entry(site)
+        steps = follow([site], SAME_MEMORY, ELSEWHERE) if is_entry or following.is_fresh(site) else []
+        handed_on = [step.site for step in steps if step.use & LEAVES]
+        for write in _writes(editor, steps):
+            if is_entry or any(_may_follow(write.site, moment, site) for moment in handed_on):
+                return False
+    return True
+
+
+def _writes(editor: Editor, steps: list[Step]) -> list[Step]:
+    """All but the uses that only read, that change a number or a list, or that set an object up."""
+    return [
+        step
+        for step in _others(steps, _READS)
+        if isinstance(step.site.term, ir.Call) or lineage.may_be_tensor(editor, step.value())
+        if step.distance < ELSEWHERE or not _is_constructing(step.site)
+    ]
+
+
+def _may_follow(later: Site, earlier: Site, origin: Site) -> bool:
+    """In one function. A tensor that is made in a loop is a new one at each turn."""
+    ours, theirs, its = (one.term.statement and one.term.statement.loop for one in (later, earlier, origin))
+    return later.term.order > earlier.term.order or bool(ours and theirs and its != theirs)
+
+
+def _is_constructing(site: Site) -> bool:
+    """Whether it stands in a constructor, or in a method that the file calls only from constructors."""
+    definition, code = site.unit.body.definition, site.unit.module.source.code
+    if definition is None or definition.name == "__init__":
+        return definition is not None
+    classes = [one for one in site.unit.module.body.children if one.is_class]
+    constructors = "".join(
+        one.text or "" for made in classes for one in made.body.children if one.name == "__init__"
+    )
+    name = re.escape(definition.name)
+    called = len(re.findall(rf"\.{name}\(|apply\(self\.{name}\)", constructors))
+    return 0 < called == len(re.findall(rf"(?<!def )\b{name}\b", code))
+
+
+def takes_a_slice(editor: Editor) -> bool:
+    """Whether the result may be strided, where it was dense."""
+    steps = in_view(editor.site(editor.term), SAME_MEMORY & ~Use.PACKS, _A_VIEW)
+    return not any(
+        Use.VIEWS in one.use or one.distance < ELSEWHERE for one in _others(steps, _READS & ~Use.VIEWS)
+    )
+
+
+def takes_contiguous(editor: Editor, operand: Term) -> bool:
+    """Whether the result may be contiguous, where it had the order of its operand's memory."""
+    steps = in_view(editor.site(editor.term), _SAME_ORDER, _A_VIEW)
+    allowed = _READS & ~Use.DRAWS if lineage.is_reordered(editor, operand) else ~Use.UNKNOWN
+    if _others([step for step in steps if step.distance <= NEAR], allowed, within=0):
+        return False
+    # A contiguous tensor can be viewed in any shape, until its dimensions are reordered.
+    later = (follow([step.site], _SAME_ORDER, step.distance) for step in steps if Use.REORDERS in step.use)
+    return not any(Use.VIEWS in step.use for onward in later for step in onward)
+
+
+def may_be_bypassed(step: Site) -> bool:
+    """A step that stays is no longer on the way to the result, so nobody may ask for its gradient."""
+    steps = in_view(step, SAME_MEMORY, _A_WATCH)
+    own = [one for one in steps if one.distance == 0]
+    return not (_others(steps, ~(Use.WATCHES | Use.UNKNOWN)) or _others(own, ~(Use.RETURNS | Use.HANDS_ON)))
+
+
+def is_private(editor: Editor, term: Term) -> bool:
+    """Whether a tensor is made in this function, and nothing else gets hold of it before the fix."""
+    here, made = editor.term, following.origins(editor.site(term))
+    if editor.body.definition is None or not all(map(following.is_fresh, made)):
+        return False
+    own = [step for step in follow(made, SAME_MEMORY) if step.distance == 0]
+    assert here.statement
+    return all(
+        (step.site.term.order > here.order and not here.statement.loop)
+        or (step.use in ~(LEAVES | Use.UNKNOWN) and step.site.term.order < term.order)
+        for step in _others(own, _READS & ~(Use.SHARES | Use.HANDS_ON))
+    )
