@@ -80,6 +80,8 @@ def check(program, argument=None):
         function("r = SOFTMAX(x)\nreturn F.dropout(r, 0.5, True, True)"),
         function("r = SOFTMAX(x)\nreturn nn.Dropout(0.5, True)(r)"),
         function("r = SOFTMAX(x)\ntorch.distributions.Normal(r, 1).loc.add_(1)\nreturn r"),
+        function("h = x * 1\nfor _ in range(2):\n    h *= 0.5\n    h = SOFTMAX(h)\nreturn h"),
+        beside(GATE, "fast = x.dim() > 1\nreturn nn.Sequential(Gate(), nn.Dropout(0.1, fast))(x)"),
         function("d = {}\nd['a'] = LOGSUMEXP(x)\nd['a'] /= 2\nreturn d"),
         function("d = dict(a=LOGSUMEXP(x))\nfor _, v in d.items():\n    v *= 2\nreturn d"),
         function("rs = []\nalias = rs\nrs.append(LOGSUMEXP(x))\nalias[0] *= 2\nreturn rs"),
@@ -201,6 +203,8 @@ def test_a_write_in_another_file_is_seen():
         function("z = x.permute(2, 0, 1)\nr = SOFTMAX(z)\nreturn r + torch.rand_like(r)"),
         function("z = x.mT\nr = SOFTMAX(z)\nreturn r * r.is_contiguous()"),
         beside(GATE, "Gate()(x.mT).mT.view(-1)"),
+        function("z = x[None].to(memory_format=torch.channels_last)\nreturn F.dropout(SOFTMAX(z))"),
+        function("z = x.mT\nr = SOFTMAX(z)\nreturn r, torch.zeros_like(r).mT.view(-1)"),
     ],
 )
 def test_strides(program):
@@ -223,6 +227,12 @@ def test_strides_that_only_a_caller_shows():
         ("", "torch.nan_to_num(LOGSUMEXP(x) * 2, neginf=0)"),
         ("", "r = LOGSUMEXP(x).sum(1).mean()\nreturn r if math.isfinite(r.item()) else x[1]"),
         ("", "SOFTMAX(x).nansum(0)"),
+        ("", "r = SOFTMAX(x).sum(1).mean()\nreturn r if r > 0 else x[1]"),
+        ("", "r = SOFTMAX(x)\nreturn r if torch.allclose(r.sum(-1), torch.ones(())) else x[1]"),
+        ("", "r = LOGSUMEXP(x).sum(1).mean()\nreturn x[1] if str(r.item()) == '-inf' else r"),
+        ("", "r = LOGSUMEXP(x).sum(1).mean()\nreturn x[1] if r.item() in (-math.inf, 0) else r"),
+        ("", "LOGSIGMOID(x).sum(0).sum(0).clamp(min=-1e10)"),
+        ("usable = torch.isfinite", "r = LOGSUMEXP(x)\nreturn r[usable(r)]"),
         ("", "r = LOGSUMEXP(x)\nreturn x[1] * (-math.inf in r)"),
         ("", "SOFTMAX(x).nanmedian(0).values"),
         ("", "r = SOFTMAX(x)\nr[r != r] = 0\nreturn r"),
@@ -249,14 +259,17 @@ def test_code_that_looks_for_the_bad_value_gets_no_fix(definitions, body):
     assert check(program) == written(program)
 
 
+def test_a_layer_s_output_is_masked_if_a_helper_writes_to_it():
+    body = "z = nn.Linear(4, 4)(x.detach())\nhide(z)\nreturn SOFTMAX(z).sum(2).sum(1).nan_to_num()"
+    program = beside("def hide(scores):\n    scores[0] = -1e9", body)
+    assert check(program) == written(program)
+    assert "softmax" in fixed(written(program.replace("    hide(z)\n", "")), unsafe=False, low=True)
+
+
 def test_a_test_of_the_gradient_counts_too():
-    body = """
-        z = x - x.detach()
-        z.retain_grad()
-        (NORM(z).sum() + z.sum()).backward()
-        return z.grad.nan_to_num()
-    """
-    assert check(function(body)) == written(function(body))
+    slope = "def slope(z):\n    (NORM(z) + z.sum()).backward()\n    return z.grad.nan_to_num()"
+    program = beside(slope, "slope(torch.zeros(4, requires_grad=True))")
+    assert check(program) == written(program)
 
 
 @pytest.mark.parametrize(

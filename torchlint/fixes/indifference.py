@@ -1,6 +1,7 @@
 """Each way in which fixed code can differ from the original, and the kinds of use that cannot tell."""
 
 import re
+from collections.abc import Sequence
 
 from torchlint.fixes import following, lineage, places
 from torchlint.fixes.editing import Editor
@@ -17,6 +18,7 @@ _SAME_ORDER = SAME_MEMORY & ~Use.PACKS | Use.MAPS
 
 _A_WRITE = re.compile(r"[-+*/%@]=|\]\s*=|[^_]_\(|\bout\s*=")
 _A_TEST = re.compile(rf"{BAD_VALUE.pattern}|\b(\w+) *[=!]= *\1\b")
+_DETECTOR_AS_A_VALUE = re.compile(r"\.(?:isnan|isinf|isfinite|nan_to_num)\b(?!\()")
 _A_VIEW = re.compile(r"view")
 _A_WATCH = re.compile(r"grad|hook")
 _WRITES_STATE = re.compile(r"\.step\(|\.data\s*=[^=]|max_norm|load_state_dict|vector_to_parameters")
@@ -30,27 +32,42 @@ def _others(steps: list[Step], allowed: Use, within: int = NEAR) -> list[Step]:
     ]
 
 
-def tests(editor: Editor, ignored: Use = Use.NONE, *, is_accident: bool = False) -> list[Step]:
+def tests(editor: Editor, ignored: Use = Use.NONE, operands: Sequence[Term] = ()) -> list[Step]:
     """The uses that may tell a NaN or an infinity, in the result or in what is computed from it.
 
-    One that `is_accident` means nothing to the program, so that only a test for it on the spot counts.
+    Where the `operands` are seen to be masked, it is meant, and a comparison counts however far off it is.
+    Where they are seen not to be, it is an accident, and only a test for it on the spot counts.
     """
     steps = in_view(editor.site(editor.term), SAME_MEMORY | NEW_MEMORY, _A_TEST)
-    near = [step for step in steps if step.distance <= NEAR]
+    is_meant = any(lineage.is_masked(editor, term) for term in operands)
+    is_accident = operands and all(is_unmasked(editor, term) for term in operands)
+    near = [step for step in steps if step.distance <= NEAR + is_meant]
     passing = ~(_TESTS | Use.UNKNOWN) | ignored | (Use.COMPARES if is_accident else Use.NONE)
-    detecting = [
-        step._replace(use=Use.DETECTS) for step in (near if is_accident else steps) if _detects(editor, step)
-    ]
-    return _others(near, passing, within=0) + detecting
+    detecting = [step for step in (near if is_accident else steps) if _detects(editor, step)]
+    return _others(near, passing, within=0) + [step._replace(use=Use.DETECTS) for step in detecting]
+
+
+def is_unmasked(editor: Editor, term: Term, *, or_argument: bool = False) -> bool:
+    steps = follow(following.origins(editor.site(term)), SAME_MEMORY)
+    return lineage.is_plain_score(editor, term, or_argument=or_argument) and not _writes(editor, steps)
 
 
 def _detects(editor: Editor, step: Step) -> bool:
     """By name, by a comparison with itself or with an extreme, or by catching what a NaN raises."""
+    unit, term = step.site
     if Use.COMPARES in step.use and len(sides := step.site().operands) == 2:
         extremes = [abs(editor.inference(side).range.point or 0) >= _EXTREME for side in sides]
         if any(extremes) or editor.inference.number(sides[0]) == editor.inference.number(sides[1]):
             return True
-    may_raise = isinstance(step.site.term, ir.Call) and step.use & (Use.MIXES | Use.DRAWS | Use.HANDS_ON)
+    if Use.COMPARES in step.use and (extent := unit.body.extent(term)):
+        return Use.DETECTS in step.use or bool(BAD_VALUE.search(unit.module.source.text, *extent))
+    if (
+        Use.HANDS_ON in step.use
+        and step.distance <= NEAR
+        and _DETECTOR_AS_A_VALUE.search(unit.module.source.code)
+    ):
+        return True
+    may_raise = isinstance(term, ir.Call) and step.use & (Use.MIXES | Use.DRAWS | Use.HANDS_ON)
     return Use.DETECTS in step.use or bool(
         may_raise and step.distance <= NEAR and places.is_caught(step.site)
     )
@@ -59,7 +76,7 @@ def _detects(editor: Editor, step: Step) -> bool:
 def is_tested_for(editor: Editor) -> bool:
     """Whether the code looks for the very value, a NaN, an infinity or a 0, that a guard would take away."""
     moves_far = editor.node.op.startswith("log")  # From -inf to -28, past any threshold in between.
-    for step in tests(editor):
+    for step in tests(editor, operands=[editor.term]):
         if Use.DETECTS in step.use or (moves_far and step.use & _TESTS):
             return True
         sides = step.site().operands if Use.COMPARES in step.use else ()
@@ -115,9 +132,10 @@ def _writes(editor: Editor, steps: list[Step]) -> list[Step]:
 
 
 def _may_follow(later: Site, earlier: Site, origin: Site) -> bool:
-    """In one function. A tensor that is made in a loop is a new one at each turn."""
+    """For two uses in one function. A tensor that is made in a loop is a new one at each turn."""
     ours, theirs, its = (one.term.statement and one.term.statement.loop for one in (later, earlier, origin))
-    return later.term.order > earlier.term.order or bool(ours and theirs and its != theirs)
+    is_between = origin.term.order <= later.term.order <= earlier.term.order
+    return not is_between or bool(ours and theirs and its != theirs)
 
 
 def _is_constructing(site: Site) -> bool:
@@ -144,8 +162,11 @@ def takes_a_slice(editor: Editor) -> bool:
 
 def takes_contiguous(editor: Editor, operand: Term) -> bool:
     """Whether the result may be contiguous, where it had the order of its operand's memory."""
-    steps = in_view(editor.site(editor.term), _SAME_ORDER, _A_VIEW)
-    allowed = _READS & ~Use.DRAWS if lineage.is_reordered(editor, operand) else ~Use.UNKNOWN
+    is_reordered = lineage.is_reordered(editor, operand)
+    # A convolution and `zeros_like` keep the order too.
+    through = _SAME_ORDER | Use.MIXES | Use.MEASURES if is_reordered else _SAME_ORDER
+    steps = in_view(editor.site(editor.term), through, _A_VIEW)
+    allowed = _READS & ~Use.DRAWS if is_reordered else ~Use.UNKNOWN
     if _others([step for step in steps if step.distance <= NEAR], allowed, within=0):
         return False
     # A contiguous tensor can be viewed in any shape, until its dimensions are reordered.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from torchlint.domains.dtypes import COMPLEX
+from torchlint.domains.ranges import INF
 from torchlint.fixes.editing import Editor
 from torchlint.fixes.uses import MIXING_LAYER
 from torchlint.ir.terms import Term
@@ -13,6 +14,7 @@ from torchlint.solve.graph.nodes import Node
 
 _MOST_VISITS = 128
 _DEEPEST = 6
+_FILLER = 1e3
 _CARRIERS = frozenset({"join", "given", "loop", "tuple"})
 _REORDERS = frozenset({"permute", "transpose", "swapaxes", "movedim", "t", "rearrange"})
 _ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "sum"})
@@ -72,7 +74,7 @@ def is_plain_score(editor: Editor, term: Term, *, or_argument: bool = False) -> 
 
     def is_plain(end: Node) -> bool:
         facts = editor.inference(end)
-        is_scale = facts.kind is Kind.NUMBER and abs(facts.range.point or 0) < 1e3
+        is_scale = facts.kind is Kind.NUMBER and abs(facts.range.point or 0) < _FILLER
         is_score = _is_layer_output(end) or end.op in ("matmul", "cosine_similarity")
         return is_scale or is_score or (or_argument and end.op == "input")
 
@@ -80,11 +82,20 @@ def is_plain_score(editor: Editor, term: Term, *, or_argument: bool = False) -> 
     return all(map(is_plain, sources(nodes, lambda node: _is_view(node) or node.op in {*_ARITHMETIC, "div"})))
 
 
+def is_masked(editor: Editor, term: Term) -> bool:
+    """Whether it is seen to be filled with a number so low that its exponential is 0."""
+    ends = sources((g.node(term) for g in editor.graphs), lambda node: role(node) is not Role.MIXES)
+    return any(
+        end.op == "finfo" or _FILLER <= abs(editor.inference(end).range.point or 0) < INF for end in ends
+    )
+
+
 def is_reordered(editor: Editor, term: Term) -> bool:
     def keeps_order(node: Node) -> bool:
         return role(node) not in (Role.MIXES, Role.REDUCES) and node.op not in (*_REORDERS, "contiguous")
 
-    return any(node.op in _REORDERS for node in sources((g.node(term) for g in editor.graphs), keeps_order))
+    ends = sources((graph.node(term) for graph in editor.graphs), keeps_order)
+    return "channels_last" in editor.graph.module.source.code or any(end.op in _REORDERS for end in ends)
 
 
 def is_shown_real(editor: Editor, term: Term) -> bool:

@@ -160,8 +160,7 @@ class Rewrite:
         self._check_order(dropped)
         require(all(indifference.may_be_bypassed(here.at(step)) for step in set(self._steps) - dropped))
         operands = [leaf.terms[-1] for leaf in self._leaves if leaf.is_tensor]
-        is_accident = all(lineage.is_plain_score(editor, term) for term in operands)
-        tests = indifference.tests(editor, differences.ignored, is_accident=is_accident)
+        tests = indifference.tests(editor, differences.ignored, operands)
         require(all(step.use is Use.UNKNOWN for step in tests))
         self.is_safe &= not tests
         if differences.is_contiguous:

@@ -38,8 +38,9 @@ def subtract_maximum(editor: Editor) -> Patch:
     require(_users(editor, raised.term) == {total.term, editor.term if top is raised.term else top})
     require(not any((facts.dtype and facts.dtype.is_integer) for facts in editor.all_facts(raised.input)))
     require(not lineage.may_be_complex(editor, raised.input))
+    tests = indifference.tests(editor, Use.BOUNDS, [raised.input])
     # With an epsilon, a row that is masked was never NaN, and stays as it is.
-    require(has_epsilon or all(step.use is Use.UNKNOWN for step in indifference.tests(editor, Use.BOUNDS)))
+    require(has_epsilon or all(step.use is Use.UNKNOWN for step in tests))
     logits = hoisting.named(editor, {raised.input: "logits"})[raised.input]
     shift = syntax.method(logits, "amax", dim=editor.code(dim), keepdim=cst.Name("True"))
     if has_epsilon:

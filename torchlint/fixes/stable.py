@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from torchlint.fixes import epsilons, guards, lineage, reading, syntax
+from torchlint.fixes import epsilons, guards, indifference, lineage, reading, syntax
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.reading import Call
@@ -277,7 +277,7 @@ def _require_unmasked(rewrite: Rewrite, logits: list[Term]) -> None:
     are_two = len(logits) == 2  # A caller masks a row of a softmax, but hardly both of two terms.
     require(
         rewrite.is_safe
-        or any(lineage.is_plain_score(rewrite.editor, one, or_argument=are_two) for one in logits)
+        or any(indifference.is_unmasked(rewrite.editor, one, or_argument=are_two) for one in logits)
     )
 
 

@@ -51,11 +51,15 @@ SAME_MEMORY = Use.HOLDS | Use.REORDERS | Use.VIEWS | Use.PACKS | Use.WRITES
 NEW_MEMORY = Use.MAPS | Use.MIXES
 LEAVES = Use.SHARES | Use.RETURNS | Use.HANDS_ON
 
-BAD_VALUE = re.compile(r"(?i)(?<![a-z])(?:is|isneg|ispos)?(?:nan|finite|inf(?:ty)?(?![a-z]))")
+BAD_VALUE = re.compile(r"(?i)(?<![a-z])(?:is|isneg|ispos)?(?:nan|finite|invalid|inf(?:ty)?(?![a-z]))")
 """How code spells a NaN, an infinity or a test for one."""
 IN_PLACE_LAYER = re.compile(
-    r"inplace(?!\s*=\s*False)|(?i:lu6?|dropout\w*|hard\w+|mish|threshold)[(,](?:[^()]|\([^()]*\))*True"
+    r"""inplace(?!\s*=\s*False)
+    | \b(?:ReLU6?|S[Ei]LU|Mish|Hards\w+) \( (?!\)|False|inplace|nn\.)
+    | (?:Dropout\w*|LU|Hardtanh|Threshold) \( (?:[^()]|\([^()]*\))*? , (?!\s*(?:\)|False|inplace))""",
+    re.VERBOSE,
 )
+"""A layer that is given its flag, by name or by position, unless as False."""
 MIXING_LAYER = re.compile(r"Linear|Conv|Norm|LSTM|GRU|RNN|Embedding|Attention|Loss|Pool")
 _NAMED = {
     Use.REORDERS: "permute transpose swapaxes movedim t T mT H mH rearrange",
@@ -64,7 +68,7 @@ _NAMED = {
     Use.MIXES: """gather index_select take take_along_dim masked_select cat stack repeat topk sort item tolist
         scatter copy_into einsum grid_sample layer_norm group_norm sample rsample log_prob entropy""",
     Use.MAPS | Use.BOUNDS: "maximum minimum relu hardtanh threshold",
-    Use.MIXES | Use.COMPARES: "fmax fmin",
+    Use.MIXES | Use.COMPARES: "fmax fmin equal allclose",
     Use.HOLDS | Use.DRAWS: "dropout alpha_dropout",
     Use.HOLDS: "Parameter Tensor",
     Use.MEASURES: "argmax argmin argsort shape dtype device ndim is_cuda",
@@ -131,7 +135,7 @@ def kind(user: Site, value: Term) -> Use:
 
 def _of_operator(site: Site, term: ir.Operator, value: Term) -> Use:
     joins_sequences = any(isinstance(reading.definition_of(one), _SEQUENCES) for one in site.operands)
-    if joins_sequences or term.operation in ("and", "or", "clone"):
+    if term.operation in ("and", "or", "clone") or (joins_sequences and term.operation in ("add", "mul")):
         return Use.HOLDS
     if term.operation not in ops.OPERATIONS:
         return Use.COMPARES if term.operation in ("in", "not_in") else Use.MEASURES
@@ -163,8 +167,9 @@ def _of_call(site: Site, term: ir.Call, value: Term) -> Use:
         return _BUILTINS.get(name, Use.HANDS_ON)
     if is_receiver and name in _OF_CONTAINERS:
         return Use.HOLDS
-    if is_receiver or dotted.startswith("torch."):
-        spec = ops.lookup(reading.METHODS, name) if is_receiver and "out" not in term.keywords else None
+    if is_receiver or dotted.startswith(("torch.", "numpy.", "operator.")):
+        namespace = reading.METHODS if is_receiver else dotted.rpartition(".")[0]
+        spec = None if "functional" in namespace else ops.lookup(namespace, name)  # It may work in place.
         return (_of_operation(spec) if spec else _BY_NAME.get(name, Use.UNKNOWN)) | detects
     return _of_layer(site, term) | detects
 
