@@ -39,6 +39,7 @@ def test_a_floor_gives_an_ordinary_number(body):
         "x / y.std()",
         "x / y.clamp(min=0)",
         "1 / y.abs().sum()",
+        "z = x / y.norm()\nfor _ in x:\n    z = z.view(-1)\nreturn z",
         "x * y.square().mean().rsqrt()",
         "(x - y).abs().sum() / y.abs().sum()",
         "hits = (y > 0).float()\nreturn (0.9 * x + 0.1 * hits) / (0.9 * y.abs() + 0.1 * hits.sum())",

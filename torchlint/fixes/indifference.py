@@ -16,11 +16,15 @@ _TESTS = Use.BOUNDS | Use.COMPARES | Use.DETECTS
 _READS = ~(Use.WRITES | Use.UNKNOWN)
 _SAME_ORDER = SAME_MEMORY & ~Use.PACKS | Use.MAPS
 
+# Words that a function must have, to be worth searching for such a use.
 _A_WRITE = re.compile(r"[-+*/%@]=|\]\s*=|[^_]_\(|\bout\s*=")
-_A_TEST = re.compile(rf"{BAD_VALUE.pattern}|\b(\w+) *[=!]= *\1\b")
-_DETECTOR_AS_A_VALUE = re.compile(r"\.(?:isnan|isinf|isfinite|nan_to_num)\b(?!\()")
+_A_TEST = re.compile(
+    r"(?i)nan|is\w*inf|finite|invalid\(|(?:[<>=!]=|[<>]|\.(?:eq|ne|[lg][te])\().*inf\b|\b(\w+) ?[=!]= ?\1\b"
+)
 _A_VIEW = re.compile(r"view")
 _A_WATCH = re.compile(r"grad|hook")
+
+_DETECTOR_AS_A_VALUE = re.compile(r"\.(?:isnan|isinf|isfinite|nan_to_num)\b(?!\()")
 _WRITES_STATE = re.compile(r"\.step\(|\.data\s*=[^=]|max_norm|load_state_dict|vector_to_parameters")
 """Writes to parameters that no use of the tensor shows."""
 

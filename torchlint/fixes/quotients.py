@@ -7,7 +7,7 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers
 
-_DEEPEST = 10
+_DEEPEST = 8
 _PRODUCTS = frozenset({"mul", "matmul", "outer", "cross", "linear", "where", "minimum", "logical_and"})
 _SUMS = frozenset({"add", "sub", "maximum", "join", "loop", "tuple", "scatter_add", "index_add"})
 _KEEP_ZERO = frozenset({"abs", "neg", "pow", "div", "relu", "sin", "tanh", "cumsum", "given"})
@@ -61,9 +61,12 @@ def _vanishes(editor: Editor, node: Node, zeros: set[int], depth: int = 0) -> bo
 
 
 def _users(node: Node) -> list[Node | None]:
-    """Beyond reshaping and scaling by a number."""
-    return [
-        later
-        for user in consumers(node)
-        for later in (_users(user) if user and before(user, selections=True) is not user else [user])
-    ]
+    """Beyond any reshaping and picking."""
+    carriers, users = [node], []
+    for carrier in carriers:
+        for user in consumers(carrier):
+            if not user or before(user, selections=True) is user:
+                users.append(user)
+            elif user not in carriers:
+                carriers.append(user)
+    return users

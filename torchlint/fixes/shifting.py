@@ -2,10 +2,10 @@
 
 import libcst as cst
 
-from torchlint.fixes import epsilons, hoisting, indifference, lineage, reading, syntax, temporaries
-from torchlint.fixes.editing import Editor, Patch, Withheld, require
+from torchlint.fixes import epsilons, hoisting, indifference, reading, syntax, temporaries
+from torchlint.fixes.editing import Editor, Patch, require
 from torchlint.fixes.effects import effect
-from torchlint.fixes.reading import Call
+from torchlint.fixes.rewriting import Rewrite
 from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term, path_of
@@ -13,31 +13,27 @@ from torchlint.ir.terms import Term, path_of
 
 def subtract_maximum(editor: Editor) -> Patch:
     """Not for terms that are weighted: the largest may be masked out, and the rest would then underflow."""
-    numerator, denominator = _call(editor, editor.term, "div").operands
-    has_epsilon = False
-    if (guard := reading.call_at(editor.site(_origin(editor, denominator)))) and guard.name == "add":
-        denominator, epsilon = _only_use(editor, _call(editor, denominator, "add"), editor.term).operands
-        require(epsilons.is_negligible(editor, epsilon))
-        has_epsilon = True
-    total = _call(editor, denominator, "sum", "dim", "keepdim")
-    _only_use(editor, total, guard.term if guard and has_epsilon else editor.term)
-    raised = _call(editor, total.input, "exp")
+    formula = Rewrite(editor)
+    numerator, denominator = formula.step(editor.term, "div").operands
+    divides = editor.term
+    if has_epsilon := formula.is_call(denominator, "add"):
+        guard = formula.step(denominator, "add")
+        (denominator, epsilon), divides = guard.operands, guard.term
+        require(epsilons.is_negligible(editor, epsilon) and _users(editor, divides) == {editor.term})
+    total = formula.step(denominator, "sum", options="dim keepdim")
+    require(_users(editor, total.term) == {divides})
+    raised = formula.step(total.input, "exp")
     dim = total.arguments.get("dim")
-    require(
-        dim
-        and _is_settled(editor, dim)
-        and reading.literal(editor.site(total.arguments.get("keepdim", dim))) is True
-    )
+    require(dim and _is_settled(editor, dim) and formula.literal(total.arguments.get("keepdim")) is True)
     assert dim
-    top = _origin(editor, numerator)
+    top = formula.origin(numerator)
     if top is not raised.term:
         # Attention may apply its values before it divides.
-        require(reading.is_operator(top, "matmul") and _origin(editor, top.operands[0]) is raised.term)
-        require(reading.literal(editor.site(dim)) == -1 and _users(editor, top) == {editor.term})
-        require(_origin(editor, top.operands[1]) is not raised.term)
+        require(reading.is_operator(top, "matmul") and formula.origin(top.operands[0]) is raised.term)
+        require(formula.literal(dim) == -1 and _users(editor, top) == {editor.term})
+        require(formula.origin(top.operands[1]) is not raised.term)
     require(_users(editor, raised.term) == {total.term, editor.term if top is raised.term else top})
-    require(not any((facts.dtype and facts.dtype.is_integer) for facts in editor.all_facts(raised.input)))
-    require(not lineage.may_be_complex(editor, raised.input))
+    formula.operand(raised.input)  # It must be real and floating.
     tests = indifference.tests(editor, Use.BOUNDS, [raised.input])
     # With an epsilon, a row that is masked was never NaN, and stays as it is.
     require(has_epsilon or all(step.use is Use.UNKNOWN for step in tests))
@@ -51,27 +47,6 @@ def subtract_maximum(editor: Editor) -> Patch:
     return editor.patch("subtract the maximum: {}", code)
 
 
-def _origin(editor: Editor, term: Term) -> Term:
-    return reading.definition_of(editor.site(term))
-
-
-def _call(editor: Editor, term: Term, name: str, *options: str) -> Call:
-    call = reading.call_at(editor.site(_origin(editor, term)))
-    if (
-        call is None
-        or call.name != name
-        or call.writes
-        or call.arguments.keys() - {"input", "other", *options}
-    ):
-        raise Withheld
-    return call
-
-
-def _only_use(editor: Editor, call: Call, user: Term) -> Call:
-    require(_users(editor, call.term) == {user})
-    return call
-
-
 def _is_settled(editor: Editor, dim: Term) -> bool:
     """Whether it means the same anywhere in the function."""
     if isinstance(dim, ir.Attribute):
@@ -82,7 +57,10 @@ def _is_settled(editor: Editor, dim: Term) -> bool:
         )
     if not isinstance(dim, ir.Read):
         return reading.literal(editor.site(dim)) is not ...
-    return isinstance(_origin(editor, dim), ir.Argument) and len(editor.body.bindings[dim.path]) == 1
+    return (
+        isinstance(reading.definition_of(editor.site(dim)), ir.Argument)
+        and len(editor.body.bindings[dim.path]) == 1
+    )
 
 
 def _users(editor: Editor, term: Term) -> set[Term]:
