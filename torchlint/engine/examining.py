@@ -15,11 +15,12 @@ from torchlint.model.findings import Confidence, Fix
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.obligations import arguments_behind, is_open, may_be_changed
+from torchlint.solve.obligations import may_be_changed, rests_on_a_presumption, takes_an_argument
 from torchlint.solve.solver import Solver
 
 _MOST_CONTEXTS = 8
 """Of those that differ, so many may raise a finding."""
+_STEPS_TO_RAISE = 40
 _EXCUSES = frozenset({Sign.ONLY_REPORTED, Sign.TESTED})
 """What every caller may do to make a finding low."""
 
@@ -56,7 +57,7 @@ def verdicts(cases: Sequence[Case], solver: Solver) -> Iterator[Report]:
 def fix_of(report: Report) -> Fix | None:
     site = report.node.site
     site.graph.workspace.solver.queries.renew_budget()
-    return fix_for(report.hazard, report.node, report.inference, lambda: _callers(site).graphs)
+    return fix_for(report.hazard, report.node, report.inference, lambda: Callers(site).graphs)
 
 
 def _own(case: Case, solver: Solver) -> Report | None:
@@ -65,13 +66,12 @@ def _own(case: Case, solver: Solver) -> Report | None:
 
 
 def _among_callers(case: Case, alone: Report | None) -> Report | None:
-    may_rise = _may_rise(case, alone)
-    if not (alone or may_rise):
-        return None
-    callers = _callers(case.site)
+    callers = Callers(case.site)
+    may_rise = _may_rise(case, alone, callers)
     if alone and (left := _left_by_every_caller(case, alone, callers)) is not None:
         return alone.noting(min(left, key=lambda sign: sign.name)) if left else None
     best = alone
+    case.site.graph.workspace.solver.queries.renew_budget(_STEPS_TO_RAISE)
     for graph in islice(callers.distinct(case.inference), _MOST_CONTEXTS if may_rise else 0):
         called = report_on(Site(graph, case.site.term), case.inference, case.rules)
         if called and (not best or called.confidence > best.confidence):
@@ -102,18 +102,15 @@ def _left_by_every_caller(case: Case, alone: Report, callers: Callers) -> set[Si
     return left if is_reached else None
 
 
-def _may_rise(case: Case, alone: Report | None) -> bool:
+def _may_rise(case: Case, alone: Report | None, callers: Callers) -> bool:
     """Whether a caller can make it worse than it is for an unknown one."""
     if alone and alone.confidence > Confidence.LOW:
         return alone.confidence < Confidence.HIGH
     births = [step.node for step in alone.evidence.steps[:1]] if alone else []
     if alone and any(may_be_changed(alone.node, birth, case.inference) for birth in births):
         return True
-    operations = (node for node in operations_at(case.site) if node.op in case.rules)
-    return case.is_open or any(is_open(node, case.inference) for node in operations)
-
-
-def _callers(site: Site) -> Callers:
-    definition = site.unit.body.definition
-    names = arguments_behind([site.term], definition) if definition else frozenset()
-    return Callers(site.graph.workspace.solver, definition, names)
+    operations = [node for node in operations_at(case.site) if node.op in case.rules]
+    if case.is_open or any(rests_on_a_presumption(node, case.inference) for node in operations):
+        return True
+    # A helper's hazard may lie wholly in what its callers pass.
+    return any(map(takes_an_argument, operations)) and callers.are_known

@@ -12,7 +12,7 @@ from torchlint.program.layout import INIT, Layout
 
 MOST_CHARACTERS = 600_000
 """About 15,000 lines. A project of this size is one scope."""
-MOST_CHARACTERS_IN_A_LIBRARY = 60_000
+MOST_CHARACTERS_IN_A_LIBRARY = 0
 """Beside the file itself. Its public functions have unknown callers anyway, so others can only raise them."""
 _MOST_NEIGHBOURS = 64
 
@@ -64,7 +64,9 @@ class Scopes:
 
     def _around(self, path: Path) -> set[Path]:
         """Whatever may call it comes first, and then what each of those hands its objects to."""
-        is_library = self._is_installable(path)
+        is_library = self._is_in_a_library(path)
+        if is_library and not MOST_CHARACTERS_IN_A_LIBRARY:
+            return {path}
         room, chosen = MOST_CHARACTERS_IN_A_LIBRARY if is_library else MOST_CHARACTERS, {path}
 
         def take(candidates: Iterable[Path]) -> list[Path]:
@@ -119,12 +121,16 @@ class Scopes:
         importers = (one for one in self._importers(path) if not is_named(one))
         return is_named(path) and not any(path in self.imported(one) for one in importers)
 
-    def _may_be_installed(self, path: Path) -> bool:
+    def _is_in_a_library(self, path: Path) -> bool:
         packages = self._layout.packages(path)
         has_a_version = bool(packages) and "__version__" in self._files[packages[0]].text
+        return has_a_version or self._layout.is_distributed(path)
+
+    def _may_be_installed(self, path: Path) -> bool:
+        packages = self._layout.packages(path)
         inside = path.parts[len(packages[0].parts) - 1 :] if packages else (path.name,)
         is_public = not any(part[0] == "_" and part != INIT for part in inside)
-        return is_public and not self._is_test(path) and (has_a_version or self._layout.is_distributed(path))
+        return is_public and self._is_in_a_library(path)
 
     @cached_property
     def _by_word(self) -> Mapping[str, list[Path]]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.ir.definitions import Definition
@@ -22,6 +22,7 @@ from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unknown, alt
 from torchlint.solve.graph.numbering import before, maker_of
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
 from torchlint.solve.identities import calls_in, identity
+from torchlint.solve.obligations import arguments_behind
 
 if TYPE_CHECKING:
     from torchlint.solve.solver import Solver
@@ -41,12 +42,17 @@ class Context(NamedTuple):
 
 
 class Callers:
-    """Those of one function. Their graphs know the parameters and captured variables in `names`."""
+    """Those of an operation's function. Their graphs know just the arguments that the operation rests on."""
 
-    def __init__(self, solver: Solver, definition: Definition | None, names: frozenset[str]) -> None:
-        self._solver = solver
+    def __init__(self, site: Site) -> None:
+        definition = site.unit.body.definition
+        self._solver = site.graph.workspace.solver
         self._function = definition if definition and not definition.is_class else None
-        self._names = names
+        self._term = site.term
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return self._solver.contexts.behind(self._function)[self._term] if self._function else frozenset()
 
     @property
     def graphs(self) -> list[Graph]:
@@ -77,31 +83,28 @@ class Callers:
             yield None
             return
         for context in self._solver.contexts.of(function, self._names):
-            if context is None:
-                yield None
-                return
-            graph = self._solver.contexts.graph(function, context)
-            arguments = dict(graph.arguments)
-            for one in function.parameters if graph.entry is None else ():
-                if one.name in self._names & arguments.keys():
-                    facts = inference(node := force(arguments[one.name]))
-                    is_data = facts.source is Source.DATA and facts.kind is not Kind.NUMBER
-                    if is_data and (facts.gradient or not only_gradient) and _is_out_of_view(node):
-                        arguments[one.name] = graph.unbound(one, is_passed=True)
-            graph.arguments = arguments
-            yield graph
+            yield context and self._for_proof(function, context, inference, only_gradient)
+
+    def _for_proof(
+        self, function: Definition, context: Context, inference: Inference, only_gradient: bool
+    ) -> Graph:
+        graph, unknown = self._solver.contexts.graph(function, context), []
+        for one in function.parameters if graph.entry is None else ():
+            if one.name in self._names & context.passed:
+                facts = inference(node := force(graph.arguments[one.name]))
+                is_data = facts.source is Source.DATA and facts.kind is not Kind.NUMBER
+                if is_data and (facts.gradient or not only_gradient) and node.site.unit is not graph:
+                    unknown += [one.name] * _is_out_of_view(node)
+        return self._solver.contexts.graph(function, context, frozenset(unknown))
 
     def _each(self) -> Iterator[Graph]:
         if not (function := self._function):
             return
         contexts = self._solver.contexts
         yield from (contexts.graph(function, one) for one in contexts.of(function, self._names) if one)
-        if function.takes_instance and (receiver := function.parameters[0].name) in self._names:
+        if function.takes_instance and function.parameters[0].name in self._names:
             # Whoever calls a method, it may be on any instance that the project makes.
-            for instance in contexts.instances(function):
-                graph = self._solver.workspace.fresh(function)
-                graph.arguments = {receiver: Copy(instance).result()}
-                yield graph
+            yield from contexts.on_instances(function)
 
 
 def _is_out_of_view(node: Node) -> bool:
@@ -139,6 +142,8 @@ class Contexts:
         self._solver = solver
         self._project = solver.project
         self._ask = solver.queries.ask
+        self.behind = cache(arguments_behind)
+        self._graphs: dict[Hashable, Graph] = {}
         self._merged: dict[FunctionId, Graph] = {}
 
     def of(self, definition: Definition, names: frozenset[str]) -> Iterator[Context | None]:
@@ -152,12 +157,16 @@ class Contexts:
             )
             yield from [None] if answer is None or isinstance(answer, Unknown) else answer
 
-    def graph(self, definition: Definition, context: Context) -> Graph:
-        graph, roots = self._solver.workspace.fresh(definition), Copy(context.values).roots()
+    def graph(self, definition: Definition, context: Context, unknown: frozenset[str] = frozenset()) -> Graph:
+        """All the function's operations share it. It is not told what is passed for the `unknown`."""
+        if (key := (definition, context, unknown)) in self._graphs:
+            return self._graphs[key]
+        graph = self._graphs[key] = self._solver.workspace.fresh(definition)
+        roots = {name: one for name, one in Copy(context.values).roots().items() if name not in unknown}
         call = force(roots.pop(_CALL))
         others = (one for one in definition.parameters if one.name in context.passed)
         arguments: dict[str, Operand] = {
-            one.name: partial(graph.unbound, one, is_passed=True) for one in others
+            one.name: cache(partial(graph.unbound, one, is_passed=True)) for one in others
         }
         graph.arguments, graph.is_complete = arguments | roots, context.is_complete
         graph.is_called_untracked, graph.entry, graph.caller = lambda: context.no_grad, call.detail, call.site
@@ -253,12 +262,15 @@ class Contexts:
 
         return self._ask(("untracked", definition), compute) is True
 
-    def instances(self, method: Definition) -> Iterator[Slice]:
-        """Those of its class that the project makes."""
+    def on_instances(self, method: Definition) -> Iterator[Graph]:
+        """For each that the project makes of its class."""
         assert method.owner
         for call in self._project.constructions(identity(method.owner)):
             if isinstance(found := self._ask(("instance", call), partial(self._constructed, call)), Slice):
-                yield found
+                if (method, found) not in self._graphs:
+                    graph = self._graphs[method, found] = self._solver.workspace.fresh(method)
+                    graph.arguments = {method.parameters[0].name: Copy(found).result()}
+                yield self._graphs[method, found]
 
     def _constructed(self, call: CallSite) -> Slice | None:
         site = self.site(call)

@@ -1,6 +1,7 @@
 """Cutting a slice out of a graph: the nodes nearest to some values, and the facts of those beyond."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 
 from torchlint.ir.terms import Attribute, Call, Operator, Term
 from torchlint.ops import OPERATIONS, Role
@@ -73,7 +74,7 @@ class _Cutter:
         if node.op not in _FREE and not is_mask:
             self._left -= 1
             if self._left < 0 and (node.sources or node.options):
-                return Entry(code, term, "unknown", Unknown(BEYOND, self._inference(node)))
+                return Entry(code, term, "unknown", Unknown(BEYOND, partial(self._inference, node)))
 
         def link(operand: Operand) -> Link:
             is_written = isinstance(operand, Site) and operand.unit is node.site.unit

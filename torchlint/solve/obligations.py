@@ -1,6 +1,6 @@
 """Which operations a function cannot settle by itself, and which of its arguments they rest on."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from torchlint.ir import terms as ir
 from torchlint.ir.definitions import Definition
@@ -15,14 +15,10 @@ from torchlint.solve.graph.objects import captured_names
 _HANDED_IN = frozenset({"input", "attribute"})
 _LOCAL = (Role.KEEPS, Role.SELECTS, Role.ELEMENTWISE)
 _NEAREST = 12
+_NONE = frozenset[str]()
 
 
-def is_open(node: Node, inference: Inference) -> bool:
-    """Of an operation that is sound for an unknown caller: whether a known one may still break it."""
-    return _takes_an_argument(node) or _rests_on_a_presumption(node, inference)
-
-
-def _rests_on_a_presumption(node: Node, inference: Inference) -> bool:
+def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     """Whether data may pass it safely only by a default or a name, which a caller is free to contradict."""
     if node.op == "exp" and (scores := before(node.operand)).op == "div":
         return inference(scores).source is Source.DATA and before(scores.operands[1]).op in _HANDED_IN
@@ -33,7 +29,7 @@ def _rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     return takes_data and (is_exponent or any(one.presumed for one in guarded))
 
 
-def _takes_an_argument(node: Node) -> bool:
+def takes_an_argument(node: Node) -> bool:
     """Whether what a caller has masked, selected or filled reaches it, element by element."""
     reached = list(node.operands)
     for one in reached:
@@ -50,24 +46,34 @@ def may_be_changed(node: Node, birth: Node, inference: Inference) -> bool:
     return inference(node).kind is not Kind.NUMBER and inference(birth).source >= Source.SETTING
 
 
-def arguments_behind(terms: Iterable[Term], definition: Definition) -> frozenset[str]:
-    """The parameters and captured variables that decide the operands of `terms`, or whether they run."""
-    captured, names = captured_names(definition), set()
-    reached: list[Term | Guard] = list(terms)
-    seen = set(reached)
-    for one in reached:
-        earlier = [one.test, one.outer] if isinstance(one, Guard) else [*one.operands, one.guard]
-        match one:
-            case ir.Join(_, guards):
-                earlier += guards
-            case ir.Define():
-                earlier += one.captured.values()
-            case ir.Argument(parameter):
-                names.add(parameter.name)
-            case ir.Free(name) if name in captured:
-                names.add(name)
-            case ir.Free("super") if definition.takes_instance:
-                names.add(definition.parameters[0].name)
-        reached += (fresh := [other for other in dict.fromkeys(earlier) if other and other not in seen])
-        seen.update(fresh)
-    return frozenset(names)
+def arguments_behind(definition: Definition) -> Mapping[Term | Guard, frozenset[str]]:
+    """For each term, the parameters and captured variables that decide its operands, or whether it runs."""
+    captured, behind = captured_names(definition), dict[Term | Guard, frozenset[str]]()
+
+    def of(one: Term | Guard | None) -> frozenset[str]:
+        if isinstance(one, Guard):
+            return behind[one] if one in behind else behind.setdefault(one, of(one.test) | of(one.outer))
+        return behind.get(one, _NONE) if one else _NONE
+
+    # A loop's head learns only on a later pass what a turn carries back to it.
+    is_settled = False
+    while not is_settled:
+        is_settled = True
+        for term in definition.body.terms:
+            earlier, names = [*term.operands, term.guard], _NONE
+            match term:
+                case ir.Join(_, guards):
+                    earlier += guards
+                case ir.Define():
+                    earlier += term.captured.values()
+                case ir.Argument(parameter):
+                    names = frozenset({parameter.name})
+                case ir.Free(name) if name in captured:
+                    names = frozenset({name})
+                case ir.Free("super") if definition.takes_instance:
+                    names = frozenset({definition.parameters[0].name})
+            behind[term] = names.union(*map(of, earlier))
+        heads = [term for term in definition.body.terms if isinstance(term, ir.Loop)]
+        if any(not of(head.carried) <= behind[head] for head in heads):
+            is_settled, behind = False, {key: one for key, one in behind.items() if isinstance(key, Term)}
+    return behind

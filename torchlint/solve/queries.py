@@ -19,8 +19,8 @@ class Queries:
         self._left = MOST_STEPS
         self.depth = 0
 
-    def renew_budget(self) -> None:
-        self._left = MOST_STEPS
+    def renew_budget(self, steps: int = MOST_STEPS) -> None:
+        self._left = steps
 
     def ask(self, key: Hashable, compute: Callable[[], T]) -> T | Unknown:
         if key not in self._answers:

@@ -171,7 +171,7 @@ class Inference:
                 values = narrowing.narrowed(node.operand, node.detail, self)
                 return facts if values == facts.range else replace(facts, range=values)
             case "unknown" if (why := Unknown.of(node)) and why.facts:
-                return presumptions.of_edge(node, why.facts, self)
+                return presumptions.of_edge(node, why.facts(), self)
             case "input":
                 return presumptions.of_parameter(node, self)
             case "attribute":

@@ -90,10 +90,10 @@ def force(operand: Operand) -> Node:
 
 
 class Unknown(NamedTuple):
-    """Why the analysis stopped short of a value, and what it knew of it by then."""
+    """Why the analysis stopped short of a value, and how to work out the facts of it on that side."""
 
     reason: str
-    facts: Facts | None = None
+    facts: Callable[[], Facts] | None = None
 
     def at(self, site: Site) -> dict[str, Operand]:
         """As the options of a call."""
