@@ -51,7 +51,7 @@ _SINGULAR_RULES = [
     "where-gradient",
     on=[*SINGULAR, "where"],
     supersedes=[*_SINGULAR_RULES, "inverse-trig-domain"],
-    beside={"where": "infinity"},
+    beside={"where": "non-finite"},
 )
 def check(node: Node, inference: Inference) -> Hazard | None:
     if node.op == "where":

@@ -38,7 +38,7 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
 
-@rule("TL303", "zero-times-inf", on=["mul"], beside={"mul": "infinity"})
+@rule("TL303", "zero-times-inf", on=["mul"], beside={"mul": "non-finite"})
 def check(product: Node, inference: Inference) -> Hazard | None:
     for infinite, other in (product.operands, product.operands[::-1]):
         is_constant = infinities.is_infinity(infinite, inference)

@@ -15,7 +15,7 @@ from torchlint.model.findings import Confidence, Fix
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.obligations import may_be_changed, rests_on_a_presumption, takes_an_argument
+from torchlint.solve.obligations import may_be_changed, needs_a_cause_from_outside, rests_on_a_presumption
 from torchlint.solve.solver import Solver
 
 _MOST_CONTEXTS = 8
@@ -112,5 +112,4 @@ def _may_rise(case: Case, alone: Report | None, callers: Callers) -> bool:
     operations = [node for node in operations_at(case.site) if node.op in case.rules]
     if case.is_open or any(rests_on_a_presumption(node, case.inference) for node in operations):
         return True
-    # A helper's hazard may lie wholly in what its callers pass.
-    return any(map(takes_an_argument, operations)) and callers.are_known
+    return any(map(needs_a_cause_from_outside, operations)) and callers.are_known

@@ -7,8 +7,8 @@ import signal
 import sys
 from contextlib import suppress
 
-_MOST_BLOCKS = 4_000_000
-"""About 350 MB of Python's objects."""
+_MOST_BLOCKS = 5_000_000
+"""About 400 MB of Python's objects."""
 
 
 def serve() -> None:

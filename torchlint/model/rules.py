@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 Check = Callable[..., Any]
 """From a node and the facts about it, to what is wrong there or None. Those types lie in later layers."""
-Mark = Literal["infinity", "large"]
+Mark = Literal["non-finite", "large"]
 """A value that is not finite or a test for one; a number that float16 cannot hold."""
 
 

@@ -71,8 +71,8 @@ class Outline(NamedTuple):
     strings: frozenset[str]
     """The short ones."""
     marks: frozenset[str]
-    """The operators' operations; `large` for a number that float16 cannot hold; `infinity` for a value that
-    is not finite, or a test for one; `unparsed` where all this is a guess from the file's words."""
+    """The operators' operations; `large` for a number that float16 cannot hold; `infinity` for one;
+    `non-finite` for that or a test for NaN; `unparsed` where all this is a guess from the file's words."""
 
 
 class Index(NamedTuple):

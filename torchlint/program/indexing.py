@@ -48,7 +48,13 @@ def build_index(path: Path, text: str) -> Index:
 
 def _with_words(index: Index, text: str) -> Index:
     words = set(scanning.words_in(text))
-    guessed = (words, words, words, words, {*OPERATORS.values(), "large", "infinity", "unparsed"})
+    guessed = (
+        words,
+        words,
+        words,
+        words,
+        {*OPERATORS.values(), "large", "infinity", "non-finite", "unparsed"},
+    )
     flows = index.flows._replace(words=tuple(sorted(words)))
     return index._replace(flows=flows, mentions=[guessed, *index.mentions[1:]])
 
@@ -82,7 +88,9 @@ class _Indexer(Writer):
         scopes = [draft.scope() for draft in self.scopes]
         for draft in self.scopes:
             if scanning.mentions_infinity(" ".join([*draft.names, *draft.strings])):
-                draft.marks.add("infinity")
+                draft.marks.update(("infinity", "non-finite"))
+            elif not draft.names.isdisjoint(("isnan", "isfinite", "nan_to_num")):
+                draft.marks.add("non-finite")
         halvers = [one.number for one in self.scopes if one.names & library.HALF_PRECISION]
         flows = Flows(self.size, scopes, list(self.constraints), self._stars, halvers, self._halving, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
@@ -153,7 +161,7 @@ class _Indexer(Writer):
 
     def _Compare(self, node: ast.Compare) -> None:
         if last_name(node.left) and last_name(node.left) == last_name(node.comparators[0]):
-            self.scope.marks.add("infinity")  # `x != x` tests for NaN.
+            self.scope.marks.add("non-finite")  # `x != x` tests for NaN.
         unmentioned = library.HALF_PRECISION - self.scope.names
         self._all([node.left, *node.comparators])
         self.scope.names -= unmentioned  # Asking whether a tensor is float16 does not make one.

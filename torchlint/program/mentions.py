@@ -17,6 +17,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.FloorDiv: "floor_divide",
     ast.Mod: "remainder",
 }
+_LEAST_DIVISOR = 0.001
 _LIMITS = ("clamp", "clip", "abs", "relu", "max")
 _NAMING = frozenset({"setattr", "delattr", "register_buffer", "register_parameter", "add_module"})
 
@@ -51,12 +52,27 @@ def item(key: ast.expr | None) -> str:
 
 
 def operation(operator: ast.AST, right: ast.expr) -> str | None:
-    """Its name in the table. None for a quotient by a plain number, and for a whole power."""
+    """Its name in the table. None for a quotient by a plain number or a size, and for a whole power."""
     value = right.value if isinstance(right, ast.Constant) else None
-    number = value if isinstance(value, int | float) and value >= 1 else None
-    if number and (isinstance(operator, ast.Div) or (isinstance(operator, ast.Pow) and number % 1 == 0)):
+    is_whole = isinstance(value, int | float) and value >= 1 and value % 1 == 0
+    if (isinstance(operator, ast.Pow) and is_whole) or (
+        isinstance(operator, ast.Div) and _is_never_zero(right)
+    ):
         return None
     return OPERATORS.get(type(operator))
+
+
+def _is_never_zero(node: ast.expr) -> bool:
+    match node:
+        case ast.Constant(int() | float() as value):
+            return value >= _LEAST_DIVISOR
+        case ast.Constant(str()) | ast.JoinedStr() | ast.Attribute(attr="pi"):
+            return True
+        case ast.BinOp(left, ast.Mult(), right):
+            return _is_never_zero(left) and _is_never_zero(right)
+        case ast.Call(function):
+            return last_name(function) in ("len", "numel", "size")
+    return isinstance(node, ast.Subscript) and last_name(node.value) == "shape"
 
 
 def attributes_along(node: ast.expr) -> list[str]:

@@ -12,7 +12,7 @@ _FROM = re.compile(r"from (\.*)([\w.]*) +import *(\([^)]*|(?:.*\\\r?\n)*[^\r\n#;
 _IMPORT = re.compile(r"import (?<![\w.] import )([\w., ]+)")
 _DEFINITION = re.compile(r"\n(?:def|class) +(\w+)")
 _FUNCTION = re.compile(r"def +(\w+)")
-_INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b|isnan|isfinite|nan_to_num")
+_INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b")
 _WORD = re.compile(r"[^\W\d]\w*")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
 

@@ -53,7 +53,7 @@ class ProjectView:
     def is_beside(self, function: FunctionId, mark: Mark) -> bool:
         """Whether it has the mark. An infinity may also come from a callee, an attribute or a caller."""
         outline, file = self.outline(function), self._file(function.path)
-        if mark in outline.marks or mark != "infinity":
+        if mark in outline.marks or mark != "non-finite":
             return mark in outline.marks
         makers, takers = self._near_infinity
         inner = (

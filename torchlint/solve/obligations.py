@@ -29,9 +29,12 @@ def rests_on_a_presumption(node: Node, inference: Inference) -> bool:
     return takes_data and (is_exponent or any(one.presumed for one in guarded))
 
 
-def takes_an_argument(node: Node) -> bool:
-    """Whether what a caller has masked, selected or filled reaches it, element by element."""
-    reached = list(node.operands)
+def needs_a_cause_from_outside(node: Node) -> bool:
+    """Whether what a caller has masked, selected or filled may reach it, element by element.
+
+    A root, a log or a quotient has been tried on any value already.
+    """
+    reached = [] if OPERATIONS[node.op].families else list(node.operands)
     for one in reached:
         spec = OPERATIONS.get(one.op)
         if one.op == "input" and not one.sources:
