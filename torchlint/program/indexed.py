@@ -63,6 +63,14 @@ class Indexed:
         return frozenset(word for one in self.imports for word in (*one.dotted.split("."), *one.names))
 
     @cached_property
+    def definitions(self) -> frozenset[str]:
+        return frozenset(scanning.definitions_in(self.text))
+
+    @cached_property
+    def may_raise(self) -> bool:
+        return scanning.may_raise_a_finding(self.text)
+
+    @cached_property
     def functions(self) -> list[str]:
         return scanning.functions_in(self.text)
 

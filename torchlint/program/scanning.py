@@ -13,6 +13,7 @@ _IMPORT = re.compile(r"import (?<![\w.] import )([\w., ]+)")
 _DEFINITION = re.compile(r"\n(?:def|class) +(\w+)")
 _FUNCTION = re.compile(r"def +(\w+)")
 _INFINITY = re.compile(r"(?:inf|Inf|INF)(?i:inity)?\b")
+_RAISING = re.compile(r"eps\w*=0(?![.\d]*[1-9])|softmax\(|autocast\(|\.half\(")
 _WORD = re.compile(r"[^\W\d]\w*")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
 
@@ -45,6 +46,11 @@ def functions_in(text: str) -> list[str]:
 
 def mentions_infinity(text: str) -> bool:
     return _INFINITY.search(text) is not None
+
+
+def may_raise_a_finding(text: str) -> bool:
+    """Whether it may pass a function no epsilon, a softmax, or half precision."""
+    return _RAISING.search(text) is not None
 
 
 def words_in(text: str) -> tuple[str, ...]:

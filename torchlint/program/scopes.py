@@ -1,7 +1,7 @@
 """The bounded scope of a file: those of its project whose calls are followed when it is checked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from torchlint.program.layout import INIT, Layout
 
 MOST_CHARACTERS = 600_000
 """About 15,000 lines. A project of this size is one scope."""
-MOST_CHARACTERS_IN_A_LIBRARY = 0
+MOST_CHARACTERS_IN_A_LIBRARY = 60_000
 """Beside the file itself. Its public functions have unknown callers anyway, so others can only raise them."""
 _MOST_NEIGHBOURS = 64
 
@@ -58,15 +58,13 @@ class Scopes:
         if not self._is_small:
             outside = (one for one in self._importers(path) if one not in paths and not self._is_test(one))
             is_exported = is_exported or any(outside)
-            private = (name for name in scanning.definitions_in(self._files[path].text) if name[0] == "_")
+            private = (name for name in self._files[path].definitions if name[0] == "_")
             named = named.union(name for name in private if not paths.issuperset(self._by_word.get(name, ())))
         return Member(path, self._is_test(path), is_exported or path.name == INIT, frozenset(named))
 
     def _around(self, path: Path) -> set[Path]:
         """Whatever may call it comes first, and then what each of those hands its objects to."""
         is_library = self._is_in_a_library(path)
-        if is_library and not MOST_CHARACTERS_IN_A_LIBRARY:
-            return {path}
         room, chosen = MOST_CHARACTERS_IN_A_LIBRARY if is_library else MOST_CHARACTERS, {path}
 
         def take(candidates: Iterable[Path]) -> list[Path]:
@@ -81,7 +79,8 @@ class Scopes:
 
         reached = [path]
         for one in reached:
-            callers = take(other for other in self._importers(one) if not self._is_test(other))
+            importers = (other for other in self._importers(one) if not self._is_test(other))
+            callers = take(other for other in importers if not is_library or self._files[other].may_raise)
             if any(caller.name != INIT for caller in callers):
                 take(reversed(self._layout.packages(one)))  # They may pass its names on.
             reached += [] if is_library else callers
@@ -98,22 +97,24 @@ class Scopes:
         return [one for one in found if one in self._files]
 
     def _importers(self, path: Path) -> Iterator[Path]:
-        """The nearest first. A file may import its names from a package that holds it."""
-        own, names = _module_name(path), set(scanning.definitions_in(self._files[path].text))
-        candidates = {one for word in (own, *names) for one in self._by_word.get(word, ())} - {path}
-        candidates.update(
-            one for one in self._by_word.get(path.parent.name, ()) if self._files[one].imports_by_name
-        )
-        packages, folder = set(self._layout.packages(path)), str(path.parent)
-        for one in sorted(candidates - {path}, key=lambda one: (not str(one).startswith(folder), one.parts)):
-            file = self._files[one]
-            passed_on = (at for at in file.imports if not names.isdisjoint(at.names))
-            if (
-                path in self.imported(one)
-                or any(self._layout.find(file.importer, *at[:2]) in packages for at in passed_on)
-                or (file.imports_by_name and {own, path.parent.name} & file.imported_words)
-            ):
+        """The nearest first."""
+        words = (_module_name(path), path.parent.name, *self._files[path].definitions)
+        candidates = {one for word in words for one in self._by_word.get(word, ())} - {path}
+        folder, packages = str(path.parent), self._layout.packages(path)
+        for one in sorted(candidates, key=lambda one: (not str(one).startswith(folder), str(one))):
+            if self._imports(self._files[one], path, packages):
                 yield one
+
+    def _imports(self, file: Indexed, path: Path, packages: Sequence[Path]) -> bool:
+        """It may also take the module's names from a package that holds it."""
+        own, names = _module_name(path), self._files[path].definitions
+        for level, dotted, imported in file.imports:
+            if dotted.endswith(own) or own in imported or not names.isdisjoint(imported):
+                module = self._layout.find(file.importer, level, dotted)
+                inner = self._layout.submodules(module).get(own) if module and own in imported else None
+                if path in (module, inner) or (module in packages and not names.isdisjoint(imported)):
+                    return True
+        return file.imports_by_name and not file.imported_words.isdisjoint((own, path.parent.name))
 
     def _is_left_to_pytest(self, path: Path) -> bool:
         """By pytest's conventions, unless the program itself imports it."""

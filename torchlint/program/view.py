@@ -79,6 +79,8 @@ class ProjectView:
             return None
         seen.add(here)
         file = self._file(path) if self.holds(path) else None
+        if file and name in file.definitions and name not in file.imported_words:
+            return here
         if file and (imported := file.reexports.get(name)):
             source = self.find_module(path, *imported[:2])
             is_elsewhere = source and source != path
