@@ -30,6 +30,7 @@ There is no fix. The right jitter depends on the scale of the data, and detachin
 gradient.
 """
 
+from torchlint.domains.facts import Source
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
@@ -39,7 +40,6 @@ from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.solve.facts import checks, flow, matrices, training
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.members import taken
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before

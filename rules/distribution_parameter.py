@@ -33,6 +33,7 @@ would stop its training: it needs a `softplus`.
 from dataclasses import replace
 from functools import partial
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import NEGATIVE, ZERO
 from torchlint.explain import domains
 from torchlint.explain.chain import Step
@@ -47,7 +48,6 @@ from torchlint.ops import OPERATIONS
 from torchlint.ops.distributions import DENSITIES, DISTRIBUTIONS, SQUASHED
 from torchlint.solve.facts import checks, training
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph import distributions
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before

@@ -23,6 +23,7 @@ def tilted(logits, labels):
 There is no fix: only the author knows what bound makes sense.
 """
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import INF, exactly
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
@@ -33,7 +34,6 @@ from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Given, Node
 from torchlint.solve.graph.numbering import before, keeps_values
 from torchlint.solve.graph.uses import consumers

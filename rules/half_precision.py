@@ -32,6 +32,7 @@ Unsafe: the epsilon is raised to one that the dtype holds.
 from functools import partial
 
 from torchlint.domains.dtypes import FLOAT16
+from torchlint.domains.facts import Kind
 from torchlint.domains.ranges import INF, ZERO
 from torchlint.explain import overflows
 from torchlint.explain.chain import Step
@@ -44,7 +45,6 @@ from torchlint.fixes.hazard import Hazard
 from torchlint.ir.terms import Call
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Kind
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

@@ -38,6 +38,7 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.domains.dtypes import FLOAT16
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import INF, NAN, NEGATIVE, ONE, ZERO, Range, exactly
 from torchlint.explain import domains
 from torchlint.explain.chain import Step
@@ -51,7 +52,6 @@ from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS
 from torchlint.solve.facts import checks, flow, masking, training
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers

@@ -21,6 +21,7 @@ def bernoulli_ratio(x):
 Safe: the formula becomes `log1p` or `expm1`.
 """
 
+from torchlint.domains.facts import Source
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes import stable
@@ -28,7 +29,6 @@ from torchlint.fixes.hazard import Hazard
 from torchlint.ir.terms import Operator
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.uses import consumers
 

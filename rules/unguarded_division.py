@@ -27,6 +27,7 @@ on into a log, an `atan` or the like. Any other has no fix.
 
 from functools import partial
 
+from torchlint.domains.facts import Source
 from torchlint.explain.chain import Cause
 from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import pole
@@ -36,7 +37,6 @@ from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 
 

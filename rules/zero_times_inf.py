@@ -24,6 +24,7 @@ There is no fix.
 
 from dataclasses import replace
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import NAN, ZERO
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
@@ -33,7 +34,6 @@ from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts import flow, holes, infinities
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

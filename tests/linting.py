@@ -32,7 +32,7 @@ def lint(source, *, files=None, path="main.py", low=False, shortcuts=True, **opt
 def graph_of(source):
     """Of the first function, for an unknown caller."""
     solver = Solver(ProjectView(Project({ROOT / "main.py": source}), ROOT / "main.py"), Options())
-    return solver.workspace.alone(solver.module(ROOT / "main.py").body.children[0])
+    return solver.alone(solver.module(ROOT / "main.py").body.children[0])
 
 
 def module(source):

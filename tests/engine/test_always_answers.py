@@ -8,7 +8,8 @@ from linting import IMPORTS, function, lint, verdicts
 
 from torchlint.ops import SPELLINGS
 from torchlint.ops.signatures import parse
-from torchlint.solve import queries, summaries
+from torchlint.solve import summaries
+from torchlint.solve.graph import queries
 
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "240"))
 CALLS = [

@@ -1,7 +1,5 @@
 """A function's IR stands apart from its file, and says what the analysis needs of its syntax."""
 
-import pickle
-import pickletools
 import textwrap
 from pathlib import Path
 
@@ -41,58 +39,37 @@ def terms(body, kind):
     return [term for term in last(function(f"{body}\nreturn x")).body.terms if isinstance(term, kind)]
 
 
-def test_equal_text_gives_equal_ir_wherever_it_stands():
-    alone = last(LOSS).body.ir
-    assert alone == last(ELSEWHERE).body.ir == last(ELSEWHERE, whole=True).body.ir
+def spelled(definition):
+    body = definition.body
+    return [(type(term), definition.module.text[slice(*body.extent(term))]) for term in body.terms]
 
 
-@pytest.mark.parametrize(
-    ("old", "new"), [("+= 1 ", "+= 1."), ("1e-8", "1e-9"), ("no_grad", "compile"), ("(0)", "(1)")]
-)
-def test_other_text_gives_other_ir(old, new):
-    assert last(LOSS).body.ir != last(LOSS.replace(old, new)).body.ir
+def test_equal_text_gives_equal_terms_wherever_it_stands():
+    assert spelled(last(LOSS)) == spelled(last(ELSEWHERE)) == spelled(last(ELSEWHERE, whole=True))
 
 
-def test_it_is_pickled_without_syntax_text_or_module():
-    original = last(ELSEWHERE).body.ir
-    stored = pickle.dumps(original)
-    words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
-    assert {word for word in words if word.startswith(("torchlint", "libcst"))} == {
-        "torchlint.ir.functions",
-        "torchlint.ir.terms",
-        "torchlint.source.positions",
-    }
-    assert b"Fragment" not in stored and b"a remark" not in stored
-    copy = pickle.loads(stored)
-    assert copy == original
-    assert all(term in operand.users for term in copy.terms for operand in term.operands)
-    assert [(one.name, one.has_default, one.literal) for one in copy.parameters[:4]] == [
+def test_it_holds_the_signature_and_each_terms_users():
+    lowered = last(ELSEWHERE).body.ir
+    assert all(term in operand.users for term in lowered.terms for operand in term.operands)
+    assert [(one.name, one.has_default, one.literal) for one in lowered.parameters[:4]] == [
         ("x", False, ...),
         ("eps", True, -1e-8),
         ("rest", False, ...),
         ("scale", True, ...),
     ]
-    assert copy.shared == ("calls",)
+    assert lowered.shared == ("calls",)
 
 
-def test_a_long_chain_is_pickled():
-    original = last(function("x = x + 1\nassert x\n" * 400 + "return x")).body.ir
-    assert pickle.loads(pickle.dumps(original)) == original
-
-
-def test_stored_ir_gets_its_place_its_defaults_and_its_syntax_back():
-    stored = pickle.loads(pickle.dumps(last(LOSS).body.ir))
+def test_a_term_knows_its_place_and_its_syntax():
     definition = last(ELSEWHERE)
-    definition.module.adopt(definition, stored)
     body = definition.body
-    assert body.ir is stored
-    assert stored.parameters[3].default in definition.enclosing.terms
+    assert body.ir.parameters[3].default in definition.enclosing.terms
     call = next(term for term in body.terms if isinstance(term, ir.Call))
     assert ELSEWHERE[slice(*body.extent(call))] == "row.softmax(0)"
     table = definition.module.syntax(body)
     assert table.extent(table.node(call)) == body.extent(call)
     assert table.extent(table.statement(call).node) == body.extent(call.statement)
-    assert body.children[1].parameters[0].default in stored.terms
+    assert body.children[1].parameters[0].default in body.terms
 
 
 def test_a_definition_is_found_by_its_place():

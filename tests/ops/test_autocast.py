@@ -10,12 +10,12 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from torchlint.domains.dtypes import BY_NAME, FLOAT16
+from torchlint.domains.facts import Facts, Kind, Source
 from torchlint.domains.ranges import between
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Role
 from torchlint.ops.autocast import CPU, CUDA, Autocast
-from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.facts.interpreter import Interpreter
 
 DEVICES = ["cuda", "cpu"]
 F = "torch.nn.functional"
@@ -105,7 +105,7 @@ def observed(code, shape, device, dtype):
 
 def is_taken_for_half(code, device, dtype):
     graph = graph_of(f"import torch\nfrom torch import nn\ndef f(x, y, z): return {code}\n")
-    inference = Inference(Options())
+    inference = Interpreter(Options())
     inference.autocast = Autocast(FLOAT16, device == "cpu")
     facts = Facts(Kind.TENSOR, between(0.5, 1), Source.DATA, BY_NAME[dtype])
     for name in TENSORS:

@@ -12,14 +12,14 @@ from linting import graph_of
 from spellings import MODULES, TENSORS, Calls, all_spellings, places, run
 
 from torchlint.domains.dtypes import BY_NAME, COMPLEX, FLOAT64
+from torchlint.domains.facts import Facts, Kind, Source
 from torchlint.domains.ranges import FINITE, between, exactly, rounded
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Breaks, Role, Setting
 from torchlint.ops.distributions import DENSITIES, DISTRIBUTIONS
 from torchlint.ops.signatures import parse
 from torchlint.ops.spec import settings_of
-from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.facts.interpreter import Interpreter
 
 CANNOT_RUN = {"cuda", "pin_memory", "einops.repeat", "rearrange"}
 """They need a GPU, or einops."""
@@ -95,7 +95,7 @@ def faults(code, shape, rng, trials):
         name = "float64" if REGROUPED.search(code) else DTYPES[trial % len(DTYPES)]
         if name == "int64" and TRUNCATES_INTEGERS.search(code):
             continue
-        inference, tensors = Inference(Options()), {}
+        inference, tensors = Interpreter(Options()), {}
         intervals = [rng.choice(INTERVALS) for _ in TENSORS]
         is_huge = any(max(map(abs, interval)) > 1e3 for interval in intervals)
         if is_huge and REGROUPED.search(code):

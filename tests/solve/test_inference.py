@@ -13,7 +13,7 @@ from torchlint.domains.dtypes import BY_NAME
 from torchlint.model.options import Options
 from torchlint.ops import Role
 from torchlint.ops.signatures import parse
-from torchlint.solve.facts.inference import Inference
+from torchlint.solve.facts.interpreter import Interpreter
 
 
 def elementwise_forms():
@@ -95,7 +95,7 @@ def extremes(rng, dtype):
 
 def facts_of(source, precision="float32"):
     graph = graph_of(source)
-    return Inference(Options(precision=precision))(graph.node(graph.body.returns[0]))
+    return Interpreter(Options(precision=precision))(graph.node(graph.body.returns[0]))
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])

@@ -1,5 +1,5 @@
 from torchlint.solve.graph.nodes import Unknown
-from torchlint.solve.queries import MOST_STEPS, SPENT, Queries
+from torchlint.solve.graph.queries import MOST_STEPS, SPENT, Queries
 
 
 def test_a_question_that_rests_on_itself_is_unknown_there():

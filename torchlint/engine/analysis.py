@@ -8,6 +8,7 @@ from pathlib import Path
 from torchlint.engine.candidates import Candidates
 from torchlint.engine.halving import concerns
 from torchlint.engine.surveying import survey
+from torchlint.ir.modules import Module
 from torchlint.model.findings import Finding, Position, unreadable
 from torchlint.model.options import Options
 from torchlint.program.links import FunctionId
@@ -79,13 +80,23 @@ def _analyse_module(text: str, path: Path, solver: Solver) -> tuple[list[Finding
     if not (has_directives or candidates.may_be_in(whole) or concerns(solver, whole)):
         return [], []
     try:
-        found = survey(solver.adopt(path, text), candidates, solver)
+        found = survey(_module(text, path, solver), candidates, solver)
     except SyntaxError as error:
         return [unreadable(path, error.msg, Position(error.lineno or 1, error.offset or 1))], []
     except RecursionError:
         limit = "a chain of statements that depend on each other is longer than the limit of about 20,000"
         return [unreadable(path, limit, Position(1, 1))], []
     return found, list(_comments(Source(text, whole=True))) if has_directives else []
+
+
+def _module(text: str, path: Path, solver: Solver) -> Module:
+    """Of the file that is being checked, less any cell that does not parse. Raises SyntaxError."""
+    module = solver.module(path)
+    return (
+        module
+        if module and module.source.text == text
+        else Module(path, text, whole=not solver.takes_shortcuts)
+    )
 
 
 def _comments(source: Source) -> Iterator[Comment]:

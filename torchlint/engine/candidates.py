@@ -6,7 +6,8 @@ from pathlib import Path
 
 from torchlint.engine.catalogue import all_rules
 from torchlint.ir import terms as ir
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.modules import Body
+from torchlint.ir.terms import Term
 from torchlint.model.rules import Mark
 from torchlint.ops import names_of
 from torchlint.ops.nn import ATTENTION_LAYERS

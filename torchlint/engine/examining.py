@@ -14,6 +14,7 @@ from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Fix
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.obligations import may_be_changed, needs_a_cause_from_outside, rests_on_a_presumption
 from torchlint.solve.solver import Solver
@@ -56,7 +57,7 @@ def verdicts(cases: Sequence[Case], solver: Solver) -> Iterator[Report]:
 
 def fix_of(report: Report) -> Fix | None:
     site = report.node.site
-    site.graph.workspace.solver.queries.renew_budget()
+    graph_of(site).workspace.queries.renew_budget()
     return fix_for(report.hazard, report.node, report.inference, lambda: Callers(site).graphs)
 
 
@@ -71,7 +72,7 @@ def _among_callers(case: Case, alone: Report | None) -> Report | None:
     if alone and (left := _left_by_every_caller(case, alone, callers)) is not None:
         return alone.noting(min(left, key=lambda sign: sign.name)) if left else None
     best = alone
-    case.site.graph.workspace.solver.queries.renew_budget(_STEPS_TO_RAISE)
+    graph_of(case.site).workspace.queries.renew_budget(_STEPS_TO_RAISE)
     for graph in islice(callers.distinct(case.inference), _MOST_CONTEXTS if may_rise else 0):
         called = report_on(Site(graph, case.site.term), case.inference, case.rules)
         if called and (not best or called.confidence > best.confidence):

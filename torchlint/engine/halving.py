@@ -10,13 +10,15 @@ from torchlint.engine.examining import Case
 from torchlint.engine.reports import Rules, report_on
 from torchlint.explain.chain import Step
 from torchlint.ir import terms as ir
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.modules import Body
+from torchlint.ir.terms import Term
 from torchlint.ops import names_of
 from torchlint.ops.autocast import Autocast
 from torchlint.program.links import FunctionId
 from torchlint.solve import halves
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.facts.interpreter import Interpreter
+from torchlint.solve.graph.graphs import Graph
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.halves import PrecisionContext
 from torchlint.solve.solver import Solver
@@ -86,5 +88,5 @@ class Halving:
             if not context.is_autocast:
                 options = replace(options, precision="float16" if context.dtype is FLOAT16 else "bfloat16")
             autocast = Autocast(context.dtype, context.on_cpu) if context.is_autocast else None
-            self._inferences[context.kind] = Inference(options, autocast=autocast)
+            self._inferences[context.kind] = Interpreter(options, autocast=autocast)
         return self._inferences[context.kind]

@@ -11,7 +11,7 @@ from torchlint.judge.policy import verdict
 from torchlint.model.findings import Edit, Evidence, Finding, Fix, Span
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.graphs import Graph
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.source.positions import Extent
 

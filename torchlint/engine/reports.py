@@ -15,6 +15,7 @@ from torchlint.judge import policy
 from torchlint.model.findings import Confidence
 from torchlint.model.rules import Rule
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Node, Site
 
 Rules = Mapping[str, list[Rule]]
@@ -68,7 +69,7 @@ def report_on(site: Site, inference: Inference, rules: Rules) -> Report | None:
 
 def operations_at(site: Site) -> Iterator[Node]:
     """None where it cannot run. A shorthand such as `addcdiv` is several at one place."""
-    pending = [] if site.graph.is_dead(site.term.guard) else [site()]
+    pending = [] if graph_of(site).is_dead(site.term.guard) else [site()]
     for node in pending:
         if node.site == site:
             yield node

@@ -9,18 +9,18 @@ from torchlint.engine.placing import place
 from torchlint.engine.reports import Report, rules_by_operation
 from torchlint.ir.modules import Module
 from torchlint.model.findings import Finding, Position, unreadable
-from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.facts.interpreter import Interpreter
+from torchlint.solve.graph.graphs import Graph
+from torchlint.solve.graph.identities import identity, place_of
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.graph.numbering import before
-from torchlint.solve.identities import identity, place_of
 from torchlint.solve.solver import Solver
 
 
 def survey(module: Module, candidates: Candidates, solver: Solver) -> list[Finding]:
     """Of every confidence. One that will not be shown is spared the building of its fix."""
-    inference, rules = Inference(solver.options), rules_by_operation()
-    graphs = list(_graphs(solver.workspace.graph(module), candidates, solver))
+    inference, rules = Interpreter(solver.options), rules_by_operation()
+    graphs = list(_graphs(solver.graph(module), candidates, solver))
     cases = [
         Case(Site(one, term), rules, inference)
         for one in graphs
@@ -42,7 +42,7 @@ def _graphs(graph: Graph, candidates: Candidates, solver: Solver) -> Iterator[Gr
     yield graph
     for child in graph.body.children:
         if candidates.may_be_in(identity(child)) or concerns(solver, identity(child)):
-            yield from _graphs(solver.workspace.alone(child), candidates, solver)
+            yield from _graphs(solver.alone(child), candidates, solver)
 
 
 def _distinct(reports: Sequence[Report]) -> Iterator[Report]:

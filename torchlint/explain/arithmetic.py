@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torchlint.domains.dtypes import BOOL
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import NEGATIVE, ZERO, Range, above, below
 from torchlint.explain.chain import Cause
 from torchlint.explain.curves import saturation
@@ -10,7 +11,6 @@ from torchlint.explain.reductions import cosine
 from torchlint.explain.search import Search, origin
 from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas, relations
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Given, Node
 from torchlint.solve.graph.numbering import before
 

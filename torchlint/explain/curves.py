@@ -1,11 +1,11 @@
 """Curves that reach their limit exactly in floating point: softmax, sigmoid, tanh and the exponential."""
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import INF, ZERO
 from torchlint.explain.chain import Cause, Reason, Step
 from torchlint.explain.search import Search, described, origin
 from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

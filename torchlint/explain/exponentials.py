@@ -1,12 +1,12 @@
 """Whether the exponentials of a hand-written formula leave the dtype's range."""
 
+from torchlint.domains.facts import Source
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.formulas import ExponentialSum
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

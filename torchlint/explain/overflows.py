@@ -1,6 +1,7 @@
 """Sums, squares and products that readily pass float16's largest value."""
 
 from torchlint.domains.dtypes import FLOAT16
+from torchlint.domains.facts import Source, Structure
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
@@ -8,7 +9,6 @@ from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 from torchlint.solve.facts import formulas, relations
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source, Structure
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers

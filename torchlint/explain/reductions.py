@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import NEGATIVE, POSITIVE, ZERO, above
 from torchlint.explain.chain import Cause, Step
 from torchlint.explain.search import Search, described, origin
@@ -9,7 +10,6 @@ from torchlint.explain.signs import Sign
 from torchlint.explain.sources import any_operand, unexplained
 from torchlint.solve.facts import flow, formulas, masking, relations
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

@@ -10,6 +10,7 @@ from operator import and_
 from typing import NamedTuple
 
 from torchlint.domains.dtypes import FLOAT64
+from torchlint.domains.facts import Kind, Source
 from torchlint.domains.ranges import INF, NAN, NEGATIVE, POSITIVE, Range, above, below, between, exactly
 from torchlint.explain.chain import Cause, Elements, Reason, Step
 from torchlint.explain.signs import Need, Sign
@@ -17,7 +18,6 @@ from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import flow, narrowing
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Given, Node
 from torchlint.solve.graph.numbering import before
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.domains.dtypes import COMPLEX
+from torchlint.domains.facts import Facts, Kind, Source
 from torchlint.domains.ranges import (
     FINITE,
     INF,
@@ -23,7 +24,6 @@ from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_f
 from torchlint.ops.spec import settings_of
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Facts, Kind, Source
 from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 

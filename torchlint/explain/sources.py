@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from torchlint.domains.facts import Kind, Source, Structure
 from torchlint.domains.ranges import INF, UNIT, ZERO
 from torchlint.explain.chain import Cause, Reason, Step
 from torchlint.explain.search import Search, described, origin
@@ -9,7 +10,6 @@ from torchlint.explain.signs import Need, Sign
 from torchlint.ops import Role
 from torchlint.solve.facts import flow, names, records, relations
 from torchlint.solve.facts.conditions import conditions
-from torchlint.solve.facts.record import Kind, Source, Structure
 from torchlint.solve.graph.nodes import Node, Unknown
 from torchlint.solve.graph.numbering import before, maker_of
 

@@ -11,10 +11,10 @@ from torchlint.program.view import ProjectView
 from torchlint.solve.destinations import End, Form, ends_of
 from torchlint.solve.facts import flow, names, presumptions
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.identities import identity
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
-from torchlint.solve.identities import identity
 
 _FARTHEST_CHECK = 3
 
@@ -25,7 +25,7 @@ def in_program(evidence: Evidence, node: Node, inference: Inference) -> Evidence
     ends = ends_of(node.site, form)
     if evidence.only_gradient and form is Form.TRACKED and not ends & End.MAY_TRAIN:
         return None
-    project = node.site.graph.workspace.solver.project
+    project = node.site.unit.project
     is_constrained = Sign.UNCONSTRAINED in evidence.signs and _is_constrained(evidence.steps[0].node, project)
     return evidence.noting(Sign.ONLY_REPORTED, ends is End.REPORTED).noting(Sign.CONSTRAINED, is_constrained)
 

@@ -7,23 +7,20 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from torchlint.domains.facts import Facts, either
 from torchlint.fixes import namespaces, places, syntax
 from torchlint.fixes.syntax import Code
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
-from torchlint.solve.facts.record import Facts, either
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.graphs import Graph, graph_of
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.source.blanking import comments
 from torchlint.source.deferring import parse_natively
 from torchlint.source.positions import Extent
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
-    from torchlint.solve.graph.evaluation import Graph
 
 _LINE_END = re.compile(r"\r\n|\r|\n|\Z")
 _WORD = re.compile(r"\w\w")
@@ -55,7 +52,7 @@ class Editor:
         self.body = node.site.unit.body
         self.table = node.site.unit.module.syntax(self.body)
         self.source = node.site.unit.module.source.text
-        self.graph = node.site.graph.workspace.graph(node.site.unit.module, self.body.definition)
+        self.graph = graph_of(node.site).workspace.graph(node.site.unit.module, self.body.definition)
         """The function on its own, since a fix must suit callers that are not in view."""
         self._callers = callers
         self._edits: list[tuple[Extent, str]] = []
@@ -68,7 +65,7 @@ class Editor:
 
     @cached_property
     def graphs(self) -> list[Graph]:
-        graphs = dict.fromkeys([self.graph, self.node.site.graph, *self._callers()])
+        graphs = dict.fromkeys([self.graph, graph_of(self.node.site), *self._callers()])
         return [graph for graph in graphs if graph is self.graph or not graph.is_dead(self.term.guard)]
 
     def all_facts(self, term: Term) -> list[Facts]:

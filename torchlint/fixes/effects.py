@@ -6,6 +6,7 @@ from torchlint import ops
 from torchlint.fixes import reading
 from torchlint.fixes.namespaces import resolved
 from torchlint.ir import terms as ir
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Site
 
 _INERT_BUILTINS = frozenset(
@@ -38,7 +39,7 @@ def effect(site: Site) -> Effect:
             if is_called or resolved(site):
                 return Effect.NONE
             site()
-            is_property = reading.is_defined_here(site, term.attribute) or term in site.graph.calls
+            is_property = reading.is_defined_here(site, term.attribute) or term in graph_of(site).calls
             return Effect.ANY if is_property else Effect.NONE
         case ir.Index():
             is_custom = reading.is_defined_here(site, "__getitem__") and not reading.is_tensor(site)

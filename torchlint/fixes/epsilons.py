@@ -1,10 +1,10 @@
 """When a fix may drop or move an epsilon that is added to a sum of exponentials."""
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import between
 from torchlint.fixes import places, reading
 from torchlint.fixes.editing import Editor
 from torchlint.ir.terms import Attribute, Term
-from torchlint.solve.facts.record import Source
 
 _NEGLIGIBLE = between(0, 1e-6)
 

@@ -9,12 +9,12 @@ from torchlint.fixes import reading
 from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.uses import LEAVES, NEW_MEMORY, SAME_MEMORY, Use, kind, uses
 from torchlint.ir import terms as ir
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Term
 from torchlint.solve.graph import calls
-from torchlint.solve.graph.evaluation import Graph
+from torchlint.solve.graph.graphs import Graph, graph_of
+from torchlint.solve.graph.identities import calls_in, identity
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import calls_in, identity
 
 NEAR = 1
 """Farther off, a value is not followed into another file."""
@@ -64,9 +64,9 @@ def _beyond(step: Step) -> list[Site]:
     if distance == ELSEWHERE or not use & (Use.RETURNS | Use.HANDS_ON | Use.UNKNOWN):
         return []
     if not isinstance(site.term, ir.Call):
-        return call_sites(site.graph, anywhere=distance <= NEAR) if Use.RETURNS in use else []
+        return call_sites(graph_of(site), anywhere=distance <= NEAR) if Use.RETURNS in use else []
     parameters = [
-        Site(site.graph.workspace.alone(one.definition), bindings[0])
+        Site(graph_of(site).workspace.alone(one.definition), bindings[0])
         for one in calls.applications(site)
         for name, source in one.arguments.items()
         if source == value and (distance <= NEAR or one.definition.module is site.unit.module)
@@ -77,7 +77,7 @@ def _beyond(step: Step) -> list[Site]:
 
 def call_sites(graph: Graph, *, anywhere: bool = True) -> list[Site]:
     workspace, definition = graph.workspace, graph.body.definition
-    solver, found = workspace.solver, []
+    solver, found = workspace, []
     callers = solver.project.callers(identity(definition)) if definition else ()
     for call in islice((c for c in callers if anywhere or c.caller.path == graph.module.path), _MOST_CALLERS):
         if module := solver.module(call.caller.path):
@@ -92,7 +92,7 @@ def in_view(start: Site, through: Use, words: re.Pattern[str]) -> list[Step]:
     """
     steps = follow([start], through)
     is_handed_on = any(Use.HANDS_ON in step.use for step in steps)
-    sites = terms_in(start.graph, words) if any(step.use & LEAVES for step in steps) else ()
+    sites = terms_in(graph_of(start), words) if any(step.use & LEAVES for step in steps) else ()
     entries = (site for site in sites if is_entry(site) or (is_handed_on and is_container(site.term)))
     return steps + follow(entries, through, ELSEWHERE)
 

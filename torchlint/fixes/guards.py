@@ -5,6 +5,7 @@ import math
 import libcst as cst
 
 from torchlint.domains.dtypes import FLOAT16, Dtype
+from torchlint.domains.facts import Kind
 from torchlint.explain.chain import Cause
 from torchlint.fixes import (
     epsilons,
@@ -24,7 +25,6 @@ from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Term
-from torchlint.solve.facts.record import Kind
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers

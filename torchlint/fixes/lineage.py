@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable
 
 from torchlint.domains.dtypes import COMPLEX
+from torchlint.domains.facts import Kind
 from torchlint.domains.ranges import INF
 from torchlint.fixes.editing import Editor
 from torchlint.fixes.uses import MIXING_LAYER
 from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, Role
-from torchlint.solve.facts.record import Kind
 from torchlint.solve.graph.nodes import Node
 
 _MOST_VISITS = 128

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from torchlint.ir import terms as ir
-from torchlint.ir.terms import Body, Term, path_of
+from torchlint.ir.modules import Body
+from torchlint.ir.terms import Term, path_of
 from torchlint.solve.graph.nodes import Site
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from torchlint.ir.modules import Body
 from torchlint.ir.syntax import Syntax
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.terms import Term
 from torchlint.solve.graph.nodes import Site
 from torchlint.source.positions import Extent
 

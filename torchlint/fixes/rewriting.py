@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.domains.facts import Kind
 from torchlint.fixes import following, indifference, lineage, places, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import Effect, effect, is_fixed_name, is_indifferent
@@ -15,7 +16,7 @@ from torchlint.fixes.syntax import Code
 from torchlint.fixes.uses import Use
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term, path_of
-from torchlint.solve.facts.record import Kind
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Site
 
 _CHEAP = (ir.Read, ir.Free, ir.Attribute, ir.Constant, ir.Slice, ir.Tuple, ir.Index)
@@ -276,7 +277,7 @@ class Rewrite:
 
 def _may_be_under_autocast(site: Site) -> bool:
     """Whether its file, or that of a call that leads to it, uses autocast."""
-    graphs = [site.graph]
+    graphs = [graph_of(site)]
     for graph in graphs:
-        graphs += {call.graph for call in following.call_sites(graph)}.difference(graphs)
+        graphs += {graph_of(call) for call in following.call_sites(graph)}.difference(graphs)
     return any(word in graph.module.source.code for graph in graphs for word in ("autocast", "custom_fwd"))

@@ -10,8 +10,8 @@ from itertools import accumulate
 from torchlint.fixes.namespaces import scopes
 from torchlint.fixes.reading import wording
 from torchlint.ir import terms as ir
-from torchlint.ir.modules import Module
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.modules import Body, Module
+from torchlint.ir.terms import Term
 from torchlint.model.findings import Edit
 from torchlint.source.depth import on_a_deep_stack
 from torchlint.source.documents import Document

@@ -1,18 +1,28 @@
 """From the syntax of a module or a definition to its IR and its side table."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.ir import terms as ir
 from torchlint.ir.declarations import annotated_names, dotted, identifier, mode_under, parameters_in
-from torchlint.ir.definitions import Definition
 from torchlint.ir.expressions import ExpressionLowering
 from torchlint.ir.functions import FunctionIR, Signature
 from torchlint.ir.scope import Scope
 from torchlint.ir.statements import StatementLowering
 from torchlint.ir.syntax import Declaration, Syntax
 from torchlint.source.parsing import Source
+
+
+class Place(NamedTuple):
+    """Where a definition is written."""
+
+    source: Source
+    around: Syntax
+    origin: int
+    """The offset that the spans of the enclosing body count from."""
+    made: ir.Define
 
 
 def lower_module(source: Source, cell_starts: Sequence[int], imported: set[str]) -> tuple[FunctionIR, Syntax]:
@@ -26,16 +36,19 @@ def lower_module(source: Source, cell_starts: Sequence[int], imported: set[str])
     return _finished(lowering)
 
 
-def lower_definition(definition: Definition, around: Syntax) -> tuple[FunctionIR, Syntax]:
-    module, node = definition.module, around.declarations[definition.made.index]
-    fragment, code = module.source.expand(around.fragment, node.body)
+def lower_definition(
+    place: Place, parameters: tuple[ir.Parameter, ...], imported: set[str]
+) -> tuple[FunctionIR, Syntax]:
+    source, around, origin, made = place
+    node = around.declarations[made.index]
+    fragment, code = source.expand(around.fragment, node.body)
     top = code.body if isinstance(code, cst.BaseSuite) else ()
-    scope = Scope(Syntax(fragment, top), definition.start, definition.name)
-    lowering = StatementLowering(scope, module.imported_names, node)
+    scope = Scope(Syntax(fragment, top), origin + made.start, made.identifier)
+    lowering = StatementLowering(scope, imported, node)
     for decorator in node.decorators if isinstance(node, cst.FunctionDef) else ():
         scope.mode = mode_under(decorator.decorator, scope.mode)
-    scope.function.parameters = definition.parameters
-    for parameter in definition.parameters:
+    scope.function.parameters = parameters
+    for parameter in parameters:
         scope.bind(parameter.name, scope.emit(ir.Argument(parameter)))
     if isinstance(code, cst.BaseExpression):
         scope.function.returns.append(scope.emit(ir.Return(lowering.header(code))))
@@ -52,21 +65,22 @@ def _finished(lowering: StatementLowering) -> tuple[FunctionIR, Syntax]:
     return scope.function, scope.syntax
 
 
-def lower_signature(definition: Definition, around: Syntax) -> Signature:
-    source, fragment = definition.module.source, around.fragment
-    node: Declaration = around.declarations[definition.made.index]
+def lower_signature(place: Place) -> Signature:
+    source, around, origin, made = place
+    fragment = around.fragment
+    node: Declaration = around.declarations[made.index]
     if isinstance(node, cst.ClassDef):
         return Signature()
     if (deferred := source.stands_for(node.body)) and deferred.signature:
         fragment, node = source.expand_signature(deferred.signature)
     own, literals = (
-        Scope(Syntax(fragment), definition.start),
-        Scope(Syntax(fragment), definition.enclosing.origin),
+        Scope(Syntax(fragment), origin + made.start),
+        Scope(Syntax(fragment), origin),
     )
     parameters = []
     for one in parameters_in(node.params):
         name = identifier(one.name)
-        default = definition.made.defaults.get(name)
+        default = made.defaults.get(name)
         if one.default and not default:
             default = ExpressionLowering(literals, set()).expression(one.default)
         parameter = ir.Parameter(

@@ -1,15 +1,14 @@
-"""One file, parsed and lowered as far as has been needed."""
+"""One file and its definitions, each parsed and lowered the first time that it is needed."""
 
 from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
 
-from torchlint.ir.definitions import Definition
 from torchlint.ir.functions import FunctionIR, Signature
-from torchlint.ir.lowering import lower_definition, lower_module, lower_signature
+from torchlint.ir.lowering import Place, lower_definition, lower_module, lower_signature
 from torchlint.ir.syntax import Syntax
-from torchlint.ir.terms import Argument, Body, Import
+from torchlint.ir.terms import Argument, Define, Free, Import, Parameter, Statement, Term
 from torchlint.source.cells import cell_starts
 from torchlint.source.deferring import Declared
 from torchlint.source.parsing import Source
@@ -66,7 +65,7 @@ class Module:
         """For IR that came from a store, the function is lowered again."""
         if body not in self._syntax:
             assert body.definition
-            _, self._syntax[body] = lower_definition(body.definition, self.syntax(body.definition.enclosing))
+            _, self._syntax[body] = self._lower_afresh(body.definition)
         return self._syntax[body]
 
     def lower(self, definition: Definition) -> Body:
@@ -74,20 +73,27 @@ class Module:
         extent = None if definition.decorators else self.set_aside(definition)
         key = self.source.text[definition.start : extent.end] if extent else ""
         body = (
-            self.adopt(definition, self._stored.pop(key)) if key in self._stored else self._lower(definition)
+            self._adopt(definition, self._stored.pop(key)) if key in self._stored else self._lower(definition)
         )
         if key and extent not in self.source.refused:
             self._lowered[key] = body.ir
         return body
 
     def _lower(self, definition: Definition) -> Body:
-        function, syntax = lower_definition(definition, self.syntax(definition.enclosing))
+        function, syntax = self._lower_afresh(definition)
         body = self._placed(function, definition)
         if body.children:  # They are lowered from it. Any other tree is only worth its memory to a fix.
             self._syntax[body] = syntax
         return body
 
-    def adopt(self, definition: Definition, stored: FunctionIR) -> Body:
+    def _lower_afresh(self, definition: Definition) -> tuple[FunctionIR, Syntax]:
+        return lower_definition(self._written(definition), definition.parameters, self.imported_names)
+
+    def _written(self, definition: Definition) -> Place:
+        around = definition.enclosing
+        return Place(self.source, self.syntax(around), around.origin, definition.made)
+
+    def _adopt(self, definition: Definition, stored: FunctionIR) -> Body:
         """Give a definition, in place of lowering it, its own copy of the IR of equal text."""
         for parameter, declared in zip(stored.parameters, definition.parameters, strict=True):
             parameter.default = declared.default
@@ -98,7 +104,7 @@ class Module:
         return definition.lowered
 
     def signature(self, definition: Definition) -> Signature:
-        return lower_signature(definition, self.syntax(definition.enclosing))
+        return lower_signature(self._written(definition))
 
     def set_aside(self, definition: Definition) -> Extent | None:
         """The extent of a body that libcst was not shown with the rest."""
@@ -115,9 +121,7 @@ class Module:
 
     def _placed(self, function: FunctionIR, definition: Definition | None) -> Body:
         body = Body(function, definition)
-        for made in function.definitions:
-            made.definition = Definition(made, body, self)
-            body.children.append(made.definition)
+        body.children += [Definition(made, body, self) for made in function.definitions]
         return body
 
     @cached_property
@@ -146,3 +150,98 @@ class Module:
     def declares_shared(self, name: str) -> bool:
         """Whether some function may rebind the name, by way of `global` or `nonlocal`."""
         return name in self._declared.shared
+
+
+class Definition:
+    def __init__(self, made: Define, enclosing: Body, module: Module) -> None:
+        self.made = made
+        self.enclosing = enclosing
+        self.module = module
+        self.name = made.identifier
+        self.start: int = enclosing.origin + made.start
+        """The offset of its keyword in the file."""
+        self.is_class = made.is_class
+        self.decorators = made.decorators
+        """The last name of each: `no_grad` for `@torch.no_grad()`."""
+        self.bases = made.bases
+        self.captured = made.captured
+        """The enclosing function's bindings where this one is defined."""
+        self.lowered: Body | None = None
+
+    @property
+    def body(self) -> Body:
+        self.lowered = self.lowered or self.module.lower(self)
+        return self.lowered
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self.module.signature(self)
+
+    @property
+    def text(self) -> str | None:
+        """The body's source, where it has been set aside unparsed."""
+        extent = self.module.set_aside(self)
+        return self.module.source.text[slice(*extent)] if extent else None
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.signature.parameters
+
+    @cached_property
+    def place(self) -> tuple[int, int]:
+        """The row of its keyword, and for a lambda the column."""
+        row, column = self.module.lines.position(self.start)
+        return row, column if self.is_lambda else 0
+
+    @property
+    def parent(self) -> Definition | None:
+        return self.enclosing.definition
+
+    @property
+    def owner(self) -> Definition | None:
+        """The class of a method."""
+        return self.parent if self.parent and self.parent.is_class else None
+
+    @property
+    def qualname(self) -> str:
+        if self.parent is None:
+            return self.name
+        return f"{self.parent.qualname}{'.' if self.parent.is_class else '.<locals>.'}{self.name}"
+
+    @property
+    def takes_instance(self) -> bool:
+        unbound = "staticmethod" in self.decorators or "classmethod" in self.decorators
+        return self.owner is not None and not unbound and bool(self.parameters)
+
+    @property
+    def is_lambda(self) -> bool:
+        return self.name == "<lambda>"
+
+    @property
+    def is_private(self) -> bool:
+        local = self.parent is not None and not self.parent.is_class
+        return local or (self.name.startswith("_") and not self.name.endswith("__"))
+
+
+class Body:
+    """The IR of a function, class or module, at its place in a file."""
+
+    def __init__(self, ir: FunctionIR, definition: Definition | None) -> None:
+        self.ir = ir
+        self.definition = definition
+        self.origin = definition.start if definition else 0
+        self.children: list[Definition] = []
+        self.terms, self.returns, self.final, self.bindings = ir.terms, ir.returns, ir.final, ir.bindings
+        self.star_imports = ir.star_imports
+        self.shared, self.generator = ir.shared, ir.generator
+
+    def extent(self, part: Term | Statement) -> Extent | None:
+        """Where it is written in the file, unless the lowering made it up."""
+        span = part.parameter.span if isinstance(part, Argument) else part.span
+        return span and Extent(self.origin + span.start, self.origin + span.end)
+
+    @cached_property
+    def free_names(self) -> set[str]:
+        """Those that it, or a function inside it, takes from outside."""
+        own = {term.path for term in self.terms if isinstance(term, Free)}
+        return own.union(*(child.body.free_names for child in self.children))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from types import EllipsisType
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
@@ -12,9 +11,6 @@ from torchlint.source.positions import Extent
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
-
-    from torchlint.ir.definitions import Definition
-    from torchlint.ir.functions import FunctionIR
 else:
 
     def dataclass_transform(**_):
@@ -24,8 +20,6 @@ else:
 
 Scalar = bool | int | float | complex | str | EllipsisType | None
 T = TypeVar("T", bound="Term")
-LINK = {"link": True}
-"""Marks a field that leads out of the function. It is not stored, and is set when the IR joins a module."""
 
 
 class Mode(NamedTuple):
@@ -71,7 +65,7 @@ class Parameter:
     has_default: bool = False
     literal: Scalar = ...
     """The default where it is written out, and otherwise Ellipsis."""
-    default: Term | None = field(default=None, compare=False, metadata=LINK)
+    default: Term | None = field(default=None, compare=False)
     """To be evaluated in the enclosing body; for a class's field, in the class."""
 
     def defaulting_to(self, default: Term | None) -> Parameter:
@@ -163,7 +157,6 @@ class Define(Term):
     defaults: dict[str, Term]
     """Those that are not literals."""
     captured: dict[str, Term]
-    definition: Definition | None = field(default=None, metadata=LINK)
 
 
 @_instruction("value")
@@ -297,30 +290,6 @@ class Delete(Term):
 @_instruction("inputs")
 class Opaque(Term):
     inputs: tuple[Term, ...] = ()
-
-
-class Body:
-    """The IR of a function, class or module, at its place in a file."""
-
-    def __init__(self, ir: FunctionIR, definition: Definition | None) -> None:
-        self.ir = ir
-        self.definition = definition
-        self.origin = definition.start if definition else 0
-        self.children: list[Definition] = []
-        self.terms, self.returns, self.final, self.bindings = ir.terms, ir.returns, ir.final, ir.bindings
-        self.star_imports = ir.star_imports
-        self.shared, self.generator = ir.shared, ir.generator
-
-    def extent(self, part: Term | Statement) -> Extent | None:
-        """Where it is written in the file, unless the lowering made it up."""
-        span = part.parameter.span if isinstance(part, Argument) else part.span
-        return span and Extent(self.origin + span.start, self.origin + span.end)
-
-    @cached_property
-    def free_names(self) -> set[str]:
-        """Those that it, or a function inside it, takes from outside."""
-        own = {term.path for term in self.terms if isinstance(term, Free)}
-        return own.union(*(child.body.free_names for child in self.children))
 
 
 def literal_of(term: Term) -> Scalar:

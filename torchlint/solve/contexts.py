@@ -8,24 +8,33 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from torchlint.ir.definitions import Definition
+from torchlint.domains.facts import Kind, Source
+from torchlint.ir.modules import Definition
 from torchlint.program.links import CallSite, FunctionId
-from torchlint.solve.cutting import cut, innermost, is_switch
+from torchlint.solve import summaries
+from torchlint.solve.cutting import cut, inference_for_a_query, is_switch
 from torchlint.solve.facts import narrowing
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph import calls, objects
-from torchlint.solve.graph.evaluation import Graph
-from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unknown, alternatives, force
+from torchlint.solve.graph.graphs import Application, Graph, Workspace, graph_of
+from torchlint.solve.graph.identities import calls_in, identity
+from torchlint.solve.graph.nodes import (
+    CALLABLE,
+    NOT_NUMERIC,
+    Given,
+    Node,
+    Operand,
+    Site,
+    Unknown,
+    alternatives,
+    force,
+    innermost,
+)
 from torchlint.solve.graph.numbering import before, maker_of
 from torchlint.solve.graph.slices import RESULT, Copy, Slice
-from torchlint.solve.identities import calls_in, identity
 from torchlint.solve.obligations import arguments_behind
-
-if TYPE_CHECKING:
-    from torchlint.solve.solver import Solver
 
 _CALL = "<call>"
 _TESTS_READ = 16
@@ -46,13 +55,14 @@ class Callers:
 
     def __init__(self, site: Site) -> None:
         definition = site.unit.body.definition
-        self._solver = site.graph.workspace.solver
+        self._workspace = graph_of(site).workspace
         self._function = definition if definition and not definition.is_class else None
         self._term = site.term
+        self._contexts = contexts_of(self._workspace)
 
     @cached_property
     def _names(self) -> frozenset[str]:
-        return self._solver.contexts.behind(self._function)[self._term] if self._function else frozenset()
+        return self._contexts.behind(self._function)[self._term] if self._function else frozenset()
 
     @property
     def graphs(self) -> list[Graph]:
@@ -60,7 +70,7 @@ class Callers:
 
     @property
     def are_known(self) -> bool:
-        return self._function is not None and not self._solver.project.has_unknown_caller(
+        return self._function is not None and not self._workspace.project.has_unknown_caller(
             identity(self._function)
         )
 
@@ -82,25 +92,25 @@ class Callers:
         if not (function and self.are_known):
             yield None
             return
-        for context in self._solver.contexts.of(function, self._names):
+        for context in self._contexts.of(function, self._names):
             yield context and self._for_proof(function, context, inference, only_gradient)
 
     def _for_proof(
         self, function: Definition, context: Context, inference: Inference, only_gradient: bool
     ) -> Graph:
-        graph, unknown = self._solver.contexts.graph(function, context), []
+        graph, unknown = self._contexts.graph(function, context), []
         for one in function.parameters if graph.entry is None else ():
             if one.name in self._names & context.passed:
                 facts = inference(node := force(graph.arguments[one.name]))
                 is_data = facts.source is Source.DATA and facts.kind is not Kind.NUMBER
                 if is_data and (facts.gradient or not only_gradient) and node.site.unit is not graph:
                     unknown += [one.name] * _is_out_of_view(node)
-        return self._solver.contexts.graph(function, context, frozenset(unknown))
+        return self._contexts.graph(function, context, frozenset(unknown))
 
     def _each(self) -> Iterator[Graph]:
         if not (function := self._function):
             return
-        contexts = self._solver.contexts
+        contexts = self._contexts
         yield from (contexts.graph(function, one) for one in contexts.of(function, self._names) if one)
         if function.takes_instance and function.parameters[0].name in self._names:
             # Whoever calls a method, it may be on any instance that the project makes.
@@ -128,7 +138,7 @@ def _is_unknown(argument: Node, doubting: Inference) -> bool:
 
 def _kind_of(argument: Node, inference: Inference) -> Hashable:
     """None for data of which nothing is known."""
-    if argument.op in objects.NOT_NUMERIC:
+    if argument.op in NOT_NUMERIC:
         return repr(argument.detail) if argument.op == "constant" else argument.site.term
     facts = inference(argument)
     is_plain = inference.is_arbitrary(replace(facts, kind=Kind.TENSOR, gradient=True)) and not facts.structure
@@ -137,11 +147,15 @@ def _kind_of(argument: Node, inference: Inference) -> Hashable:
     return before(argument).op, facts
 
 
+def contexts_of(workspace: Workspace) -> Contexts:
+    return workspace.once(Contexts, workspace)
+
+
 class Contexts:
-    def __init__(self, solver: Solver) -> None:
-        self._solver = solver
-        self._project = solver.project
-        self._ask = solver.queries.ask
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._project = workspace.project
+        self._ask = workspace.queries.ask
         self.behind = cache(arguments_behind)
         self._graphs: dict[Hashable, Graph] = {}
         self._merged: dict[FunctionId, Graph] = {}
@@ -161,7 +175,7 @@ class Contexts:
         """All the function's operations share it. It is not told what is passed for the `unknown`."""
         if (key := (definition, context, unknown)) in self._graphs:
             return self._graphs[key]
-        graph = self._graphs[key] = self._solver.workspace.fresh(definition)
+        graph = self._graphs[key] = self._workspace.fresh(definition)
         roots = {name: one for name, one in Copy(context.values).roots().items() if name not in unknown}
         call = force(roots.pop(_CALL))
         others = (one for one in definition.parameters if one.name in context.passed)
@@ -178,17 +192,17 @@ class Contexts:
         """Nothing for a call that cannot run, and None for one whose arguments cannot be told."""
         if (site := self.site(call)) is None:
             return None
-        if site.graph.is_dead(site.term.guard):
+        if graph_of(site).is_dead(site.term.guard):
             return ()
         applied = [one for one in calls.applications(site, to=definition) if one.definition is definition]
         return tuple(self._context(site, one, names) for one in applied) or None
 
-    def _context(self, site: Site, application: calls.Application, names: frozenset[str]) -> Context:
-        inference = self._solver.inference()
+    def _context(self, site: Site, application: Application, names: frozenset[str]) -> Context:
+        inference = inference_for_a_query(self._workspace.options)
         values = {name: force(one) for name, one in application.arguments.items() if name in names}
-        tested = [value for value in values.values() if value.op not in objects.NOT_NUMERIC]
+        tested = [value for value in values.values() if value.op not in NOT_NUMERIC]
         tests: Given | None = None
-        for test in reversed(list(innermost(site.graph.given(site.term.guard), _TESTS_READ))):
+        for test in reversed(list(innermost(graph_of(site).given(site.term.guard), _TESTS_READ))):
             alone = Given(test.test, test.holds, None)
             if not is_switch(test.test) and any(narrowing.concerns(alone, one, inference) for one in tested):
                 tests = Given(test.test, test.holds, tests)
@@ -202,19 +216,19 @@ class Contexts:
 
     def site(self, call: CallSite) -> Site | None:
         """In the graph that all of a caller's calls share."""
-        if (module := self._solver.module(call.caller.path)) is None:
+        if (module := self._workspace.module(call.caller.path)) is None:
             return None
         definition = module.definition_at(*call.caller[1:]) if call.caller.row else None
         if call.caller.row and definition is None:
             return None
         if call.caller not in self._merged:
             self._merged[call.caller] = (
-                self._merge(definition) if definition else self._solver.workspace.graph(module)
+                self._merge(definition) if definition else self._workspace.graph(module)
             )
         return calls_in(self._merged[call.caller]).get(call)
 
     def _merge(self, definition: Definition) -> Graph:
-        graph = self._solver.workspace.fresh(definition)
+        graph = self._workspace.fresh(definition)
         if not definition.is_class:
             names = [*(one.name for one in definition.parameters), *objects.captured_names(definition)]
             graph.arguments = {name: partial(self._received, graph, definition, name) for name in names}
@@ -223,7 +237,7 @@ class Contexts:
 
     def _received(self, graph: Graph, definition: Definition, name: str) -> Node:
         """All that a parameter may hold, with one of each kind of value."""
-        workspace, inference = graph.workspace, self._solver.inference()
+        workspace, inference = graph.workspace, inference_for_a_query(self._workspace.options)
         is_open = self._project.has_unknown_caller(identity(definition))
         if is_open:
             anything = workspace.alone(definition).parameter(name)
@@ -234,18 +248,18 @@ class Contexts:
         kinds: dict[Hashable, Node] = {}
         for called in [workspace.alone(definition)] * (is_open or not graphs or None in contexts) + graphs:
             node = called.parameter(name)
-            if node.op in objects.NOT_NUMERIC:
+            if node.op in NOT_NUMERIC:
                 kind: Hashable = (
                     repr(node.detail)
                     if node.op == "constant"
-                    else self._solver.summaries.closed(workspace, node)
+                    else summaries.of(workspace).closed(graph, node)
                 )
             else:
                 node = node.site.node("given", node, detail=called.entry) if called.entry else node
                 kind = node.op, inference(node)
             kinds.setdefault(kind, node)
         values = list(kinds.values())
-        if len(values) > _MOST_INSTANCES and any(node.op in objects.CALLABLE for node in values):
+        if len(values) > _MOST_INSTANCES and any(node.op in CALLABLE for node in values):
             return workspace.alone(definition).parameter(name)
         if len(values) == 1:
             return values[0]
@@ -268,10 +282,14 @@ class Contexts:
         for call in self._project.constructions(identity(method.owner)):
             if isinstance(found := self._ask(("instance", call), partial(self._constructed, call)), Slice):
                 if (method, found) not in self._graphs:
-                    graph = self._graphs[method, found] = self._solver.workspace.fresh(method)
+                    graph = self._graphs[method, found] = self._workspace.fresh(method)
                     graph.arguments = {method.parameters[0].name: Copy(found).result()}
                 yield self._graphs[method, found]
 
     def _constructed(self, call: CallSite) -> Slice | None:
         site = self.site(call)
-        return cut({RESULT: site()}, self._solver.inference()) if site and site().op == "instance" else None
+        return (
+            cut({RESULT: site()}, inference_for_a_query(self._workspace.options))
+            if site and site().op == "instance"
+            else None
+        )

@@ -1,23 +1,32 @@
 """Cutting a slice out of a graph: the nodes nearest to some values, and the facts of those beyond."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 
 from torchlint.ir.terms import Attribute, Call, Operator, Term
+from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, Unknown, force
+from torchlint.solve.facts.interpreter import Interpreter
+from torchlint.solve.graph.nodes import Given, Node, Operand, Site, Unit, Unknown, force, innermost
 from torchlint.solve.graph.numbering import Fused
 from torchlint.solve.graph.slices import Code, Entry, Link, Literal, Slice
 from torchlint.solve.graph.uses import reaches_only
 
 MOST_NODES = 48
+_LONGEST_CHAIN = 64
+"""How far the facts at the edge of a slice are traced back."""
 _MOST_TESTS = 4
 _FREE = frozenset({"constant", "external", "module", "class"})
 _SHAPES = frozenset({"size", "repeats", "dims", "sizes", "other", "device", "axes"})
 """Options of a reshaping or a move, which say nothing of values."""
 _OF_A_LAYER = frozenset({"bias", "dtype", "padding_idx", "width"})
 BEYOND = f"it is computed over more than {MOST_NODES} steps in another function"
+
+
+def inference_for_a_query(options: Options) -> Inference:
+    """Each has its own, as what one knows can depend on the order of its questions."""
+    return Interpreter(options, _LONGEST_CHAIN)
 
 
 def cut(
@@ -37,7 +46,7 @@ def cut(
         for at, node in enumerate(cutter.nodes):
             if term := _term_in(of, node, entries[at]):
                 entries[at] = entries[at]._replace(escapes=not reaches_only(Site(of, term), kept))
-    codes = tuple(Code(unit.module, unit.body, unit.no_grad) for unit in cutter.units)
+    codes = tuple(Code(unit.module, unit.body, unit.no_grad, unit.project) for unit in cutter.units)
     return Slice(codes, tuple(entries), places, makers)
 
 
@@ -124,11 +133,3 @@ def is_switch(test: Operand) -> bool:
     if isinstance(term, Operator):
         return term.operation in ("is", "is_not", "in", "not_in")
     return isinstance(term, Attribute) or (isinstance(term, Call) and term.callee.name == "isinstance")
-
-
-def innermost(given: Given | None, most: int) -> Iterator[Given]:
-    for _ in range(most):
-        if given is None:
-            break
-        yield given
-        given = given.outer

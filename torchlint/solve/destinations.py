@@ -8,21 +8,20 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from enum import Flag, IntEnum, auto
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torchlint import ops
 from torchlint.domains.dtypes import Dtype
 from torchlint.ir import terms as ir
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait
 from torchlint.program import library
 from torchlint.program.links import Target
+from torchlint.solve.contexts import contexts_of
+from torchlint.solve.graph.graphs import Workspace, graph_of
+from torchlint.solve.graph.identities import call_site, identity
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import call_site, identity
-
-if TYPE_CHECKING:
-    from torchlint.solve.solver import Solver
 
 _FARTHEST = 400
 _DEEPEST_NESTING = 3
@@ -73,20 +72,22 @@ _Step = End | tuple[Term, _Held] | Callable[[], End]
 
 def ends_of(site: Site, form: Form) -> End:
     """For the caller of the site's graph, if it has one. The search stops at the first that may train."""
-    solver, caller = site.graph.workspace.solver, site.graph.caller
+    workspace, caller = graph_of(site).workspace, graph_of(site).caller
 
     def returned(held: _Held) -> End:
-        return (caller and _Walk(solver, caller).run(held)) or held.lost
+        return (caller and _Walk(workspace, caller).run(held)) or held.lost
 
     # A result that nothing takes may be a cell's output, or a function's that is still being written.
-    return _Walk(solver, site, returned).run(_Held(form)) or _Held(form).lost
+    return _Walk(workspace, site, returned).run(_Held(form)) or _Held(form).lost
 
 
 class _Walk:
     """Within one function."""
 
-    def __init__(self, solver: Solver, start: Site, returned: Callable[[_Held], End] | None = None) -> None:
-        self._solver, self._start = solver, start
+    def __init__(
+        self, workspace: Workspace, start: Site, returned: Callable[[_Held], End] | None = None
+    ) -> None:
+        self._workspace, self._start = workspace, start
         self._body = start.unit.body
         self._returned = returned or self._to_callers
 
@@ -151,7 +152,7 @@ class _Walk:
         return self._body.definition is not None and self._body.definition.name == "__init__"
 
     def _bound(self, binding: ir.Bind, held: _Held) -> Iterator[End]:
-        name, body, project = binding.path, self._body, self._solver.project
+        name, body, project = binding.path, self._body, self._workspace.project
         first = body.bindings.get(name, [binding])[0]
         is_written_into = binding.span is None and not isinstance(binding.value, ir.Argument)
         if "." in name or name in body.shared or (is_written_into and not _is_made_here(first)):
@@ -176,7 +177,7 @@ class _Walk:
 
     def _called(self, call: ir.Call, given: Term, held: _Held) -> Iterator[_Step]:
         name, is_receiver = call.callee.name or "", given is call.callee
-        project, spec = self._solver.project, _operation(call)
+        project, spec = self._workspace.project, _operation(call)
         is_familiar = spec or name in library.BACKWARD or _reports(call) or name in _GROWING
         place = call_site(self._start.at(call)) if not is_familiar or project.defines(name) else None
         targets = project.possible_callees(place) if place else ()
@@ -197,19 +198,19 @@ class _Walk:
             yield held.lost
 
     def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
-        callee = self._solver.definition(target.function)
+        callee = self._workspace.definition(target.function)
         name = _parameter(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
         if not (callee and name):
             return held.lost
 
         def compute() -> End:
-            start = Site(self._solver.workspace.alone(callee), callee.body.bindings[name][0])
-            return _Walk(self._solver, start, lambda _: End.NONE).run(held)
+            start = Site(self._workspace.alone(callee), callee.body.bindings[name][0])
+            return _Walk(self._workspace, start, lambda _: End.NONE).run(held)
 
         return self._ask(("into", callee, name, held), compute, held)
 
     def _to_callers(self, held: _Held) -> End:
-        definition, project = self._body.definition, self._solver.project
+        definition, project = self._body.definition, self._workspace.project
         if definition is None or project.has_unknown_caller(identity(definition)):
             return held.lost
 
@@ -217,14 +218,14 @@ class _Walk:
             ends = End.NONE
             for call in project.callers(identity(definition)):
                 if not ends & End.MAY_TRAIN:
-                    site = self._solver.contexts.site(call)
-                    ends |= (site and _Walk(self._solver, site).run(held)) or held.lost
+                    site = contexts_of(self._workspace).site(call)
+                    ends |= (site and _Walk(self._workspace, site).run(held)) or held.lost
             return ends
 
         return self._ask(("returned", definition, held), compute, held)
 
     def _ask(self, key: Hashable, compute: Callable[[], End], held: _Held) -> End:
-        answer = self._solver.queries.ask(key, compute)
+        answer = self._workspace.queries.ask(key, compute)
         return answer if isinstance(answer, End) else held.lost
 
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from torchlint.ir import terms as ir
-from torchlint.ir.definitions import Definition
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.modules import Body, Definition
+from torchlint.ir.terms import Term
 from torchlint.program.links import CallSite, FunctionId
-from torchlint.solve.graph.evaluation import Workspace
+from torchlint.solve.graph.graphs import Workspace, graph_of
+from torchlint.solve.graph.identities import call_site, calls_in, identity
 from torchlint.solve.graph.nodes import Site
-from torchlint.solve.identities import call_site, calls_in, identity
 
 _KEYWORD = "create_graph"
 _DERIVATIVE = re.compile(r"grad|jacob|hess|deriv|diverg|laplac")
@@ -21,7 +21,7 @@ _MOST_CALLERS = 60
 
 def differentiated_at(site: Site) -> Site | None:
     """The call that takes a gradient through `site` and keeps its graph."""
-    workspace, definition = site.graph.workspace, site.unit.body.definition
+    workspace, definition = graph_of(site).workspace, site.unit.body.definition
     if definition is None:
         return _search(site, 0)[0]
     calls = _calls_above(workspace, identity(definition))
@@ -39,14 +39,14 @@ def differentiated_at(site: Site) -> Site | None:
     if found := _handed_over(site, returning):
         return found
     models = [one for start in reached if (one := start.unit.body.definition) and one.name == "forward"]
-    is_unplaced = any(not workspace.solver.project.callers(identity(one)) for one in models)
+    is_unplaced = any(not workspace.project.callers(identity(one)) for one in models)
     return _of_any_model(site) if is_unplaced and "forward" in returning else None
 
 
 def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
     reached, calls = [function], []
     for one in reached:
-        for call in workspace.solver.project.callers(one):
+        for call in workspace.project.callers(one):
             calls.append(call)
             if call.caller not in reached and len(reached) < _MOST_CALLERS:
                 reached.append(call.caller)
@@ -54,7 +54,7 @@ def _calls_above(workspace: Workspace, function: FunctionId) -> list[CallSite]:
 
 
 def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
-    project = workspace.solver.project
+    project = workspace.project
     return (
         project.contains(function.path, _KEYWORD)
         or project.contains(function.path, "hessian(")
@@ -63,10 +63,9 @@ def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
 
 
 def _calls_of(workspace: Workspace, function: Definition) -> Iterator[Site]:
-    solver = workspace.solver
-    for call in solver.project.callers(identity(function)):
-        caller = solver.definition(call.caller) if call.caller.row else None
-        module = solver.module(call.caller.path)
+    for call in workspace.project.callers(identity(function)):
+        caller = workspace.definition(call.caller) if call.caller.row else None
+        module = workspace.module(call.caller.path)
         if module and (site := calls_in(workspace.graph(module, caller)).get(call)):
             yield site
 
@@ -102,11 +101,11 @@ def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
         return call if value is _outputs(term) else None
     if depth or value is term.callee or not (place := call_site(call)):
         return None
-    workspace = call.graph.workspace
-    for target in workspace.solver.project.possible_callees(place):
-        if not workspace.solver.project.contains(target.function.path, _KEYWORD):
+    workspace = graph_of(call).workspace
+    for target in workspace.project.possible_callees(place):
+        if not workspace.project.contains(target.function.path, _KEYWORD):
             continue
-        if helper := workspace.solver.definition(target.function):
+        if helper := workspace.definition(target.function):
             at = term.arguments.index(value)
             names = [one.name for one in helper.parameters[bool(target.receiver) :]]
             name = term.keywords[at] or (names[at] if at < len(names) else "")
@@ -134,7 +133,7 @@ def _outputs(call: ir.Call) -> Term:
 
 def _handed_over(site: Site, functions: set[str]) -> Site | None:
     """A call in this file such as `hessian(f, x)`, of one of the functions that return the value."""
-    module, workspace = site.unit.module, site.graph.workspace
+    module, workspace = site.unit.module, graph_of(site).workspace
     for body in _bodies(module.body):
         for term in body.terms:
             if isinstance(term, ir.Call) and term.arguments and term.arguments[0].name in functions:
@@ -146,7 +145,7 @@ def _handed_over(site: Site, functions: set[str]) -> Site | None:
 
 def _of_any_model(site: Site) -> Site | None:
     """A gradient that this file takes through a model that it is handed, as a gradient penalty does."""
-    module, workspace = site.unit.module, site.graph.workspace
+    module, workspace = site.unit.module, graph_of(site).workspace
     for body in _bodies(module.body):
         graph = workspace.graph(module, body.definition)
         for term in body.terms:

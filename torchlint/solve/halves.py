@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torchlint.domains.dtypes import BFLOAT16, BY_NAME, FLOAT16, Dtype
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.program import library
 from torchlint.program.view import ProjectView
+from torchlint.solve.contexts import contexts_of
+from torchlint.solve.graph.graphs import Workspace
+from torchlint.solve.graph.identities import identity
 from torchlint.solve.graph.nodes import Site, Unknown
-from torchlint.solve.identities import identity
-
-if TYPE_CHECKING:
-    from torchlint.solve.solver import Solver
 
 _HOOKS = library.TRAINING_HOOKS | library.EVALUATION_HOOKS
 _TRAINER_SETTINGS = {
@@ -42,11 +41,11 @@ class PrecisionContext(NamedTuple):
         return self.dtype, self.is_autocast, self.on_cpu
 
 
-def precision_contexts(solver: Solver, definition: Definition) -> tuple[PrecisionContext, ...]:
+def precision_contexts(workspace: Workspace, definition: Definition) -> tuple[PrecisionContext, ...]:
     """One of each kind that the function's callers, or its class, may put it under."""
 
     def compute() -> tuple[PrecisionContext, ...]:
-        project, owner = solver.project, definition.owner
+        project, owner = workspace.project, definition.owner
         trained = of_trainer(project)
         found = trained if definition.name in _HOOKS else []
         if owner and definition.name != "__init__" and project.is_halved(identity(owner)):
@@ -54,17 +53,17 @@ def precision_contexts(solver: Solver, definition: Definition) -> tuple[Precisio
         for call in project.callers(identity(definition)):
             if not (trained or project.may_run_in_half(call.caller)):
                 continue
-            if call.caller == identity(definition) or (site := solver.contexts.site(call)) is None:
+            if call.caller == identity(definition) or (site := contexts_of(workspace).site(call)) is None:
                 continue
             mode, caller = site.term.mode, site.unit.body.definition
             if mode.autocast and mode.half:
                 reason = f"this runs under {mode.half} autocast"
                 found = [*found, PrecisionContext(BY_NAME[mode.half], True, reason, site, mode.on_cpu)]
-            inherited = precision_contexts(solver, caller) if caller and not caller.is_class else ()
+            inherited = precision_contexts(workspace, caller) if caller and not caller.is_class else ()
             found = [*found, *(one for one in inherited if mode.autocast is None or not one.is_autocast)]
         return tuple({one.kind: one for one in reversed(found)}.values())
 
-    answer = solver.queries.ask(("precision", definition), compute)
+    answer = workspace.queries.ask(("precision", definition), compute)
     return () if isinstance(answer, Unknown) else answer
 
 

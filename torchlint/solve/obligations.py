@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from torchlint.domains.facts import Kind, Source
 from torchlint.ir import terms as ir
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Guard, Term
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.objects import captured_names

@@ -1,56 +1,20 @@
-"""All that is worked out about a project's functions for the check of one file.
+"""The workspace in which calls apply summaries, and attributes hold what their class writes."""
 
-No answer is shared with another file's check, so none depends on which files came before.
-"""
+from collections.abc import Hashable
 
-from pathlib import Path
-
-from torchlint.ir.definitions import Definition
-from torchlint.ir.modules import Module
-from torchlint.model.options import Options
-from torchlint.program.links import FunctionId
-from torchlint.program.view import ProjectView
-from torchlint.solve.contexts import Contexts
-from torchlint.solve.facts.inference import Inference
-from torchlint.solve.fields import Fields
-from torchlint.solve.graph.evaluation import Workspace
-from torchlint.solve.queries import Queries
-from torchlint.solve.summaries import Summaries
-
-_LONGEST_CHAIN = 64
-"""How far the facts at the edge of a slice are traced back."""
+from torchlint.ir.modules import Body, Module
+from torchlint.solve import fields, summaries
+from torchlint.solve.graph.evaluation import EvaluatedGraph
+from torchlint.solve.graph.graphs import Graph, Workspace
+from torchlint.solve.graph.nodes import Arguments, Node, Site
 
 
-class Solver:
-    """Without `shortcuts` nothing is skipped: the plain path that the tests compare the other with."""
+class Solver(Workspace):
+    def new_graph(self, module: Module, body: Body, makers: tuple[Hashable, ...] = ()) -> Graph:
+        return EvaluatedGraph(self, module, body, makers)
 
-    def __init__(self, project: ProjectView, options: Options, *, shortcuts: bool = True) -> None:
-        self.project = project
-        self.options = options
-        self.queries = Queries()
-        self.summaries = Summaries(self)
-        self.fields = Fields(self)
-        self.contexts = Contexts(self)
-        self.workspace = Workspace(self)
-        self.takes_shortcuts = shortcuts
+    def result_of(self, site: Site, function: Node, arguments: Arguments) -> Node | None:
+        return summaries.of(self).apply(site, function, arguments)
 
-    def module(self, path: Path) -> Module | None:
-        """None for a file that is absent or does not parse."""
-        return self.project.module(path, whole=not self.takes_shortcuts)
-
-    def adopt(self, path: Path, text: str) -> Module:
-        """The file that is being checked, less any cell that does not parse. Raises SyntaxError."""
-        module = self.module(path)
-        return (
-            module
-            if module and module.source.text == text
-            else Module(path, text, whole=not self.takes_shortcuts)
-        )
-
-    def definition(self, function: FunctionId) -> Definition | None:
-        module = self.module(function.path)
-        return module.definition_at(function.row, function.column) if module else None
-
-    def inference(self) -> Inference:
-        """Each query has its own, as what one knows can depend on the order of its questions."""
-        return Inference(self.options, _LONGEST_CHAIN)
+    def field_of(self, site: Site, instance: Node, name: str) -> Node | None:
+        return self.once(fields.Fields, self).read(site, instance, name)

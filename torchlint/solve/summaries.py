@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import partial
-from typing import TYPE_CHECKING
 
 from torchlint import ops
 from torchlint.ir import terms as ir
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Term
-from torchlint.solve.cutting import cut
-from torchlint.solve.graph import calls, objects
-from torchlint.solve.graph.evaluation import Graph, Workspace
-from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
+from torchlint.solve.cutting import cut, inference_for_a_query
+from torchlint.solve.graph import calls
+from torchlint.solve.graph.graphs import Graph, Workspace, graph_of
+from torchlint.solve.graph.nodes import CALLABLE, Arguments, Node, Operand, Site, Unknown, alternatives, force
 from torchlint.solve.graph.slices import RESULT, Copy, Literal, Slice
-
-if TYPE_CHECKING:
-    from torchlint.solve.solver import Solver
 
 _DEEPEST_OBJECT = 8
 _MOST_NESTED_ALIKE = 2
@@ -30,25 +26,31 @@ Static = Literal | Slice | None
 Statics = tuple[tuple[str, Static], ...]
 
 
+def of(workspace: Workspace) -> Summaries:
+    return workspace.once(Summaries, workspace)
+
+
 class Summaries:
-    def __init__(self, solver: Solver) -> None:
-        self._solver = solver
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._closed: dict[Node, Slice] = {}
+        """Objects as slices, by which queries about them are keyed."""
         self._variants: dict[Definition, set[Statics]] = defaultdict(set)
 
     def apply(self, site: Site, function: Node, arguments: Arguments) -> Node | None:
         """The result of a call. None where nothing is known of it."""
-        definition, workspace = function.detail, site.graph.workspace
+        definition, graph = function.detail, graph_of(site)
         application = calls.record(site, function, arguments)
         if "abstractmethod" in definition.decorators or definition.body.generator:
             return None
         passed = application.arguments
-        statics = tuple((name, self._static(workspace, definition, name, passed[name])) for name in passed)
+        statics = tuple((name, self._static(graph, definition, name, passed[name])) for name in passed)
         if len(variants := self._variants[definition]) < _MOST_VARIANTS:
             variants.add(statics)
         elif statics not in variants:
             statics = tuple((name, None) for name in passed)
         key = definition, statics, application.is_complete
-        summary = self._solver.queries.ask(("summary", *key), partial(self._summarise, *key))
+        summary = self._workspace.queries.ask(("summary", *key), partial(self._summarise, *key))
         if isinstance(summary, Unknown):
             why = summary.at(site)
             return site.node("call", *arguments.all(), detail=definition.name, spelled="()", options=why)
@@ -57,31 +59,33 @@ class Summaries:
         application.copy = Copy(summary, passed, site)
         return application.copy.result()
 
-    def closed(self, workspace: Workspace, node: Node) -> Slice | None:
+    def closed(self, graph: Graph, node: Node) -> Slice | None:
         """An object, with what it was made from. None past a depth that only recursion reaches."""
-        if node not in workspace.closed:
-            makers = (*workspace.makers, node.detail)
-            workspace.closed[node] = cut({RESULT: node}, self._solver.inference(), makers=makers)
-        makers = (found := workspace.closed[node]).makers
+        if node not in self._closed:
+            makers = (*graph.makers, node.detail)
+            self._closed[node] = cut(
+                {RESULT: node}, inference_for_a_query(self._workspace.options), makers=makers
+            )
+        makers = (found := self._closed[node]).makers
         return (
             found
             if len(makers) <= _DEEPEST_OBJECT and makers.count(makers[-1]) <= _MOST_NESTED_ALIKE
             else None
         )
 
-    def _static(self, workspace: Workspace, definition: Definition, name: str, argument: Operand) -> Static:
+    def _static(self, graph: Graph, definition: Definition, name: str, argument: Operand) -> Static:
         if isinstance(argument, Site) and _is_computed(argument.term) and not _is_inspected(definition, name):
             return None
         node = force(argument)
         if node.op == "constant":
             return Literal(type(node.detail), node.detail)
-        is_object = all(one.op in objects.CALLABLE or one.op == "module" for one in alternatives(node))
-        return self.closed(workspace, node) if is_object else None
+        is_object = all(one.op in CALLABLE or one.op == "module" for one in alternatives(node))
+        return self.closed(graph, node) if is_object else None
 
     def _summarise(self, definition: Definition, given: Statics, is_complete: bool) -> Slice | None:
         statics = dict(given)
         makers = max((one.makers for one in statics.values() if isinstance(one, Slice)), key=len, default=())
-        graph = Workspace(self._solver, makers).fresh(definition)
+        graph = self._workspace.fresh(definition, makers)
         parameters: dict[Node, str] = {}
         made: dict[str, Node] = {}
 
@@ -95,17 +99,16 @@ class Summaries:
         result = graph.result()
         if result is None or (result.op == "unknown" and result not in parameters):
             return None
-        return cut({RESULT: result}, self._solver.inference(), parameters, of=graph)
+        return cut({RESULT: result}, inference_for_a_query(self._workspace.options), parameters, of=graph)
 
-
-def placed(workspace: Workspace, closed: Slice) -> Node:
-    workspace.closed[node := Copy(closed).result()] = closed
-    return node
+    def placed(self, closed: Slice) -> Node:
+        self._closed[node := Copy(closed).result()] = closed
+        return node
 
 
 def _stand_in(graph: Graph, name: str, static: Static) -> Node:
     if isinstance(static, Slice):
-        return placed(graph.workspace, static)
+        return of(graph.workspace).placed(static)
     definition = graph.body.definition
     assert definition
     parameter = next((one for one in definition.parameters if one.name == name), None)

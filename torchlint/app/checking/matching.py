@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.app.report.copies import group
+from torchlint.app.checking.copies import group
 from torchlint.engine.identity import expression, identity
 from torchlint.model.findings import Finding
 from torchlint.source.documents import Document

@@ -8,7 +8,8 @@ import click
 from torchlint.app.checking.baseline import write_baseline
 from torchlint.app.checking.discovery import absolute
 from torchlint.app.cli.flags import FILE, Flags, output_flags, selection_flags
-from torchlint.app.cli.gathering import Outcome, gather, reads_stdin
+from torchlint.app.cli.gathering import gather, reads_stdin
+from torchlint.app.cli.outcomes import Outcome
 from torchlint.app.cli.reporting import conclude, exit_status, report, save_report
 from torchlint.app.cli.terminal import note, paint, write
 from torchlint.app.report.entries import Place

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torchlint.app.checking.checker import Checked, Checker
 from torchlint.app.checking.repairing import Repair, repair
-from torchlint.app.cli.gathering import Outcome
+from torchlint.app.cli.outcomes import Outcome
 from torchlint.app.report.entries import filename
 from torchlint.model.findings import Finding
 from torchlint.source.writing import replace_file

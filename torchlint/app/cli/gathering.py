@@ -5,53 +5,24 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from torchlint.app.checking.checker import Checked, Checker
+from torchlint.app.checking.checker import Checker
 from torchlint.app.checking.discovery import absolute, find_files
 from torchlint.app.cli.flags import Flags, check_output_flags, resolver_for
+from torchlint.app.cli.outcomes import Outcome
 from torchlint.app.cli.terminal import with_progress
 from torchlint.app.report.entries import filename
-from torchlint.app.settings.merging import Settings
 from torchlint.engine.analysers import OnDemand
 from torchlint.engine.jobs import Request, Result
 from torchlint.engine.store import Store
 from torchlint.model.errors import UserError
-from torchlint.model.findings import Finding
 from torchlint.program.snapshots import Snapshot
 from torchlint.source.loading import load_document, read_document
 
-if TYPE_CHECKING:
-    from torchlint.app.checking.repairing import Repair
-
 _MOST_NAMED = 5
-
-
-@dataclass
-class Outcome:
-    settings: Settings
-    """Those of the working folder, which choose the report's format."""
-    checked: Sequence[Checked]
-    """As the files now are. Under `--diff`, as they would be."""
-    repairs: Sequence[Repair] = ()
-    """One for each file that fixes changed."""
-    errors: list[str] = field(default_factory=list)
-    """What went wrong with single files. Any of them makes the exit status 2."""
-    warnings: list[str] = field(default_factory=list)
-    has_echoed: bool = False
-    """Whether standard output is taken by the source from standard input."""
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for one in self.checked for finding in one.findings]
-
-    @property
-    def cured(self) -> int:
-        return sum(one.cured for one in self.repairs)
 
 
 def reads_stdin(flags: Flags) -> bool:

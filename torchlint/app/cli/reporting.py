@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.app.cli.exits import ERROR, FINDINGS
 from torchlint.app.cli.flags import Flags
-from torchlint.app.cli.gathering import Outcome
+from torchlint.app.cli.outcomes import Outcome
 from torchlint.app.cli.terminal import complain, note, paint, wants_colour, write
 from torchlint.app.report.entries import Entry, list_entries
 from torchlint.app.report.style import Style

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchlint.app.checking.checker import Checked
-from torchlint.app.report.copies import group
+from torchlint.app.checking.copies import group
 from torchlint.engine.identity import expression, identity
 from torchlint.model.findings import Finding, Span
 from torchlint.program.snapshots import digest

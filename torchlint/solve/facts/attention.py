@@ -35,6 +35,6 @@ def can_be_fused(layer: Node) -> bool:
 
 def is_served(layer: Node) -> bool:
     """Whether the code shows it being run without gradients, or its file evaluates some model that way."""
-    project, path = layer.site.graph.workspace.solver.project, layer.site.unit.module.path
+    project, path = layer.site.unit.project, layer.site.unit.module.path
     evaluates = project.mentions(path, "eval") and project.mentions(path, "no_grad", "inference_mode")
     return layer.site.no_grad or evaluates

@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from torchlint.ops import OPERATIONS, Role, Trait, has
-from torchlint.solve.cutting import innermost
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.nodes import Given, Node, force
+from torchlint.solve.graph.nodes import Given, Node, force, innermost
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
 

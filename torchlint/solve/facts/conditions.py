@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torchlint.domains.dtypes import BOOL
 from torchlint.ops import OPERATIONS, Trait, has
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.names import is_mask
 from torchlint.solve.graph.nodes import Given, Node, force
 from torchlint.solve.graph.numbering import Numbering, before
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _MOST_INHERITED = 100
 _MOST_MENTIONS = 64

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL
+from torchlint.domains.facts import Structure
 from torchlint.domains.ranges import FINITE, INF, NAN, NOT_FINITE, UNIT, Range, between, exactly
 from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.solve.facts import names
-from torchlint.solve.facts.record import Structure
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _FARTHEST = 80
 _WRAPPERS = frozenset({"given", "join", "loop", "tuple", "collection", "append", "dict"})

@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
 
+from torchlint.domains.facts import Facts, Kind, Source
 from torchlint.domains.ranges import MOST, between
 from torchlint.ops import Trait, has
 from torchlint.solve.facts import names, relations
-from torchlint.solve.facts.record import Facts, Kind, Source
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _DEEPEST = 8
 _MOST_VISITS = 64

@@ -1,46 +1,36 @@
-"""Working out the facts of nodes, on demand."""
+"""The facts of nodes, kept once they are worked out, and what an operation gives for given ranges."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 from torchlint.domains import dtypes
-from torchlint.domains.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype
+from torchlint.domains.dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, Dtype
+from torchlint.domains.facts import Facts, Kind, Source
 from torchlint.domains.ranges import (
     BINARY,
     FINITE,
-    INF,
-    NAN,
     NON_ZERO,
-    NOT_FINITE,
     ZERO,
     Range,
-    between,
-    exactly,
     rounded,
     stored,
 )
 from torchlint.model.options import Options
 from torchlint.ops import OPERATIONS, OpSpec, Role, Setting, transfers
 from torchlint.ops.autocast import Autocast
-from torchlint.solve.facts import narrowing, presumptions, propagation
-from torchlint.solve.facts.record import TEXT, Facts, Kind, Source, either
-from torchlint.solve.graph.nodes import Node, Site, Unknown, alternatives
+from torchlint.solve.graph.nodes import Node, Site, alternatives
 from torchlint.solve.graph.numbering import Numbering
 
 T = TypeVar("T")
 
 _LONGEST_CHAIN = 6_000
-_DEEPEST_LOOP = 2
-_CONTAINERS = frozenset({"join", "tuple", "collection", "append", "dict"})
-_TESTS = frozenset({"is", "is_not", "in", "not_in"})
-_OBJECTS = frozenset({"slice", "finfo"})
 
 
-class Inference:
+class Inference(ABC):
     """Call it with a node for that node's facts.
 
     `autocast` is that of the callers, where no `with` in view says otherwise. With `doubts`, whatever is out
@@ -69,7 +59,7 @@ class Inference:
 
     @cached_property
     def doubting(self) -> Inference:
-        return Inference(self.options, autocast=self.autocast, doubts=True)
+        return type(self)(self.options, autocast=self.autocast, doubts=True)
 
     def __call__(self, node: Node) -> Facts:
         facts: Facts | None = self._known.get(node)
@@ -91,9 +81,9 @@ class Inference:
         known: T = self._known[key]
         return known
 
+    @abstractmethod
     def range(self, node: Node, at: Node) -> Range:
         """The values of `node`, given the tests that are passed on the way to `at`."""
-        return narrowing.narrowed(node, at.given, self)
 
     def is_arbitrary(self, facts: Facts) -> bool:
         """Whether nothing at all is known of a tensor, so that no further look can change that."""
@@ -155,105 +145,11 @@ class Inference:
             )
         return self(node).dtype if self(node).is_tensor else None
 
-    def _infer(self, node: Node) -> Facts:
-        op = node.op
-        if op == "where":
-            return self._of_choice(node)
-        if op in OPERATIONS:
-            return propagation.of_operation(node, self)
-        if op in _CONTAINERS:
-            return either([self(operand) for operand in node.operands if not operand.is_none])
-        match op:
-            case "constant":
-                return _of_constant(node.detail)
-            case "given":
-                facts = self(node.operand)
-                values = narrowing.narrowed(node.operand, node.detail, self)
-                return facts if values == facts.range else replace(facts, range=values)
-            case "unknown" if (why := Unknown.of(node)) and why.facts:
-                return presumptions.of_edge(node, why.facts(), self)
-            case "input":
-                return presumptions.of_parameter(node, self)
-            case "attribute":
-                return presumptions.of_attribute(node, self)
-            case "call" | "network":
-                return presumptions.of_call(node, self)
-            case "loop":
-                return presumptions.of_state(node, self._of_loop(node))
-            case "or":
-                first, second = map(self, node.operands)
-                return either([replace(first, range=first.range & NON_ZERO), second])
-            case "position":
-                return Facts(Kind.NUMBER, between(0, 2.0**40), Source.STATE, INTEGER, integral=True)
-            case "grad":
-                return Facts(Kind.TENSOR, stored(FINITE, self.precision), Source.DATA)
-            case "format":
-                return TEXT
-        if op in _TESTS or op in _OBJECTS:
-            return Facts(Kind.NUMBER, BINARY if op in _TESTS else FINITE)
-        return presumptions.outside(node, self, Kind.UNKNOWN, Source.STATE)
-
-    def _of_choice(self, node: Node) -> Facts:
-        branches = [self(operand) for operand in node.operands[1:]]
-        facts = either(branches)
-        if node.library == "python" or (node.spelled == "store" and branches[1].kind is Kind.NUMBER):
-            return replace(facts, kind=Kind.NUMBER, gradient=False)
-        if node.spelled == "store":
-            facts = replace(facts, dtype=branches[1].dtype)
-        else:
-            dtype = None if facts.kind is Kind.NUMBER else facts.dtype
-            facts = replace(
-                facts, kind=Kind.TENSOR, dtype=dtype, source=max(facts.source, self(node.operand).source)
-            )
-        return replace(facts, range=rounded(facts.range, self.format(facts)), may_be_number=False)
-
-    def _of_loop(self, node: Node) -> Facts:
-        """Guess, work one iteration out from the guess, and widen the guess until it holds."""
-        guess = self(node.operand)
-        if len(node.sources) == 1:
-            return guess
-        if self.is_arbitrary(guess):
-            return replace(guess, range=guess.range | NOT_FINITE)
-        unknown = replace(guess, range=FINITE, integral=False, peak=None, dtype=None)
-        if self._open_loops >= _DEEPEST_LOOP:
-            return unknown
-        self._open_loops += 1
-        # What led here may lie on the loop itself, and is then worked out again from the guess.
-        size, outer, self._open = len(self._known), self._open, set()
-        self._known[node] = guess
-        try:
-            for _ in range(4):
-                self._known[node] = guess
-                facts = either([guess, *map(self, node.operands[1:])])
-                if facts == guess:
-                    return guess
-                while len(self._known) > size + 1:
-                    self._known.popitem()
-                guess = replace(facts, range=_widened(guess.range, facts.range), peak=None)
-            return replace(guess, range=guess.range | FINITE)
-        finally:
-            self._open_loops, self._open = self._open_loops - 1, outer
+    @abstractmethod
+    def _infer(self, node: Node) -> Facts: ...
 
 
 _CYCLIC = Facts()
-
-
-def _widened(old: Range, new: Range) -> Range:
-    if new <= old:
-        return old
-    low = old.low if new.low >= old.low else 0 if new.low >= 0 else -INF
-    high = old.high if new.high <= old.high else 0 if new.high <= 0 else 1 if new.high <= 1 else INF
-    return between(low, high) | NAN
-
-
-def _of_constant(value: object) -> Facts:
-    if isinstance(value, complex):
-        return Facts(Kind.NUMBER, NON_ZERO & FINITE if value else exactly(0), Source.CONSTANT, COMPLEX)
-    if not isinstance(value, int | float):
-        return replace(TEXT if isinstance(value, str) else Facts(Kind.NUMBER), source=Source.CONSTANT)
-    number = float(max(min(value, 1e308), -1e308)) if isinstance(value, int) else value
-    dtype = INTEGER if isinstance(value, int) else FLOAT64
-    return Facts(Kind.NUMBER, exactly(number), Source.CONSTANT, dtype, integral=number.is_integer())
 
 
 def _complex_result(op: str, as_real: Range) -> Range:

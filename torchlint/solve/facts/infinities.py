@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import INF
 from torchlint.ops import Trait, has
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.facts.names import is_named
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from torchlint.ir import terms as ir
+from torchlint.ir.modules import Body
 from torchlint.ir.scope import is_in_place
-from torchlint.ir.terms import Body, Guard, Term, literal_of, path_of
+from torchlint.ir.terms import Guard, Term, literal_of, path_of
 from torchlint.program.links import FunctionId
+from torchlint.solve.graph.graphs import graph_of
+from torchlint.solve.graph.identities import identity
 from torchlint.solve.graph.nodes import Node, Site, force
-from torchlint.solve.identities import identity
 
 _INITIALISE_ALL = {"post_init", "init_weights", "_init_weights"}
 _INITIALISER = re.compile(r"init|reset|zeros|glorot|uniform|_$")
@@ -68,7 +70,7 @@ def _is_never_called(body: Body, made: Site) -> bool:
         return False  # Another base's constructor may call it.
     if "forward" not in method.enclosing.bindings:
         return False  # So may a subclass's.
-    project = made.graph.workspace.solver.project
+    project = made.unit.project
     whole = project.outline(FunctionId(method.module.path, 0, 0))
     # A parameter on the meta device is left for the code that places it.
     is_deferred = "meta" in whole.strings or "device" in made.unit.body.bindings
@@ -152,7 +154,7 @@ def first_update(memory: Node) -> Site | None:
                 and not getattr(term.operands[0], "is_augmented", False)
             ):
                 return None
-    workspace = memory.site.graph.workspace
+    workspace = graph_of(memory.site).workspace
     return next(
         (Site(workspace.graph(made_in.module, body.definition), term) for body, term in updates), None
     )

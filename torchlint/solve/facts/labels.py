@@ -1,10 +1,10 @@
 """When every target of a classification loss can be one that counts for nothing."""
 
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import ZERO
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import checks, selections
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 

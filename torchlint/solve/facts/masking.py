@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.domains.dtypes import BOOL
+from torchlint.domains.facts import Source
 from torchlint.domains.ranges import INF, ZERO
 from torchlint.ir.terms import Bind
 from torchlint.solve.facts import flow, infinities
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before, keeps_values
 

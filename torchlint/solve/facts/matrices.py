@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchlint.domains.facts import Kind, Source
 from torchlint.ir import terms as ir
+from torchlint.ir.modules import Body
 from torchlint.ir.scope import is_in_place
-from torchlint.ir.terms import Body, Term
+from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Kind, Source
 from torchlint.solve.graph.nodes import Node, alternatives
 from torchlint.solve.graph.numbering import before
 

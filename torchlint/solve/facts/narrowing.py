@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from torchlint.domains.ranges import (
     ANYTHING,
     FINITE,
@@ -23,10 +21,8 @@ from torchlint.domains.ranges import (
 )
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts.conditions import Bound, conditions
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _NEIGHBOURS = 16
 _DEEPEST = 6

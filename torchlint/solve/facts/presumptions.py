@@ -5,20 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL, FLOAT64, INTEGER, Dtype
+from torchlint.domains.facts import TEXT, Facts, Kind, Source, Structure
 from torchlint.domains.ranges import BINARY, FINITE, MOST, UNIT, Range, between, stored
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, path_of
 from torchlint.ops import OPERATIONS, Role, lookup
 from torchlint.solve.facts import names
-from torchlint.solve.facts.record import TEXT, Facts, Kind, Source, Structure
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node, Unknown, force
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
-
 
 _TENSOR_TYPES = re.compile(r"Tensor$|Parameter$|^(?:Float|Int|Bool|Complex|Shaped)$")
 _NUMBER_TYPES = frozenset(

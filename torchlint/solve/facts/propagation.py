@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from torchlint.domains.dtypes import BOOL, BY_NAME, COMPLEX, FLOAT32, FLOAT64, INTEGER, Dtype, promote
+from torchlint.domains.facts import TEXT, Facts, Kind, Source
 from torchlint.domains.ranges import ANYTHING, FINITE, rounded, stored
 from torchlint.ir.scope import is_in_place
 from torchlint.ir.terms import Constant
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait, has
 from torchlint.solve.facts import names, presumptions, records, relations
-from torchlint.solve.facts.record import TEXT, Facts, Kind, Source
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node, force
 from torchlint.solve.graph.numbering import Fused, before
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _OPAQUE = frozenset({"call", "attribute", "unknown"})
 

@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 from functools import reduce
 from operator import and_
-from typing import TYPE_CHECKING
 
+from torchlint.domains.facts import Facts, Peak, Structure
 from torchlint.domains.ranges import ANYTHING, INF, NAN, NON_NEGATIVE, UNIT, ZERO, Range, between
 from torchlint.ir.terms import Attribute, Call, Index
 from torchlint.ops import OPERATIONS, Role, Trait, has, transfers
-from torchlint.solve.facts.record import Facts, Peak, Structure
+from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
-
-if TYPE_CHECKING:
-    from torchlint.solve.facts.inference import Inference
 
 _MAXIMUM = re.compile(r"(?:^|_)a?max(?:es|imum|s|val)?(?:_|$)")
 _DEEPEST = 3

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from torchlint.domains.facts import Source
 from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.conditions import conditions, is_tested
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 

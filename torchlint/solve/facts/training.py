@@ -2,9 +2,9 @@
 
 import re
 
+from torchlint.domains.facts import Source
 from torchlint.ops import OPERATIONS
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.facts.record import Source
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
@@ -42,7 +42,7 @@ def is_in_a_model(node: Node, operand: Node, inference: Inference) -> bool:
     """Whether anything says that a gradient passes here. Geometry and metrics often take none."""
     if trained_part(operand, inference):
         return True
-    project = node.site.graph.workspace.solver.project
+    project = node.site.unit.project
     for site in filter(None, (node.site, node.site.unit.caller)):
         definition, path = site.unit.body.definition, site.unit.module.path
         if definition and _OBJECTIVE.search(definition.qualname):

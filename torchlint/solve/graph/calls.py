@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Attribute, Call
 from torchlint.solve.graph import containers, layers, objects, spelling
-from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, Unknown, alternatives, force
-from torchlint.solve.identities import call_site, identity
-
-if TYPE_CHECKING:
-    from torchlint.ir.definitions import Definition
-    from torchlint.solve.graph.slices import Copy
+from torchlint.solve.graph.graphs import Application, graph_of
+from torchlint.solve.graph.identities import call_site, identity
+from torchlint.solve.graph.nodes import CALLABLE, Arguments, Node, Operand, Site, Unknown, alternatives, force
 
 _WRAPPERS = re.compile(
     r"torch\..*\b(?:compile|script|DataParallel|DistributedDataParallel|(?:weight|spectral)_norm)$|copy\.\w*copy"
@@ -29,16 +24,6 @@ _UNRESOLVED = frozenset({"input", "attribute", "call", "unknown"})
 _MOST_CALLEES = 4
 
 
-@dataclass
-class Application:
-    """A call of one of the project's functions, with its arguments by parameter."""
-
-    definition: Definition
-    arguments: Mapping[str, Operand]
-    is_complete: bool
-    copy: Copy | None = None
-
-
 def evaluate(site: Site) -> Node:
     callee, arguments = site.operands[0], arguments_of(site)
     if not isinstance(callee.term, Attribute):
@@ -48,7 +33,7 @@ def evaluate(site: Site) -> Node:
     if name == "to_empty" and (emptied := spelling.method(site, receiver, name, arguments)):
         return emptied
     if owner.op in ("instance", "layer", "sequential"):
-        made_by = objects.class_of(site.graph.workspace, owner.detail) if owner.op == "instance" else None
+        made_by = objects.class_of(graph_of(site).workspace, owner.detail) if owner.op == "instance" else None
         if name == "half" and owner.op == "layer":
             options = {**owner.options, "dtype": site.constant("float16")}
             return site.node("layer", *owner.sources, detail=owner.detail, options=options)
@@ -66,7 +51,7 @@ def evaluate(site: Site) -> Node:
         return _resolved(site, callee(), arguments)
     found = containers.method(site, owner, name, arguments)
     # The project's own `log` or `norm` is not the tensor's.
-    is_ours = not found and owner.op in _UNRESOLVED and site.graph.workspace.solver.project.defines(name)
+    is_ours = not found and owner.op in _UNRESOLVED and site.unit.project.defines(name)
     if is_ours and _callees(site, possible=True):
         found = _by_call_graph(site, owner, arguments)
     elif not found:
@@ -79,7 +64,7 @@ def item_of_instance(site: Site) -> Node | None:
     container, key = site.operands
     if container.term.name != "self" or (owner := container()).op != "instance":
         return None
-    getter = objects.class_of(site.graph.workspace, owner.detail).member("__getitem__")
+    getter = objects.class_of(graph_of(site).workspace, owner.detail).member("__getitem__")
     if getter is None or getter.op != "function":
         return None
     return _function(site, objects.bound(site, owner, getter), Arguments((key,)))
@@ -119,13 +104,13 @@ def record(site: Site, function: Node, arguments: Arguments) -> Application:
     receiver = captured.pop(objects.RECEIVER, None)
     passed = bind(site, function.detail, arguments.after(receiver) if receiver else arguments)
     application = Application(function.detail, passed | captured, not arguments.open)
-    site.graph.calls.setdefault(site.term, []).append(application)
+    graph_of(site).calls.setdefault(site.term, []).append(application)
     return application
 
 
 def applications(site: Site, *, to: Definition | None = None) -> list[Application]:
     """Those that a call makes. One `to` a function that only the project's call graph finds is added."""
-    graph, term = site.graph, site.term
+    graph, term = graph_of(site), site.term
     callee = term.operands[0]
     owner = (
         site.at(callee.operands[0])() if callee.name == "forward" and callee.operands else site.at(callee)()
@@ -152,17 +137,17 @@ def applications(site: Site, *, to: Definition | None = None) -> list[Applicatio
 
 
 def _resolved(site: Site, callee: Node, arguments: Arguments) -> Node:
-    is_known = any(choice.op in objects.CALLABLE for choice in _unwrapped(callee))
+    is_known = any(choice.op in CALLABLE for choice in _unwrapped(callee))
     return (None if is_known else _by_call_graph(site, callee, arguments)) or call(site, callee, arguments)
 
 
 def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | None:
     """For a callee that comes out of a registry or a factory, or from callers that are all in view."""
-    solver = site.graph.workspace.solver
+    workspace = graph_of(site).workspace
     while origin.op in ("attribute", "index", "given"):
         origin = origin.operand
     holder = origin.site.unit.body.definition if origin.op == "input" else None
-    if holder and (holder.is_class or solver.project.has_unknown_caller(identity(holder))):
+    if holder and (holder.is_class or workspace.project.has_unknown_caller(identity(holder))):
         return None
     functions = _callees(site)
     if not 0 < len(functions) <= _MOST_CALLEES or any(one.detail.name == "__init__" for one in functions):
@@ -172,12 +157,12 @@ def _by_call_graph(site: Site, origin: Node, arguments: Arguments) -> Node | Non
 
 
 def _callees(site: Site, *, possible: bool = False) -> list[Node]:
-    workspace, place = site.graph.workspace, call_site(site)
+    workspace, place = graph_of(site).workspace, call_site(site)
     found = []
-    project = workspace.solver.project
+    project = workspace.project
     for target in (project.possible_callees if possible else project.callees)(place) if place else ():
-        definition = workspace.solver.definition(target.function)
-        owner = target.receiver and workspace.solver.definition(target.receiver)
+        definition = workspace.definition(target.function)
+        owner = target.receiver and workspace.definition(target.receiver)
         if definition and target.is_direct:
             function = site.node("function", detail=definition)
             found.append(
@@ -210,7 +195,7 @@ def call(site: Site, callee: Node, arguments: Arguments) -> Node:
             found = call(site, callee.operand, merged.after(*fixed.positional[1:]))
         case "join" | "given" | "call" | "index":
             choices = _unwrapped(callee)
-            if any(choice.op in objects.CALLABLE for choice in choices):
+            if any(choice.op in CALLABLE for choice in choices):
                 found = site.either([call(site, one, arguments) for one in choices])
     name = site.term.operands[0].name
     why = Unknown.of(callee)
@@ -234,18 +219,18 @@ def _unwrapped(callee: Node) -> list[Node]:
 
 def _function(site: Site, function: Node, arguments: Arguments) -> Node | None:
     definition = function.detail
-    if site.graph.only_records is site.term:
+    if graph_of(site).only_records is site.term:
         record(site, function, arguments)
         return site.node("unknown")
     if definition.module is not site.unit.module and _is_plain(definition.signature.returns):
         return site.node("call", detail=definition.name, library="python")  # Not worth parsing.
-    return site.graph.workspace.solver.summaries.apply(site, function, arguments)
+    return graph_of(site).workspace.result_of(site, function, arguments)
 
 
 def _construct(site: Site, definition: Definition, arguments: Arguments) -> Node:
     instance = arguments.packed(site, "instance", definition)
-    is_asked = site.graph.only_records is site.term
-    if is_asked and (constructor := objects.class_of(site.graph.workspace, definition).constructor):
+    is_asked = graph_of(site).only_records is site.term
+    if is_asked and (constructor := objects.class_of(graph_of(site).workspace, definition).constructor):
         _function(
             site, site.node("function", detail=constructor, options={objects.RECEIVER: instance}), arguments
         )
@@ -257,7 +242,7 @@ def _is_plain(types: tuple[str, ...]) -> bool:
 
 
 def _instance(site: Site, instance: Node, arguments: Arguments) -> Node | None:
-    made_by = objects.class_of(site.graph.workspace, instance.detail)
+    made_by = objects.class_of(graph_of(site).workspace, instance.detail)
     method = made_by.graph.own("__call__") or made_by.member("forward") or made_by.member("__call__")
     if method and method.op == "function":
         return call(site, objects.bound(site, instance, method), arguments)
@@ -270,7 +255,7 @@ def _sequence(site: Site, sequence: Node, arguments: Arguments) -> Node:
 
     for layer in sequence.sources:
         arguments = Arguments((step := cache(partial(through, layer, arguments)),))
-        site.graph.steps.setdefault(site.term, []).append(step)
+        graph_of(site).steps.setdefault(site.term, []).append(step)
     return step()
 
 
@@ -293,5 +278,5 @@ def _super(site: Site) -> Node | None:
     definition = site.unit.body.definition
     if not (definition and definition.owner and definition.takes_instance):
         return None
-    receiver = site.graph.parameter(definition.parameters[0].name)
+    receiver = graph_of(site).parameter(definition.parameters[0].name)
     return site.node("super", receiver, detail=definition.owner) if receiver.op == "instance" else None

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from torchlint.solve.graph.nodes import Unknown
-
-if TYPE_CHECKING:
-    from torchlint.solve.graph.nodes import Node, Site
+from torchlint.solve.graph.graphs import graph_of
+from torchlint.solve.graph.nodes import Node, Site, Unknown
 
 
 def resolve(site: Site, level: int, dotted: str) -> Node:
-    project, here = site.graph.workspace.solver.project, site.unit.module.path
+    project, here = site.unit.project, site.unit.module.path
     package, _, name = dotted.rpartition(".")
     owner = project.find_module(here, level, package) if name and (level or package) else None
     # A package that imports from itself names a submodule.
@@ -24,10 +21,10 @@ def resolve(site: Site, level: int, dotted: str) -> Node:
 
 
 def member(site: Site, path: Path, name: str) -> Node | None:
-    workspace = site.graph.workspace
-    found = workspace.solver.project.find_global(path, name)
+    workspace = graph_of(site).workspace
+    found = workspace.project.find_global(path, name)
     if found is None or isinstance(found, Path):
         return site.node("module", detail=found) if found else None
-    if module := workspace.solver.module(found.path):
+    if module := workspace.module(found.path):
         return workspace.graph(module).own(found.name) or workspace.graph(module).starred(found.name)
     return site.node("unknown", detail=Unknown(f"{found.path.name} does not parse"))

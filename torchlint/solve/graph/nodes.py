@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, cast
+from typing import Any, Literal, NamedTuple, Union
 
-if TYPE_CHECKING:
-    from torchlint.ir.modules import Module
-    from torchlint.ir.terms import Body, Guard, Term
-    from torchlint.solve.facts.record import Facts
-    from torchlint.solve.graph.evaluation import Graph
+from torchlint.domains.facts import Facts
+from torchlint.ir.modules import Body, Module
+from torchlint.ir.terms import Guard, Term
+from torchlint.program.view import ProjectView
 
 Library = Literal["torch", "python", "method", "operator"]
 """How an operation was reached. NumPy and `math` count as Python: they give no tensors."""
+CALLABLE = frozenset({"external", "instance", "class", "function", "layer", "sequential", "partial"})
+NOT_NUMERIC = CALLABLE | {"constant", "module", "super", "dict"}
 _WHY = "<why>"
 
 
@@ -108,14 +109,20 @@ class Unknown(NamedTuple):
 class Unit(ABC):
     """A body that nodes stand in: the function that is being solved, or one that a slice brought along."""
 
-    def __init__(self, module: Module, body: Body, caller: Site | None) -> None:
+    def __init__(self, module: Module, body: Body, caller: Site | None, project: ProjectView) -> None:
         self.module = module
         self.body = body
         self.caller = caller
+        self.project = project
 
     @property
     @abstractmethod
     def no_grad(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """How many queries are under way."""
 
     @abstractmethod
     def node(self, term: Term) -> Node: ...
@@ -129,11 +136,6 @@ class Site(NamedTuple):
 
     unit: Unit
     term: Term
-
-    @property
-    def graph(self) -> Graph:
-        """Only for a term of the function that is being solved."""
-        return cast("Graph", self.unit)
 
     @property
     def no_grad(self) -> bool:
@@ -220,3 +222,11 @@ def alternatives(node: Node, limit: int = 8) -> list[Node]:
         else:
             found.append(node)
     return found if len(found) <= limit and not pending else [node.site.node("unknown")]
+
+
+def innermost(given: Given | None, most: int) -> Iterator[Given]:
+    for _ in range(most):
+        if given is None:
+            break
+        yield given
+        given = given.outer

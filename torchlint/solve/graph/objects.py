@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Call
 from torchlint.program import library
 from torchlint.solve.graph import imports, spelling
+from torchlint.solve.graph.graphs import Graph, Workspace, graph_of
 from torchlint.solve.graph.nodes import Arguments, Node, Operand, Site, alternatives
 
-if TYPE_CHECKING:
-    from torchlint.ir.definitions import Definition
-    from torchlint.solve.graph.evaluation import Graph, Workspace
-
-CALLABLE = frozenset({"external", "instance", "class", "function", "layer", "sequential", "partial"})
-NOT_NUMERIC = CALLABLE | {"constant", "module", "super", "dict"}
 RECEIVER = "<receiver>"
 """The option of a bound method. A nested function's other options are the variables that it captures."""
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property"})
@@ -30,7 +25,7 @@ _UNTRACKED = {
 def defined(site: Site, definition: Definition) -> Node:
     if definition.is_class:
         return site.node("class", detail=definition)
-    graph = site.graph
+    graph = graph_of(site)
     captured: dict[str, Operand] = {}
     for name in captured_names(definition):
         binding = definition.captured.get(name) or graph.body.final.get(name)
@@ -55,10 +50,7 @@ def runs_untracked(workspace: Workspace, definition: Definition) -> bool:
 
 
 def class_of(workspace: Workspace, definition: Definition) -> Class:
-    classes = workspace.solver.workspace.classes
-    if definition not in classes:
-        classes[definition] = Class(workspace.alone(definition), definition)
-    return classes[definition]
+    return workspace.once(Class, workspace.alone(definition), definition)
 
 
 class Class:
@@ -124,26 +116,26 @@ def bound(site: Site, instance: Node, method: Node) -> Node:
     function = site.node("function", detail=definition, options={RECEIVER: receiver})
     if _PROPERTIES.isdisjoint(definition.decorators):
         return function
-    result = site.graph.workspace.solver.summaries.apply(site, function, Arguments())
+    result = graph_of(site).workspace.result_of(site, function, Arguments())
     return result or site.node("attribute", instance, detail=definition.name)
 
 
 def _of_instance(site: Site, instance: Node, name: str) -> Node:
-    workspace = site.graph.workspace
+    workspace, attributes = graph_of(site).workspace, graph_of(site).attributes
     own = class_of(workspace, instance.detail).graph.own(name)
     if own and own.op == "function":
         return bound(site, instance, own)
-    if (instance, name) not in workspace.attributes:
-        stored = workspace.solver.fields.read(site, instance, name)
-        workspace.attributes[instance, name] = stored or site.node("attribute", instance, detail=name)
-    found = workspace.attributes[instance, name]
+    if (instance, name) not in attributes:
+        stored = workspace.field_of(site, instance, name)
+        attributes[instance, name] = stored or site.node("attribute", instance, detail=name)
+    found = attributes[instance, name]
     is_method = found.op == "function" and found.detail.owner and RECEIVER not in found.options
     return bound(site, instance, found) if is_method else found
 
 
 def _saved_for_backward(site: Site) -> Node | None:
     """What the `forward` of an `autograd.Function` hands to its `backward`."""
-    backward, workspace = site.unit.body.definition, site.graph.workspace
+    backward, workspace = site.unit.body.definition, graph_of(site).workspace
     forward = class_of(workspace, backward.owner).member("forward") if backward and backward.owner else None
     if forward is None or forward.op != "function":
         return None
@@ -170,11 +162,11 @@ def attribute(site: Site, owner: Node, name: str) -> Node:
         case "instance":
             found = _of_instance(site, owner, name)
         case "class":
-            found = class_of(site.graph.workspace, owner.detail).member(name)
+            found = class_of(graph_of(site).workspace, owner.detail).member(name)
             if found and found.op == "function" and "classmethod" in found.detail.decorators:
                 found = site.node("function", detail=found.detail, options={RECEIVER: owner})
         case "super":
-            found = class_of(site.graph.workspace, owner.operand.detail).member(name, owner.detail)
+            found = class_of(graph_of(site).workspace, owner.operand.detail).member(name, owner.detail)
             found = bound(site, owner.operand, found) if found and found.op == "function" else found
         case "join" | "given":
             choices = alternatives(owner)

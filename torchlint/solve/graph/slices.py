@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from torchlint.ir.modules import Body, Module
+from torchlint.ir.terms import Guard, Term
+from torchlint.program.view import ProjectView
 from torchlint.solve.graph import containers
 from torchlint.solve.graph.nodes import Given, Library, Node, Operand, Site, Unit, force
 from torchlint.solve.graph.numbering import Fused
-
-if TYPE_CHECKING:
-    from torchlint.ir.modules import Module
-    from torchlint.ir.terms import Body, Guard, Term
 
 RESULT = "<result>"
 
@@ -24,6 +23,7 @@ class Code(NamedTuple):
     module: Module
     body: Body
     no_grad: bool
+    project: ProjectView
 
 
 class Literal(NamedTuple):
@@ -108,7 +108,7 @@ class Copy:
         entry = self.slice.entries[at]
         site = Site(self._units[entry.code], entry.term)
         # Met again within another query, it is no loop of the slice's but a circle of queries.
-        visit = at, self.call.graph.workspace.solver.queries.depth if self.call else 0
+        visit = at, site.unit.depth
         if visit in self._open:
             return site.node("loop", partial(self.node, at))
         self._open.add(visit)
@@ -155,7 +155,7 @@ class Copy:
 
 class CopiedUnit(Unit):
     def __init__(self, copy: Copy, code: Code) -> None:
-        super().__init__(code.module, code.body, copy.call)
+        super().__init__(code.module, code.body, copy.call, code.project)
         self.copy = copy
         self.written: dict[Term, int] = {}
         self._no_grad = code.no_grad
@@ -163,6 +163,10 @@ class CopiedUnit(Unit):
     @property
     def no_grad(self) -> bool:
         return self._no_grad or bool(self.caller and self.caller.no_grad)
+
+    @property
+    def depth(self) -> int:
+        return self.caller.unit.depth if self.caller else 0
 
     def node(self, term: Term) -> Node:
         return self.copy.node(self.written[term])

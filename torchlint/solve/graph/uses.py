@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from torchlint.ir import terms as ir
+from torchlint.ir.modules import Body
 from torchlint.ir.terms import Term
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.slices import CopiedUnit, Copy
 
@@ -51,7 +53,7 @@ def _is_member(node: Node, consumer: Node) -> bool:
 def _into_call(node: Node, argument: Site, call: Site) -> Iterator[Node | None]:
     uses = [
         (copy, at)
-        for application in call.graph.calls.get(call.term, ())
+        for application in graph_of(call).calls.get(call.term, ())
         if (copy := application.copy)
         for at, entry in enumerate(copy.slice.entries)
         if entry.op == "parameter" and copy.arguments[str(entry.detail)] == argument
@@ -118,7 +120,7 @@ def calls_of(callee: Term) -> list[ir.Call]:
     return [user for user in callee.users if isinstance(user, ir.Call) and user.callee is callee]
 
 
-def _outlives(binding: ir.Bind, body: ir.Body) -> bool:
+def _outlives(binding: ir.Bind, body: Body) -> bool:
     """Whether a binding is seen from outside its body: by other functions, or through an argument."""
     name = binding.path
     if body.definition is None or body.definition.is_class or name in body.shared:

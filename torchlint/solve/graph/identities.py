@@ -1,14 +1,10 @@
 """The names by which the project's call graph knows a function and a call."""
 
-from typing import TYPE_CHECKING
-
-from torchlint.ir.definitions import Definition
+from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Call
 from torchlint.program.links import CallSite, FunctionId
+from torchlint.solve.graph.graphs import Graph
 from torchlint.solve.graph.nodes import Site, Unit
-
-if TYPE_CHECKING:
-    from torchlint.solve.graph.evaluation import Graph
 
 
 def identity(definition: Definition) -> FunctionId:
