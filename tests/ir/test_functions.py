@@ -40,8 +40,8 @@ def terms(body, kind):
 
 
 def spelled(definition):
-    body = definition.body
-    return [(type(term), definition.module.text[slice(*body.extent(term))]) for term in body.terms]
+    body, text = definition.body, definition.module.source.text
+    return [(type(term), text[slice(*body.extent(term) or (0, 0))]) for term in body.terms]
 
 
 def test_equal_text_gives_equal_terms_wherever_it_stands():
@@ -167,6 +167,4 @@ def test_after_an_edit_only_the_changed_function_is_lowered_again():
         child.body.ir is old for child, old in zip(second.body.children, (kept, edited), strict=True)
     ] == [True, False]
     fresh = Module(Path("a.py"), second.source.text)
-    assert [child.body.ir for child in second.body.children] == [
-        child.body.ir for child in fresh.body.children
-    ]
+    assert list(map(spelled, second.body.children)) == list(map(spelled, fresh.body.children))
