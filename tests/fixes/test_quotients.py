@@ -18,6 +18,7 @@ PARAMETERS = "x: torch.Tensor, y: torch.Tensor"
         "y / y.norm()",
         "y * y.square().mean().rsqrt()",
         "(y - y.mean()) / y.std()",
+        "m = y.mean()\nreturn (y - m) * torch.rsqrt(torch.mean((y - m) ** 2))",
         "(y - y.min()) / (y.max() - y.min())",
         "(x * y).sum() / (x.norm() * y.norm())",
         "torch.atan(y / y.flip(0).clamp(min=0))",

@@ -120,9 +120,14 @@ def replace(editor: Editor, term: Term, code: Code, message: str) -> Patch:
 def _clamped(editor: Editor, term: Term, *, as_operand: bool = True, **bounds: Code) -> Code:
     """`clip` where the operand may be NumPy's. A clamp saves its input, so that must stay as it is."""
     code = editor.code(term)
-    if editor.node.op == "pow" or _divides(editor):  # The others have saved it themselves.
-        require(not editor.facts(term).gradient or indifference.is_only_read(editor, term))
     in_place = "_" * (as_operand and is_in_place(editor.node.spelled) and term is editor.node.written(0))
+    # A root and a reciprocal save only their result. The others have saved their operand themselves.
+    node = editor.node
+    is_reciprocal = node.op == "div" and not editor.inference(node.operand).is_tensor
+    is_newly_saved = node.op == "pow" or is_reciprocal or not as_operand
+    if is_newly_saved and editor.facts(term).gradient and not indifference.is_only_read(editor, term):
+        require(operands.is_tensor(editor, term) and not in_place)
+        code = syntax.method(code, "clone")
     if not operands.is_tensor(editor, term):
         require(not in_place)
         return syntax.method(code, "clip", **bounds)
