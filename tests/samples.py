@@ -8,6 +8,9 @@ LOG = "import torch\n\n\ndef entropy(x):\n    return torch.log(x)\n"
 """TL103 at 5:12, of medium confidence, with an unsafe fix."""
 LOG_FIXED = LOG.replace("log(x)", "log(x.clamp_min(1e-12))")
 
+LOGGED = "import torch\n\n\ndef show(x, writer):\n    writer.add_scalar('h', torch.log(x).sum())\n"
+"""TL103 at 5:28, of low confidence."""
+
 SOFTMAX = "import torch\n\n\ndef scores(x):\n    return torch.log(torch.softmax(x, dim=-1))\n"
 """TL202 at 5:12, of high confidence, with a safe fix."""
 SOFTMAX_FIXED = SOFTMAX.replace("log(torch.softmax(x, dim=-1))", "log_softmax(x, dim=-1)")

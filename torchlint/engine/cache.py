@@ -35,13 +35,15 @@ def load(folder: Path, job: Job) -> Kept | None:
     """Of any text that the file has had."""
     if not (body := _read(folder / "results", f"{job.path}\n{job.options}", "")):
         return None
-    head, findings = body.split(b"\n")
+    head, *lists = body.split(b"\n")
     text, consulted = json.loads(head)
-    return Kept(text, Result(decoded(findings), consulted))
+    findings, less_sure, silenced = map(decoded, lists)
+    return Kept(text, Result(findings, consulted, less_sure=less_sure, silenced=silenced))
 
 
 def store(folder: Path, job: Job, kept: Kept) -> None:
-    lines = f"{json.dumps([kept.text, kept.result.consulted])}\n{encoded(kept.result.findings)}"
+    lists = kept.result.findings, kept.result.less_sure, kept.result.silenced
+    lines = "\n".join([json.dumps([kept.text, kept.result.consulted]), *map(encoded, lists)])
     _write(folder / "results", f"{job.path}\n{job.options}", "", lines.encode())
 
 

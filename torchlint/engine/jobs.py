@@ -37,6 +37,10 @@ class Result:
     """The digest of each thing in the project that they depend on, or None for one that was absent."""
     failure: str | None = None
     """A fault of torchlint's own that stopped the work."""
+    less_sure: tuple[Finding, ...] = ()
+    """Those below the least confidence that was asked for, without their fixes."""
+    silenced: tuple[Finding, ...] = ()
+    """Those of any confidence that a comment silences."""
 
 
 Analyser = Callable[[Sequence[Request], Snapshot], Iterable[Result]]

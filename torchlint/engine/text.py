@@ -8,6 +8,7 @@ from pathlib import Path
 from torchlint.engine.analysis import analyse
 from torchlint.engine.catalogue import all_rules
 from torchlint.engine.jobs import Digests, Job, Request, Result
+from torchlint.model.findings import Finding
 from torchlint.program.project import Project
 from torchlint.source.rows import Rows
 from torchlint.source.suppression import is_silenced, read_suppressions, unused
@@ -28,18 +29,21 @@ def answer(request: Request, project: Project) -> Result:
 
 def _check(job: Job, project: Project) -> Result:
     analysis = analyse(job.text, job.path, project, job.options)
-    findings = analysis.findings
+    findings, less_sure = analysis.findings, analysis.less_sure
+    silenced: tuple[Finding, ...] = ()
     if analysis.comments and (suppressions := read_suppressions(analysis.comments, rows := Rows(job.text))):
         rules = {rule.code: rule.name for rule in all_rules()}
         # A comment that is needed under `--min-confidence low` is not unused.
-        idle = list(unused(suppressions, [*findings, *analysis.less_sure], rules, job.path, rows))
+        idle = list(unused(suppressions, [*findings, *less_sure], rules, job.path, rows))
         if any(finding.is_unreadable_source for finding in findings):
             # A comment may be needed again once the broken cell is mended.
             file_wide = {one.span for one in suppressions if one.row is None and not one.fault}
             idle = [replace(finding, fix=None) for finding in idle if finding.span not in file_wide]
+        silenced = tuple(one for one in [*findings, *less_sure] if is_silenced(one, suppressions))
+        less_sure = tuple(one for one in less_sure if not is_silenced(one, suppressions))
         kept = (finding for finding in [*findings, *idle] if not is_silenced(finding, suppressions))
         findings = tuple(sorted(kept, key=lambda finding: finding.span.start))
-    return Result(findings, _digests(analysis.dependencies, project))
+    return Result(findings, _digests(analysis.dependencies, project), less_sure=less_sure, silenced=silenced)
 
 
 def _digests(keys: Iterable[str], project: Project) -> dict[str, str | None]:

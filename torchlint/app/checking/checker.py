@@ -27,6 +27,8 @@ class Checked:
     """Those that are selected and new."""
     known: int
     """How many more the baseline holds, or were there before the change."""
+    less_sure: Sequence[Finding] = ()
+    """Those that only `min-confidence` leaves out. `--since` does not narrow them."""
 
     @property
     def is_complete(self) -> bool:
@@ -86,8 +88,11 @@ def _filtered(document: Document, settings: Settings, baseline: Baseline | None,
         failed = unreadable(document.path, f"not checked, through a bug in torchlint: {result.failure}")
         return Checked(document, settings, result, [failed], 0)
     selected = [_offered(found, document, settings) for found in result.findings if settings.selects(found)]
-    new = baseline.new(document, selected) if baseline and selected else selected
-    return Checked(document, settings, result, new, len(selected) - len(new))
+    new, less_sure = selected, list(filter(settings.selects, result.less_sure))
+    if baseline:
+        new = baseline.new(document, selected)
+        less_sure = baseline.new(document, [*selected, *less_sure])[len(new) :]
+    return Checked(document, settings, result, new, len(selected) - len(new), less_sure)
 
 
 def _offered(finding: Finding, document: Document, settings: Settings) -> Finding:

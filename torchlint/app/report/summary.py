@@ -1,5 +1,6 @@
 """The lines that end a run."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torchlint.app.checking.checker import Checked
@@ -32,6 +33,11 @@ def summarise(
         yield f"{ready:,} fixable with `--fix`."
     elif held:
         yield f"{held:,}{' more' * bool(fixed)} fixable with `--fix --unsafe-fixes`."
+    if levels := Counter(finding.confidence for one in checked for finding in one.less_sure):
+        *others, least = sorted(levels, reverse=True)
+        counts = [*(f"{levels[one]:,} {one}" for one in others), counted(levels[least], f"{least} finding")]
+        age = ", old or new" * bool(since)
+        yield f"Left out {' and '.join(counts)}{age}; see `--min-confidence {least}`."
 
 
 def fixable(checked: Sequence[Checked]) -> tuple[int, int]:
