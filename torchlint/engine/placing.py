@@ -38,7 +38,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         hazard.advice if fix is None or (hazard.names_cure and fix.applicability == "unsafe") else None,
         lines.span(statement) if statement else None,
         unit.body.definition.qualname if unit.body.definition else "",
-        tuple(dict.fromkeys(span for site in covered if (span := _span(site)))),
+        tuple(dict.fromkeys(span for site in covered if (span := span_of(site)))),
         judged.reason,
         breaks_value=not hazard.evidence.only_gradient,
     )
@@ -48,33 +48,33 @@ def _extent(site: Site) -> Extent | None:
     return site.unit.body.extent(site.term)
 
 
-def _span(site: Site) -> Span | None:
+def span_of(site: Site) -> Span | None:
     extent = _extent(site)
     return extent and site.unit.module.lines.span(extent)
 
 
 def _evidence(steps: Sequence[Step]) -> Iterator[Evidence]:
     for step in steps:
-        if step.message and (span := _span(step.node.site)):
+        if step.message and (span := span_of(step.node.site)):
             yield Evidence(_filled(step.message, step.node), step.node.site.unit.module.path, span)
 
 
 def _filled(template: str, node: Node) -> str:
     def quote(match: re.Match[str]) -> str:
         if match[1] == "it":
-            return _quoted(node.site) or "this"
+            return quoted(node.site) or "this"
         source = node.sources[int(match[1])]
         fallback = (
             "its input"
             if len(node.sources) == 1 or node.op == "pow"
             else ("one side", "the other")[match[1] != "0"]
         )
-        return (isinstance(source, Site) and _quoted(source)) or fallback
+        return (isinstance(source, Site) and quoted(source)) or fallback
 
     return _PLACEHOLDER.sub(quote, template)
 
 
-def _quoted(site: Site) -> str | None:
+def quoted(site: Site) -> str | None:
     extent = _extent(site)
     if extent is None or _is_statement(site.term):
         return None
