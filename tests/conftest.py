@@ -29,5 +29,6 @@ def tree(tmp_path, monkeypatch):
         "GITHUB_STEP_SUMMARY",
     ):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("torchlint.app.cli.gathering.OnDemand", lambda most_workers: tree.analyser)
+    for user in ("gathering", "explain"):
+        monkeypatch.setattr(f"torchlint.app.cli.{user}.OnDemand", lambda most_workers: tree.analyser)
     return tree

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torchlint.model.findings import Finding
+from torchlint.model.findings import Finding, Span
 from torchlint.model.options import Options
 from torchlint.program.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from torchlint.model.accounts import Account
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,15 @@ class Job:
     path: Path
     text: str
     options: Options
+
+
+@dataclass(frozen=True)
+class Inquiry(Job):
+    """Asks for the accounts of the statement at one row."""
+
+    row: int
+    found: frozenset[Span]
+    """Where the check has findings."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class Result:
     """Those below the least confidence that was asked for, without their fixes."""
     silenced: tuple[Finding, ...] = ()
     """Those of any confidence that a comment silences."""
+    accounts: "tuple[Account, ...]" = ()
 
 
 Analyser = Callable[[Sequence[Request], Snapshot], Iterable[Result]]

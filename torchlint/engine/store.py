@@ -14,7 +14,7 @@ class Store:
     """It may outlive any edit. Without `saves` it leaves the cache as it is."""
 
     def __init__(self, analyser: Analyser, *, reads: bool = False, saves: bool = False) -> None:
-        self._analyser = analyser
+        self.analyser = analyser
         self._reads = reads
         self._saves = saves
         self._results: dict[tuple[Path, Options], Kept] = {}
@@ -31,11 +31,11 @@ class Store:
         known = self._known[1]
         kept = {job: result for job in jobs if (result := self._kept(job, folder))}
         if unsure := frozenset(key for result in kept.values() for key in result.consulted.keys() - known):
-            [now] = self._analyser([Digests(unsure)], snapshot)
+            [now] = self.analyser([Digests(unsure)], snapshot)
             known.update(now.consulted)
         results = {job: result for job, result in kept.items() if result.consulted.items() <= known.items()}
         pending = [job for job in jobs if job not in results]
-        for job, result in zip(pending, self._analyser(pending, snapshot) if pending else (), strict=True):
+        for job, result in zip(pending, self.analyser(pending, snapshot) if pending else (), strict=True):
             results[job] = result
             known.update(result.consulted)
             self._keep(job, result, folder)

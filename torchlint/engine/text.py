@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchlint.engine.analysis import analyse
 from torchlint.engine.catalogue import all_rules
-from torchlint.engine.jobs import Digests, Job, Request, Result
+from torchlint.engine.jobs import Digests, Inquiry, Job, Request, Result
 from torchlint.model.findings import Finding
 from torchlint.program.project import Project
 from torchlint.source.rows import Rows
@@ -19,7 +19,12 @@ def answer(request: Request, project: Project) -> Result:
     try:
         if isinstance(request, Digests):
             return Result(consulted=_digests(request.keys, project))
-        return _check(request, project.with_text(request.path, request.text))
+        project = project.with_text(request.path, request.text)
+        if isinstance(request, Inquiry):
+            from torchlint.engine.explaining import explain
+
+            return explain(request, project)
+        return _check(request, project)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return Result(

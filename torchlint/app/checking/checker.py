@@ -11,7 +11,7 @@ from torchlint.app.checking.baseline import Baseline
 from torchlint.app.checking.projects import Disk, Projects
 from torchlint.app.settings.merging import Settings
 from torchlint.app.settings.resolving import Resolver
-from torchlint.engine.jobs import Job, Result
+from torchlint.engine.jobs import Inquiry, Job, Result
 from torchlint.engine.store import Store
 from torchlint.model.findings import Edit, Finding, unreadable
 from torchlint.source.documents import Document
@@ -60,6 +60,12 @@ class Checker:
         ]
         results = self._results(documents, settings, buffers)
         return list(map(_filtered, documents, settings, baselines, results))
+
+    def ask(self, inquiry: Inquiry, buffers: Mapping[Path, str]) -> Result:
+        """In the project that the file is checked in."""
+        [(snapshot, _)] = self._projects.snapshots([inquiry.path], {**buffers, inquiry.path: inquiry.text})
+        [result] = self._store.analyser([inquiry], snapshot)
+        return result
 
     def _results(
         self, documents: Sequence[Document], settings: Sequence[Settings], buffers: Mapping[Path, str]

@@ -8,7 +8,7 @@ import click
 from torchlint.app.cli.exits import clean_exit
 from torchlint.app.cli.terminal import open_closed_streams
 
-_COMMANDS = ("check", "confirm", "run", "rule", "doctor", "server")
+_COMMANDS = ("check", "explain", "confirm", "run", "rule", "doctor", "server")
 
 
 class _LazyGroup(click.Group):

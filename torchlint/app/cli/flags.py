@@ -39,6 +39,15 @@ def selection_flags(command: _Command) -> _Command:
     """The paths, and all that decides which findings they give."""
     return _together(
         click.argument("paths", nargs=-1, type=click.Path(exists=True, readable=False, allow_dash=True)),
+        settings_flags,
+        click.option(
+            "--since", metavar="REF", help="Report only findings that came after the merge base with REF."
+        ),
+    )(command)
+
+
+def settings_flags(command: _Command) -> _Command:
+    return _together(
         click.option("--select", metavar="RULES", multiple=True, help="Only these codes, prefixes or names."),
         click.option("--extend-select", metavar="RULES", multiple=True, help="These rules as well."),
         click.option("--ignore", metavar="RULES", multiple=True, help="Not these rules."),
@@ -60,9 +69,6 @@ def selection_flags(command: _Command) -> _Command:
             help="Skip what git ignores (the default).",
         ),
         click.option("--baseline", type=FILE, help="Report only findings that this file does not hold."),
-        click.option(
-            "--since", metavar="REF", help="Report only findings that came after the merge base with REF."
-        ),
         click.option(
             "--config", metavar="FILE|'KEY = VALUE'", multiple=True, help="A settings file, or one setting."
         ),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from torchlint.app.report.entries import Entry
+from torchlint.app.report.entries import Entry, Place
 from torchlint.app.report.excerpts import Mark, excerpt, gutter_width
 from torchlint.app.report.style import Style
 from torchlint.model.escaping import printable
@@ -19,7 +19,7 @@ def render(entries: Sequence[Entry], style: Style) -> str:
 
 def _with_copies(copies: Sequence[Entry], style: Style) -> Iterator[str]:
     surest = max(copies, key=lambda entry: entry.finding.confidence)
-    yield from _lines(surest, style)
+    yield from lines(surest, style)
     for copy in copies:
         if copy is not surest:
             level = copy.finding.confidence
@@ -27,16 +27,20 @@ def _with_copies(copies: Sequence[Entry], style: Style) -> Iterator[str]:
             yield f"{style.paint('also', 'note')}: {printable(str(copy.place))}{differs}"
 
 
-def _lines(entry: Entry, style: Style) -> Iterator[str]:
-    finding = entry.finding
-    rule = style.paint(f"{finding.code} {finding.name}", "error")
-    yield f"{rule}: {style.paint(printable(finding.message), 'strong')} ({finding.confidence})"
-    marks = [Mark(entry.place, "", True), *(Mark(place, message, False) for message, place in entry.evidence)]
+def excerpts(place: Place, evidence: Sequence[tuple[str, Place]], style: Style) -> Iterator[str]:
+    marks = [Mark(place, "", True), *(Mark(other, message, False) for message, other in evidence)]
     by_source: dict[tuple[Path, int | None], list[Mark]] = {}
     for mark in marks:
         by_source.setdefault((mark.place.document.path, mark.place.cell), []).append(mark)
     for together in by_source.values():
         yield from excerpt(together, gutter_width(marks), style)
+
+
+def lines(entry: Entry, style: Style) -> Iterator[str]:
+    finding = entry.finding
+    rule = style.paint(f"{finding.code} {finding.name}", "error")
+    yield f"{rule}: {style.paint(printable(finding.message), 'strong')} ({finding.confidence})"
+    yield from excerpts(entry.place, entry.evidence, style)
     if entry.reason:
         yield f"{style.paint('note', 'note')}: {entry.reason}"
     help_label = style.paint("help", "note")

@@ -134,7 +134,7 @@ def did_change_configuration(params: types.DidChangeConfigurationParams) -> None
 @session.feature(types.TEXT_DOCUMENT_HOVER)
 async def hover(params: types.HoverParams) -> types.Hover | None:
     found = await session.view(params.text_document.uri)
-    return hovers.hover(*found, params.position) if found else None
+    return await session.unannounced(hovers.hover, *found, params.position) if found else None
 
 
 @session.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
