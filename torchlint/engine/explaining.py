@@ -105,8 +105,9 @@ class _Operation:
                 remarks = [said for one in proofs if one.standing == standing for said in one.remarks]
                 proof = Proof(standing, remarks, any(one.needs_no_gradient for one in proofs))
                 claim = self._claim(proof) + ", given its callers" * (standing != "not proved")
-        facts = [("operand", self._operand(self.node, position)) for position in self.positions]
-        facts += [("gradient", self._gradient(self.node)), ("callers", callers)]
+        alone = ", for an unknown caller" * bool(calls)
+        facts = [("operand", self._operand(self.node, position) + alone) for position in self.positions]
+        facts += [("gradient", self._gradient(self.node) + alone), ("callers", callers)]
         passed = [(site.node("call"), self._passed(one)) for site, one in calls[:_MOST_SHOWN]]
         grounds = _placed(
             (one, text.replace("{it}", quoted(one.site) or "this")) for one, text in proof.remarks

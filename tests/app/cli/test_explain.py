@@ -75,6 +75,7 @@ def test_the_verdict_and_its_grounds(tree, body, parameters, standing, words):
 def test_a_line_that_its_callers_make_safe(tree):
     text = explained(tree, CALLED.replace("p.log()", "p.log()  # here"))
     assert re.match(r"proved safe: .*, given its callers\n", text)
+    assert "gradient: may flow, for an unknown caller\n" in text
     assert "callers: 1 in view, and no other\ncaller: a.py:9:12: `p` in [1, inf)" in text
 
 
