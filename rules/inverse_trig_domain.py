@@ -1,4 +1,4 @@
-"""`acos`, `asin`, `atanh`, `acosh` or `logit` at the edge of its domain, or past it.
+"""`acos`, `asin`, `atanh`, `acosh`, `erfinv` or `logit` at the edge of its domain, or past it.
 
 ## Why
 The slope of `acos` and `asin` is infinite at ±1, and one step beyond the value is NaN. A cosine gets there

@@ -4,6 +4,7 @@
 `log(0)` is -inf and its gradient is infinite; the log of a negative number is NaN. Multiplying the
 result by a mask does not remove either. Some guards only look like guards: in float32 `1 - 1e-8` and
 `1 + 1e-8` are both exactly 1, so `log(1 + 1e-8 - p)` and a clamp at `1 - 1e-8` do nothing at `p = 1`.
+`lgamma`, `digamma`, and the gradients of `xlogy` and `entr`, break at 0 too.
 
 ## Example
 ```python
@@ -30,7 +31,7 @@ from torchlint.explain.singularities import likeliest
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
-from torchlint.ops import Family, of_family
+from torchlint.ops import Family, Trait, has, of_family
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 
@@ -40,10 +41,12 @@ def check(log: Node, inference: Inference) -> Hazard | None:
     if not (found := likeliest(log, inference)):
         return None
     cause, bad = found.cause, -1 if log.spelled.startswith("log1p") else 0
-    if not found.is_edge:
+    if not has(log.op, Trait.LOGARITHM):
+        subject = f"`{log.spelled}`" if found.breaks_value else f"the gradient of `{log.spelled}`"
+        operand = "second argument" if found.position else "input"
+        message = f"{subject} is not finite when its {operand} is {'0' if found.is_edge else 'negative'}"
+    elif not found.is_edge:
         message = f"this log is NaN when its input is {'below -1' if bad else 'negative'}"
-    elif log.op == "xlogy":
-        message = "the gradient of `xlogy` is not finite when its second argument is 0"
     else:
         message = f"this log is -inf when its input is {bad}"
     if cause.last("lost-epsilon"):

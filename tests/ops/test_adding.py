@@ -4,6 +4,9 @@ import json
 import subprocess
 import sys
 
+import pytest
+from linting import function, lint
+
 # In a process of its own, since rules read the table when they are imported.
 PROGRAM = """
 import json, sys
@@ -14,7 +17,7 @@ from torchlint.ops import Breaks, Family, Requires, Role, define
 for name, signature, family, requirement in [
     ("fmod", "input other", Family.QUOTIENT, Requires("other", ZERO, Breaks.VALUE)),
     ("polygamma", "n input", Family.LOG, Requires("input", ZERO, Breaks.BOTH, exactly(-INF))),
-    ("erfinv", "input", Family.INVERSE, Requires("input", ONE, Breaks.BOTH, exactly(INF))),
+    ("ndtri", "input", Family.INVERSE, Requires("input", ONE, Breaks.BOTH, exactly(INF))),
     ("cbrt", "input", Family.ROOT, Requires("input", ZERO, Breaks.GRADIENT)),
 ]:
     define(name, Role.ELEMENTWISE, signature, lambda *_: ANYTHING, requires=[requirement], families=[family])
@@ -39,8 +42,8 @@ EXPECTED = {
     "torch.fmod(x.relu(), y.relu() + 1)": [],
     "torch.polygamma(0, y.relu())": [["unguarded-log", "y.relu()"]],
     "torch.polygamma(0, y.relu() + 1)": [],
-    "x.tanh().erfinv()": [["inverse-trig-domain", "x.tanh()"]],
-    "(x.tanh() / 2).erfinv()": [],
+    "x.tanh().ndtri()": [["inverse-trig-domain", "x.tanh()"]],
+    "(x.tanh() / 2).ndtri()": [],
     "(x - y).abs().cbrt()": [["root-at-zero", "x - y"]],
     "(x - y).abs().detach().cbrt()": [],
 }
@@ -50,3 +53,25 @@ def test_its_family_s_rule_reports_it_and_blames_the_right_operand():
     done = subprocess.run([sys.executable, "-c", PROGRAM, *EXPECTED], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("bad", "message", "sound"),
+    [
+        ("x.tanh().erfinv()", "`erfinv` is infinite at 1", "(x.tanh() / 2).erfinv()"),
+        ("x.relu().lgamma()", "`lgamma` is not finite when its input is 0", "(x.relu() + 1).lgamma()"),
+        (
+            "torch.digamma(x.relu())",
+            "`digamma` is not finite when its input is 0",
+            "torch.digamma(x.relu() + 1)",
+        ),
+        (
+            "torch.special.entr(x.softmax(0))",
+            "the gradient of `entr` is not finite when its input is 0",
+            "torch.special.entr(x.softmax(0).detach())",
+        ),
+    ],
+)
+def test_the_special_functions_are_reported_by_their_entries_alone(bad, message, sound):
+    assert [finding.message for finding in lint(function(f"return {bad}"))] == [message]
+    assert not lint(function(f"return {sound}"), low=True)

@@ -343,6 +343,7 @@ def _inverse(name: str, function: Callable[[float], float], domain: Range, *requ
 
 _STEEP_AT_ONE = [Requires("input", edge, Breaks.GRADIENT) for edge in (ONE, -ONE)]
 _PAST_ONE = [Requires("input", beyond, Breaks.BOTH) for beyond in (above(1), below(-1))]
+_POLES_AT_ONE = [Requires("input", exactly(edge), Breaks.BOTH, exactly(edge * INF)) for edge in (1, -1)]
 _inverse("acos", math.acos, SIGNED_UNIT, *_STEEP_AT_ONE, *_PAST_ONE)
 _inverse("asin", math.asin, SIGNED_UNIT, *_STEEP_AT_ONE, *_PAST_ONE)
 _inverse("acosh", math.acosh, between(1, INF), _STEEP_AT_ONE[0], Requires("input", below(1), Breaks.BOTH))
@@ -350,7 +351,7 @@ _inverse(
     "atanh",
     lambda x: math.atanh(x) if abs(x) < 1 else x * INF,
     SIGNED_UNIT,
-    *(Requires("input", exactly(edge), Breaks.BOTH, exactly(edge * INF)) for edge in (1, -1)),
+    *_POLES_AT_ONE,
     *(Requires("input", beyond, Breaks.VALUE) for beyond in (above(1), below(-1))),
 )
 curve(
@@ -367,4 +368,34 @@ curve(
         ),
     ],
     families=[Family.INVERSE],
+)
+curve(
+    "erfinv",
+    t.always(ANYTHING),
+    requires=[*_POLES_AT_ONE, *_PAST_ONE],
+    families=[Family.INVERSE],
+)
+# The poles of the next two at the negative whole numbers are left out.
+curve(
+    "lgamma",
+    t.always(ANYTHING),
+    also=["gammaln"],
+    requires=[Requires("input", ZERO, Breaks.BOTH, exactly(INF))],
+    families=[Family.LOG],
+)
+curve(
+    "digamma",
+    t.always(ANYTHING),
+    also=["psi"],
+    requires=[Requires("input", ZERO, Breaks.BOTH, exactly(-INF))],
+    families=[Family.LOG],
+)
+curve(
+    "entr",
+    t.always(ANYTHING),
+    requires=[
+        Requires("input", ZERO, Breaks.GRADIENT),
+        Requires("input", NEGATIVE, Breaks.BOTH, exactly(-INF)),
+    ],
+    families=[Family.LOG],
 )
