@@ -8,7 +8,7 @@ from timeit import repeat
 from typing import NamedTuple
 
 import libcst
-from edits import KINDS, edited
+from edits import edited
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 from timing import SCRIPTS
@@ -20,19 +20,17 @@ _EDITS = 5
 
 class Latency(NamedTuple):
     seconds: float
-    """To the first diagnostics, less the debounce."""
-    settled: float
-    """To those for which the call graph has caught up."""
+    """To the diagnostics, less the debounce."""
     parse: float
     """That of a bare `libcst.parse_module` of the file."""
 
 
-def latencies(package: Path, files: list[Path]) -> dict[str, list[Latency]]:
-    """For each kind of edit and each file, the median of a few edits."""
+def latencies(package: Path, files: list[Path]) -> list[Latency]:
+    """For each file, the median of a few edits."""
     return asyncio.run(_latencies(package, files))
 
 
-async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency]]:
+async def _latencies(package: Path, files: list[Path]) -> list[Latency]:
     client = LanguageClient("benchmark", "1")
     published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
 
@@ -44,24 +42,20 @@ async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency
         while (params := await published.get()).uri != uri or params.version != version:
             pass
 
-    async def edit(uri: str, version: int, text: str) -> tuple[float, float]:
+    async def edit(uri: str, version: int, text: str) -> float:
         change = types.TextDocumentContentChangeWholeDocument(text)
         document = types.VersionedTextDocumentIdentifier(version, uri)
         started = time.perf_counter()
         client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
         await diagnosed(uri, version)
-        shown = time.perf_counter() - started - DEBOUNCE_SECONDS
-        await client.text_document_hover_async(  # It is answered once the check is complete.
-            types.HoverParams(types.TextDocumentIdentifier(uri), types.Position(0, 0))
-        )
-        return shown, time.perf_counter() - started - DEBOUNCE_SECONDS
+        return time.perf_counter() - started - DEBOUNCE_SECONDS
 
     await client.start_io(str(SCRIPTS / "torchlint"), "server")
     await client.initialize_async(
         types.InitializeParams(types.ClientCapabilities(), root_uri=package.as_uri())
     )
     client.initialized(types.InitializedParams())
-    found: dict[str, list[Latency]] = {kind: [] for kind in KINDS}
+    found = []
     for file in files:
         uri, text = file.as_uri(), file.read_text(encoding="utf-8")
         client.text_document_did_open(
@@ -69,10 +63,8 @@ async def _latencies(package: Path, files: list[Path]) -> dict[str, list[Latency
         )
         await diagnosed(uri, 0)
         parse = median(repeat(lambda text=text: libcst.parse_module(text), number=1, repeat=_EDITS))
-        for at, kind in enumerate(KINDS):
-            versions = range(at * _EDITS + 1, (at + 1) * _EDITS + 1)
-            seconds = [await edit(uri, version, edited(text, kind, version)) for version in versions]
-            found[kind].append(Latency(*map(median, zip(*seconds, strict=True)), parse))
+        seconds = [await edit(uri, version, edited(text, version)) for version in range(1, _EDITS + 1)]
+        found.append(Latency(median(seconds), parse))
         client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri)))
         await diagnosed(uri, None)
     await client.shutdown_async(None)

@@ -2,12 +2,6 @@
 
 import ast
 
-KINDS = {
-    "same calls": "assert {number} > 0",
-    "a new call": "{argument}.checked_{number}()",
-}
-"""One leaves the project's call graph as it was, and one has it solved again."""
-
 
 def functions(text: str) -> list[ast.FunctionDef]:
     """Those that take an argument and have several lines, the shortest first."""
@@ -19,10 +13,10 @@ def functions(text: str) -> list[ast.FunctionDef]:
     return sorted(found, key=lambda node: (node.end_lineno or 0) - node.lineno)
 
 
-def edited(text: str, kind: str, number: int) -> str:
-    """With one more statement in the function of median length, so that all below it moves."""
+def edited(text: str, number: int) -> str:
+    """With one more call in the function of median length, so that all below it moves."""
     function = (found := functions(text))[len(found) // 2]
     last, lines = function.body[-1], text.splitlines(keepends=True)
-    statement = KINDS[kind].format(number=number, argument=function.args.args[-1].arg)
+    statement = f"{function.args.args[-1].arg}.checked_{number}()"
     lines.insert(last.lineno - 1, f"{' ' * last.col_offset}{statement}\n")
     return "".join(lines)

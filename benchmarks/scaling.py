@@ -1,13 +1,11 @@
-"""How time and memory grow: with the size of a package or, given none, of awkward files."""
+"""How time grows with the size of awkward files."""
 
 import argparse
-import random
-import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import CHECK, count_lines, heading, row, timed
+from timing import CHECK, heading, row, timed
 
 
 def _function(*rows: str) -> str:
@@ -73,31 +71,12 @@ def _shapes(runs: int) -> None:
             row(f"{size:,} {name}", *seconds)
 
 
-def _shares(package: Path, runs: int) -> None:
-    files = sorted(package.rglob("*.py"))
-    random.Random(0).shuffle(files)
-    heading("Files", "Lines", "Seconds", "Thousand lines a second", "MB in the largest process")
-    for divisor in (16, 4, 1):
-        share = files[: len(files) // divisor]
-        with tempfile.TemporaryDirectory() as folder:  # A file is judged among all those around it.
-            for file in share:
-                (copy := folder / file.relative_to(package)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, copy)
-            lines, run = count_lines(share), timed((*CHECK, "--no-cache", folder), runs)
-        speed = f"{lines / run.seconds / 1000:.0f}"
-        row(f"{len(share):,}", f"{lines:,}", f"{run.seconds:.1f}", speed, f"{run.megabytes:.0f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("package", type=Path, nargs="?", help="a folder of Python source")
     parser.add_argument("--runs", type=int, default=1)
     given = parser.parse_args()
-    if given.package:
-        _shares(given.package, given.runs)
-    else:
-        _shapes(given.runs)
-        _files(given.runs)
+    _shapes(given.runs)
+    _files(given.runs)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     """The peak resident size of the largest process, workers included."""
+    cpu_seconds: float
 
 
 def timed(command: Sequence[str | Path], runs: int) -> Run:
@@ -33,7 +34,8 @@ def _once(command: Sequence[str | Path]) -> Run:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command[:8]))}")
-    return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Run(seconds, megabytes, usage.ru_utime + usage.ru_stime)
 
 
 def count_lines(files: Iterable[Path]) -> int:
