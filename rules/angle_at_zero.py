@@ -31,7 +31,6 @@ from torchlint.domains.dtypes import COMPLEX, FLOAT16
 from torchlint.domains.ranges import ZERO
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import find_cause
-from torchlint.explain.signs import Sign
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
@@ -53,14 +52,10 @@ def check(angle: Node, inference: Inference) -> Hazard | None:
     if len(causes) < len(angle.operands):
         return None
     cause = max(causes, key=lambda cause: cause.need)
-    is_remote = len(causes) > 1 and all(
-        before(one, selections=True).op == "network" for one in angle.operands
-    )
-    is_remote |= all(not one.is_ordinary for one in causes) and Sign.SEVERAL in cause.signs
     band = "2e-4 to 4e-3" if inference.format(inference(angle)) is FLOAT16 else "up to 5e-20"
     return Hazard(
         f"the gradient of this angle is not finite for tiny magnitudes ({band}), though it is 0 at exactly 0",
-        Evidence.of(cause, only_gradient=True).noting(Sign.BAND).noting(Sign.RESULTS_AT_ZERO, is_remote),
+        Evidence.of(cause, only_gradient=True),
         "substitute a small constant where the magnitude is tiny, before taking the angle",
         [guards.lift_phasor],
     )

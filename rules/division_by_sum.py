@@ -27,7 +27,6 @@ caller may make negative has no fix, since a floor would turn `-2` into the epsi
 
 from functools import partial
 
-from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
@@ -48,11 +47,10 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if found.cause.last("lost-epsilon"):
         message += ", and its guard is lost to rounding"
     if inference.range(division.operands[found.position], division).low < 0:
-        evidence = found.evidence.noting(Sign.SIGNED_SUM, found.cause.steps[0].reason == "network")
         advice = (
             "the sum may be negative, so a floor is wrong: substitute 1 where it is 0, with `masked_fill`"
         )
-        return Hazard(message, evidence, advice)
+        return Hazard(message, found.evidence, advice)
     advice = "decide what the result is where the denominator is 0, and substitute 1 for it there"
     fixes = [
         partial(guards.mend, cause=found.cause),

@@ -27,6 +27,7 @@ Otherwise the log gets a floor, which is unsafe. So it does after a layer, which
 
 from functools import partial
 
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS, singularities
 from torchlint.fixes import guards, stable
 from torchlint.fixes.hazard import Hazard
@@ -41,7 +42,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         if found.cause.last("sigmoid"):
             return Hazard(
                 "this log is -inf once the sigmoid saturates",
-                found.evidence,
+                found.evidence.noting(Sign.STABLE_FORM),
                 "use `F.logsigmoid` on the logits, or `F.binary_cross_entropy_with_logits`",
                 [
                     stable.logsigmoid,

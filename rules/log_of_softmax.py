@@ -51,7 +51,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
                 partial(guards.mend, cause=found.cause),
                 partial(guards.floor, position=0),
             ]
-            evidence = found.evidence.noting(Sign.SOFTMAX)
+            evidence = found.evidence.noting(Sign.STABLE_FORM)
             return Hazard(message, evidence, _advice(step.node, log), fixes, names_cure=True)
     return None
 

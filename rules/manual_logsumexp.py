@@ -30,6 +30,7 @@ from functools import partial
 
 from torchlint.domains.ranges import ZERO
 from torchlint.explain.exponentials import overflow
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import guards, stable
 from torchlint.fixes.hazard import Hazard
@@ -47,7 +48,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
     if evidence := overflow(total, inference):
         return Hazard(
             "this hand-written logsumexp is infinite once its exponentials overflow or all underflow",
-            evidence,
+            evidence.noting(Sign.STABLE_FORM),
             "use `logsumexp`, or subtract the maximum before `exp`",
             [stable.logsumexp],
             total.exponentials,

@@ -49,7 +49,7 @@ def check(division: Node, inference: Inference) -> Hazard | None:
         message = "this hand-written sigmoid is NaN once its exponential overflows"
     elif inference(raised).gradient and flow.gradient_is_used(division, inference):
         message = "the gradient of this hand-written sigmoid is NaN once its exponential overflows"
-        evidence = replace(evidence.noting(Sign.RIGHT_VALUE), only_gradient=True)
+        evidence = replace(evidence, only_gradient=True)
     else:
         return None
-    return Hazard(message, evidence, "use `sigmoid`", [stable.sigmoid], [raised])
+    return Hazard(message, evidence.noting(Sign.STABLE_FORM), "use `sigmoid`", [stable.sigmoid], [raised])

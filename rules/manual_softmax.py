@@ -48,7 +48,7 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     name = "tanh" if before(division.operand).op == "sub" else "softmax"
     return Hazard(
         f"this hand-written {name} is NaN once its exponentials overflow or all underflow",
-        evidence.noting(Sign.SOFTMAX),
+        evidence.noting(Sign.STABLE_FORM),
         "fill the masked logits with -inf and use `softmax`"
         if before(division.operand).op == "mul"
         else f"use `{name}`, or subtract the maximum before `exp`",

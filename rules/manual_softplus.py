@@ -22,6 +22,7 @@ Safe: `softplus` is linear above 20, which is off by at most 2e-9.
 """
 
 from torchlint.explain.exponentials import overflow
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS
 from torchlint.fixes import stable
 from torchlint.fixes.hazard import Hazard
@@ -39,7 +40,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         return None
     return Hazard(
         "this hand-written softplus is infinite once its exponential overflows",
-        evidence,
+        evidence.noting(Sign.STABLE_FORM),
         "use `F.softplus`",
         [stable.softplus],
         [raised],

@@ -43,7 +43,6 @@ from torchlint.fixes import guards, stable
 from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.ops import Family, of_family
-from torchlint.solve.facts import formulas
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.uses import consumers
@@ -53,7 +52,7 @@ from torchlint.solve.graph.uses import consumers
 def check(root: Node, inference: Inference) -> Hazard | None:
     if pole(root, inference) or not (found := likeliest(root, inference, ZERO)):
         return None
-    cause, evidence = found.cause, _observed(found.evidence, found.cause, inference)
+    cause, evidence = found.cause, _observed(found.evidence, found.cause)
     noun = "square root" if inference(root.operands[-1]).range.point == 0.5 else "power"
     message = f"the gradient of this {noun} is infinite when its input is 0"
     if found.breaks_value:
@@ -72,38 +71,15 @@ def check(root: Node, inference: Inference) -> Hazard | None:
     return Hazard(message, evidence, "keep the input above 0 before taking the root", fixes)
 
 
-def _observed(evidence: Evidence, cause: Cause, inference: Inference) -> Evidence:
+def _observed(evidence: Evidence, cause: Cause) -> Evidence:
     if cause.steps[0].reason in ("product", "random") or cause.steps[0].node.op == "exp":
         return evidence.noting(Sign.RARE_ZERO)
-    if not cause.last("square", "deviation", "magnitude", "norm"):
-        return evidence.noting(Sign.SIGMOID_ZERO, cause.last("sigmoid"))
-    if not evidence.only_gradient:
-        return evidence
-    # `x*x + y*y` takes two arguments that are 0 together, where a mean square takes one blank input.
-    is_elementwise = not cause.last("sum", "norm", "note", "deviation") and all(
-        node.op != "matmul" for node in cause.path
+    # `x*x + y*y` takes two values that are 0 together, where a mean square takes one blank input.
+    is_length = cause.last("square", "magnitude") and (
+        cause.last("sum", "note") or Sign.SEVERAL not in cause.signs
     )
-    if is_elementwise and not cause.is_ordinary and Sign.SEVERAL not in cause.signs:
-        return evidence
-    is_one_magnitude = cause.last("magnitude") and Sign.SEVERAL not in cause.signs
-    is_unlikely = (
-        cause.steps[0].reason == "mask"
-        or _is_along_edges(cause.steps[0].node)
-        or any(node.op == "network" for node in cause.path)
-        or (is_elementwise and cause.steps[0].reason == "input" and not is_one_magnitude)
-        or (is_elementwise and formulas.is_an_extent(cause.steps[0].node, inference))
-    )
-    return evidence.noting(Sign.LENGTH).noting(Sign.UNLIKELY_LENGTH, is_unlikely)
-
-
-def _is_along_edges(difference: Node) -> bool:
-    """`pos[i] - pos[j]`: a list of edges seldom joins a point to itself."""
-    ends = [end.option("key") for end in difference.operands if end.op == "index"]
-    return (
-        difference.op == "sub"
-        and len(ends) == 2
-        and all(key and key.op not in ("tuple", "slice", "constant") for key in ends)
-    )
+    is_of_data = cause.steps[0].reason != "mask" and all(node.op != "network" for node in cause.path)
+    return evidence.noting(Sign.LENGTH, is_of_data and (is_length or cause.last("norm", "deviation")))
 
 
 def _late_guard(root: Node, inference: Inference) -> Node | None:

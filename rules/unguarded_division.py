@@ -25,11 +25,10 @@ Unsafe: a denominator that cannot be negative gets a floor, if the numerator is 
 on into a log, an `atan` or the like. Any other has no fix.
 """
 
+from dataclasses import replace
 from functools import partial
 
-from torchlint.domains.facts import Source
-from torchlint.explain.chain import Cause
-from torchlint.explain.signs import Sign
+from torchlint.explain.chain import Step
 from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
@@ -45,35 +44,15 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if not (found := pole(division, inference)):
         return None
     cause = found.cause
-    evidence = found.evidence.noting(Sign.SAMPLED, cause.last("softmax", "sigmoid"))
+    evidence = found.evidence
+    if division.op == "div" and formulas.shares_a_term(division, inference):
+        evidence = replace(evidence, steps=(*evidence.steps, Step("share", division, "")))
     is_signed = inference.range(division.operands[found.position], division).low < 0
     return Hazard(
         "this divides by a value that can be 0",
-        evidence.noting(Sign.BARE_DIVISOR, not _is_driven(division, cause, inference)),
+        evidence,
         "substitute 1 where the denominator is 0, with `masked_fill`"
         if is_signed
         else "decide what the result is where the denominator is 0, and substitute 1 for it there",
         [partial(guards.mend, cause=cause), partial(guards.floor, position=found.position)],
     )
-
-
-def _has_a_zero_epsilon(division: Node, inference: Inference) -> bool:
-    """Whoever made it a setting expects the rest to be 0 at times."""
-    terms = list(map(inference, formulas.addends(division.operands[-1])))
-    return len(terms) > 1 and any(
-        one.source < Source.RANDOM and one.range.point == 0 and one.presumed for one in terms
-    )
-
-
-def _is_driven(division: Node, cause: Cause, inference: Inference) -> bool:
-    if cause.last("clamp", "rectifier", "lost-epsilon", "softmax", "sigmoid", "tanh", "cosine", "magnitude"):
-        return True
-    if Sign.FORESEEN in cause.signs or _has_a_zero_epsilon(division, inference):
-        return True
-    birth = cause.steps[0].node
-    if birth.op == "sub" and (formulas.is_an_extent(birth, inference) or formulas.is_a_gap(birth, inference)):
-        return True
-    if underflow := cause.last("underflow"):
-        # Dividing by `exp(log_var)` is everywhere, and takes a log-variance of -104.
-        return underflow.node.op != "exp"
-    return cause.is_ordinary and division.op == "div" and formulas.shares_a_term(division, inference)

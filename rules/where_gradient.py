@@ -66,7 +66,9 @@ def check(node: Node, inference: Inference) -> Hazard | None:
             )
             return Hazard(
                 "this makes the gradient NaN at its singular point, although its result is discarded there",
-                _observed(found).then(choice, "this drops the value, but still sends it a gradient of 0"),
+                found.evidence.noting(Sign.FORESEEN).then(
+                    choice, "this drops the value, but still sends it a gradient of 0"
+                ),
                 "substitute a harmless input under the same mask, before the operation",
                 [guard],
                 overrules=True,
@@ -86,12 +88,6 @@ def _discarded_hole(choice: Node, inference: Inference) -> Hazard | None:
                 "replace the NaN with `where` or `nan_to_num` before computing with it",
             )
     return None
-
-
-def _observed(found: Singularity) -> Evidence:
-    cause, evidence = found.cause, found.evidence.noting(Sign.FORESEEN)
-    is_length = cause.last("square", "norm", "magnitude", "deviation") and not cause.last("underflow")
-    return evidence.noting(Sign.LENGTH, is_length).noting(Sign.COUNTED, cause.last("count"))
 
 
 def _tests_the_cause(choice: Node, node: Node, found: Singularity, inference: Inference) -> bool:

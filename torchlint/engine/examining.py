@@ -10,7 +10,6 @@ from torchlint.engine.reports import Report, Rules, operations_at, report_on, wo
 from torchlint.explain.chain import Step
 from torchlint.explain.signs import Sign
 from torchlint.explain.surroundings import surrounded
-from torchlint.judge import policy
 from torchlint.model.findings import Confidence, Fix
 from torchlint.solve.contexts import Callers
 from torchlint.solve.facts.inference import Inference
@@ -40,18 +39,19 @@ class Case(NamedTuple):
 
 def verdicts(cases: Sequence[Case], solver: Solver) -> Iterator[Report]:
     """One for each operation that has a hazard."""
-    # All own verdicts come first, so that no work on a caller has spent or shaped what they rest on.
+    # Answers are shared, so each stage is finished before one with less at stake may spend a budget on them.
     own = [_own(case, solver) for case in cases]
+    left = [alone and _left_by_every_caller(case, alone) for case, alone in zip(cases, own, strict=True)]
     judged: dict[Site, Report | None] = {}
-    for case, alone in zip(cases, own, strict=True):
-        solver.queries.renew_budget()
-        if report := _among_callers(case, alone):
+    for case, alone, excuses in zip(cases, own, left, strict=True):
+        if alone is None or excuses is None:
+            report = _raised(case, alone)
+        else:
+            report = alone.noting(min(excuses, key=lambda sign: sign.name)) if excuses else None
+        if report:
             report = report.on(replace(report.evidence, steps=(*report.evidence.steps, *case.notes)))
             judged[case.site] = worst([judged.get(case.site), report])
     for report in filter(None, judged.values()):
-        if policy.would_change(report.evidence, Sign.SAFE_REWRITE):
-            fix = fix_of(report)
-            report = report.noting(Sign.SAFE_REWRITE, fix and fix.applicability == "safe")
         yield report.on(surrounded(report.evidence, report.node, report.inference))
 
 
@@ -66,12 +66,10 @@ def _own(case: Case, solver: Solver) -> Report | None:
     return report_on(case.site, case.inference, case.rules)
 
 
-def _among_callers(case: Case, alone: Report | None) -> Report | None:
-    callers = Callers(case.site)
+def _raised(case: Case, alone: Report | None) -> Report | None:
+    callers, best = Callers(case.site), alone
+    graph_of(case.site).workspace.queries.renew_budget()
     may_rise = _may_rise(case, alone, callers)
-    if alone and (left := _left_by_every_caller(case, alone, callers)) is not None:
-        return alone.noting(min(left, key=lambda sign: sign.name)) if left else None
-    best = alone
     graph_of(case.site).workspace.queries.renew_budget(_STEPS_TO_RAISE)
     for graph in islice(callers.distinct(case.inference), _MOST_CONTEXTS if may_rise else 0):
         called = report_on(Site(graph, case.site.term), case.inference, case.rules)
@@ -86,11 +84,12 @@ def _among_callers(case: Case, alone: Report | None) -> Report | None:
     return best
 
 
-def _left_by_every_caller(case: Case, alone: Report, callers: Callers) -> set[Sign] | None:
+def _left_by_every_caller(case: Case, alone: Report) -> set[Sign] | None:
     """Nothing if each rules it out, and else their excuses. None if one does neither, or is not known."""
+    graph_of(case.site).workspace.queries.renew_budget()
     left: set[Sign] = set()
     inference, is_reached = case.inference.doubting, False
-    for graph in callers.for_proof(inference, only_gradient=alone.evidence.only_gradient):
+    for graph in Callers(case.site).for_proof(inference, only_gradient=alone.evidence.only_gradient):
         if graph is None:
             return None
         # A branch that no caller takes today is not thereby sound.

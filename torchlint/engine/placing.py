@@ -25,7 +25,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
     lines, statement = unit.module.lines, term.statement and unit.body.extent(term.statement)
     covered = [other.site for other in hazard.covers if other.site.unit.module is unit.module]
     steps = list(dict.fromkeys(_evidence(hazard.evidence.steps)))
-    judged = verdict(hazard.evidence)
+    judged = verdict(rule.name, hazard.evidence)
     return Finding(
         rule.code,
         rule.name,

@@ -34,7 +34,7 @@ class Report(NamedTuple):
 
     @property
     def confidence(self) -> Confidence:
-        return policy.confidence(self.evidence)
+        return policy.verdict(self.rule.name, self.evidence).confidence
 
     def on(self, evidence: Evidence) -> "Report":
         return self._replace(hazard=replace(self.hazard, evidence=evidence))

@@ -37,6 +37,7 @@ Reason = Literal[
     "norm",
     "deviation",
     "spread",
+    "share",
     "note",
 ]
 Elements = Literal["one", "several", "all"]

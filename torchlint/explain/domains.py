@@ -11,7 +11,7 @@ from torchlint.domains.ranges import ZERO
 from torchlint.explain.chain import Cause, Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.search import Goal, Search
-from torchlint.explain.signs import Need, Sign, need_of
+from torchlint.explain.signs import Sign, need_of
 from torchlint.explain.singularities import Singularity
 from torchlint.solve.facts import training
 from torchlint.solve.facts.inference import Inference
@@ -52,19 +52,12 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
     is_signed &= any(node.op in _SIGNED_CURVES for node in cause.path)
     is_masked = birth.reason == "mask" and any(node.op in ("mul", "where") for node in cause.path)
     is_shown = birth.reason in _MADE_IN_VIEW or is_signed or is_masked
-    return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
-        Sign.SIGMOID_ZERO, birth.reason in ("sigmoid", "softmax")
-    )
+    return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown)
 
 
 def plainest(cases: Iterable[tuple[Singularity, Evidence]]) -> tuple[Singularity, Evidence] | None:
     """The one that needs least."""
-
-    def need(case: tuple[Singularity, Evidence]) -> Need:
-        signs = case[1].signs
-        return max(need_of(signs), Need.LUCK if Sign.RARE_ZERO in signs else Need.NOTHING)
-
-    return min(cases, key=need, default=None)
+    return min(cases, key=lambda case: need_of(case[1].signs), default=None)
 
 
 def all_zero(node: Node, at: Node, inference: Inference) -> Cause | None:

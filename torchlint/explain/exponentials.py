@@ -37,14 +37,12 @@ def overflow(formula: ExponentialSum, inference: Inference, *, or_underflow: boo
     is_data = inference((unbounded or culprits)[0]).source is Source.DATA
     if not unbounded:
         overflows_half = dtype.is_half and overflowing and is_data
-        return Evidence.seen(Sign.BOUNDED_IN_HALF if overflows_half else Sign.BOUNDED, *steps)
+        return Evidence.seen(Sign.FAR_OUT if overflows_half else Sign.BOUNDED, *steps)
     evidence = (
         Evidence.seen(Sign.MADE, *steps)
         if overflowing
         else Evidence.seen(Sign.ALL_AT_ONCE, *steps, elements="all")
     )
-    return (
-        evidence.noting(Sign.MODERATE, not is_data or _is_held(unbounded[0].operand))
-        .noting(Sign.PARTLY_SHIFTED, len(unshifted) < len(formula.exponentials))
-        .noting(Sign.TEMPERED, all(formulas.is_tempered(node.operand, inference) for node in unbounded))
+    return evidence.noting(Sign.MODERATE, not is_data or _is_held(unbounded[0].operand)).noting(
+        Sign.TEMPERED, all(formulas.is_tempered(node.operand, inference) for node in unbounded)
     )

@@ -6,7 +6,6 @@ from dataclasses import replace
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
-from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.program.view import ProjectView
 from torchlint.solve.destinations import End, Form, ends_of
 from torchlint.solve.facts import flow, names, presumptions
@@ -14,9 +13,6 @@ from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.identities import identity
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
-from torchlint.solve.graph.uses import consumers
-
-_FARTHEST_CHECK = 3
 
 
 def in_program(evidence: Evidence, node: Node, inference: Inference) -> Evidence | None:
@@ -31,24 +27,12 @@ def in_program(evidence: Evidence, node: Node, inference: Inference) -> Evidence
 
 
 def surrounded(evidence: Evidence, node: Node, inference: Inference) -> Evidence:
-    definition = node.site.unit.body.definition
-    births = [step.node for step in evidence.steps[:1] if step.reason == "input" and evidence.only_gradient]
-    targets = [
-        Step("note", one, "{it} is assumed by its name to be a target")
-        for one in births
-        if names.is_target(one)
-    ]
     assumptions = [
         Step("note", value, assumed)
         for value in dict.fromkeys(_grounds(evidence, node, inference))
         if (assumed := presumptions.assumption(value, inference))
     ]
-    return (
-        replace(evidence, assumptions=(*assumptions, *targets))
-        .noting(Sign.CHECKED, _is_checked(node, _FARTHEST_CHECK))
-        .noting(Sign.OF_TARGET, targets)
-        .noting(Sign.IN_CONSTRUCTOR, definition and definition.name == "__init__")
-    )
+    return replace(evidence, assumptions=tuple(assumptions))
 
 
 def _is_constrained(parameter: Node, project: ProjectView) -> bool:
@@ -68,16 +52,3 @@ def _grounds(evidence: Evidence, node: Node, inference: Inference) -> Iterator[N
             yield from map(before, value.operands)
     if node.op == "pow":
         yield before(node.operands[1])
-
-
-def _is_checked(node: Node, steps: int) -> bool:
-    return any(
-        has(user.op, Trait.DETECTS)
-        or user.op == "isclose"
-        or (steps and _rearranges(user) and _is_checked(user, steps - 1))
-        for user in filter(None, consumers(node))
-    )
-
-
-def _rearranges(node: Node) -> bool:
-    return node.op in OPERATIONS and OPERATIONS[node.op].role in (Role.KEEPS, Role.SELECTS)

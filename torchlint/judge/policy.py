@@ -1,89 +1,49 @@
-"""From evidence to a confidence, and to the sign that decides it.
-
-`explain/signs.py` says what each sign means, and what a cause with that sign needs.
-"""
+"""From what a rule observed to a confidence, and the reason for it."""
 
 from typing import NamedTuple
 
 from torchlint.explain.evidence import Evidence
-from torchlint.explain.signs import Need, Sign, need_of
+from torchlint.explain.signs import Need, Sign, birth_of
+from torchlint.judge.kinds import Kind, Table, kind_of, rate_of
+from torchlint.judge.rates import RATES
 from torchlint.model.findings import Confidence
 
-HIGH, MEDIUM, LOW = Confidence.HIGH, Confidence.MEDIUM, Confidence.LOW
-
-BY_NEED = {Need.NOTHING: HIGH, Need.INPUT: MEDIUM, Need.LUCK: LOW, Need.SETTING: LOW}
-"""Where a finding starts, by the most that any sign of its cause needs."""
-
-EASED = {
-    Sign.SAFE_REWRITE: {Need.INPUT: HIGH},
-    Sign.UNCONSTRAINED: {Need.INPUT: HIGH},
-    Sign.FORESEEN: {Need.INPUT: HIGH, Need.LUCK: HIGH},
-    Sign.LENGTH: {Need.INPUT: HIGH, Need.LUCK: MEDIUM},
-    Sign.BAND: {Need.LUCK: MEDIUM},
-    Sign.SIGNED_SUM: {Need.LUCK: MEDIUM},
+COMMON = 0.2
+"""A kind of site that authors guard at least so often is shown."""
+_INVITING = (Sign.STABLE_FORM, Sign.FORESEEN, Sign.LENGTH)
+"""With one of these an input is enough to make a finding high, and luck to make it medium."""
+_PLAIN = {
+    "data": ("root-at-zero", "unguarded-log", "division-by-sum"),
+    "result": ("angle-at-zero",),  # A whole band around 0 is bad, so it takes no exact hit.
 }
-"""Where it starts instead, if a sign shows that the need is readily met, or that mending costs nothing."""
-
-UNLIKELY = (
-    *(Sign.BAND, Sign.UNLIKELY_LENGTH, Sign.SIGMOID_ZERO, Sign.SAMPLED, Sign.COUNTED),
-    *(Sign.PARTLY_SHIFTED, Sign.BOUNDED_IN_HALF, Sign.RIGHT_VALUE),
-)
-"""The failure is less likely than it looks: at most medium, unless there is a safe rewrite."""
-
-CEILINGS = {
-    # What becomes of the result, and what other code does to the operand.
-    **dict.fromkeys((Sign.ONLY_REPORTED, Sign.CONSTRAINED), LOW),
-    **dict.fromkeys((Sign.CHECKED, Sign.MAYBE_LOADED), MEDIUM),
-    # The operation itself.
-    **dict.fromkeys((Sign.RARE_ZERO, Sign.RESULTS_AT_ZERO, Sign.BARE_DIVISOR, Sign.ADDITIVE_MASK), LOW),
-    **dict.fromkeys((Sign.USUAL_IGNORE_INDEX, Sign.ONLY_IMPRECISE, Sign.NOT_TRAINED), LOW),
-}
-
-GRADIENT_CEILINGS = {Sign.OF_TARGET: MEDIUM, Sign.IN_CONSTRUCTOR: MEDIUM}
-"""Where only a gradient suffers, which nobody may ever take."""
-
-ALWAYS_SHOWN = frozenset({Sign.SOFTMAX, Sign.SAFE_REWRITE})
-"""With all of these it is at least medium, however unlikely."""
+"""These are shown whatever their rate."""
 
 
 class Verdict(NamedTuple):
     confidence: Confidence
-    because: Sign
-    although: Sign | None = None
-
-    @property
-    def reason(self) -> str:
-        return self.because.seen + (f", but {self.although.seen}" if self.although else "")
+    reason: str
 
 
-def verdict(evidence: Evidence) -> Verdict:
-    signs, need = evidence.signs, need_of(evidence.signs)
-    needed = min((sign for sign in signs if sign.need is need), key=_ORDER.index, default=Sign.MADE)
-    starts = [
-        Verdict(levels[need], sign, needed if levels[need] < HIGH else None)
-        for sign, levels in EASED.items()
-        if sign in signs and need in levels
-    ]
-    start = max([Verdict(BY_NEED[need], needed), *starts], key=_level)
-    ceilings = CEILINGS | ({} if Sign.SAFE_REWRITE in signs else dict.fromkeys(UNLIKELY, MEDIUM))
-    ceilings |= GRADIENT_CEILINGS if evidence.only_gradient else {}
-    found = min(
-        [start, *(Verdict(level, sign) for sign, level in ceilings.items() if sign in signs)], key=_level
-    )
-    return max(found, Verdict(MEDIUM, Sign.SAFE_REWRITE), key=_level) if signs >= ALWAYS_SHOWN else found
+def verdict(rule: str, evidence: Evidence) -> Verdict:
+    signs, birth = evidence.signs, birth_of(evidence.signs)
+    if Sign.ONLY_REPORTED in signs:
+        level = Confidence.MEDIUM if Sign.STABLE_FORM in signs else Confidence.LOW
+        return Verdict(level, Sign.ONLY_REPORTED.seen)
+    if birth.need is Need.NOTHING:
+        return Verdict(Confidence.HIGH, birth.seen)
+    invitation = next((sign for sign in _INVITING if sign in signs), None)
+    if invitation and birth.need is Need.INPUT:
+        return Verdict(Confidence.HIGH, invitation.seen)
+    if invitation and (birth.need is Need.LUCK or (invitation, birth) == (Sign.STABLE_FORM, Sign.CONFIGURED)):
+        return Verdict(Confidence.MEDIUM, f"{invitation.seen}, but {birth.seen}")
+    kind = kind_of(rule, evidence)
+    rate = rate_of(kind, RATES)
+    level = Confidence.MEDIUM if is_shown(kind, RATES) else Confidence.LOW
+    return Verdict(level, f"{birth.seen}; {rate}" if rate else birth.seen)
 
 
-_ORDER = list(Sign)
-
-
-def _level(one: Verdict) -> Confidence:
-    return one.confidence
-
-
-def confidence(evidence: Evidence) -> Confidence:
-    return verdict(evidence).confidence
-
-
-def would_change(evidence: Evidence, sign: Sign) -> bool:
-    """Whether a sign that is costly to observe is worth looking for."""
-    return confidence(evidence.noting(sign)) is not confidence(evidence)
+def is_shown(kind: Kind, table: Table) -> bool:
+    """Where the table has no rate, an input must be enough."""
+    rate = rate_of(kind, table)
+    is_common = rate.share >= COMMON if rate else kind.birth == "data"
+    return is_common or kind.rule in _PLAIN.get(kind.birth, ())

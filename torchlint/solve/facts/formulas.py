@@ -118,7 +118,7 @@ def is_bounded(node: Node, inference: Inference, depth: int = 0) -> bool:
     if facts.source < Source.LEARNED or not facts.range & _LARGE:
         return True
     node = before(node, selections=True)
-    if _is_capped_out_of_view(node, inference) or _projects_a_unit_vector(node, inference):
+    if _is_capped_out_of_view(node, inference):
         return True
     if is_too_cold(facts, inference):
         return False
@@ -131,19 +131,6 @@ def is_bounded(node: Node, inference: Inference, depth: int = 0) -> bool:
 def is_too_cold(scores: Facts, inference: Inference) -> bool:
     """Whether their bound is in view, as is that of cosines over a temperature, and too high for `exp`."""
     return inference.format(scores).overflows_exp < scores.range.high < _KNOWN_REACH
-
-
-def _projects_a_unit_vector(node: Node, inference: Inference) -> bool:
-    """A stored factor is presumed to be kept at unit length too, as prototypes and memory banks are."""
-    is_product = node.op in ("matmul", "linear") or (node.op == "network" and node.literal("bias") is False)
-    others = [one for one in node.operands if not relations.is_unit(inference(one))] if is_product else []
-    return (
-        is_product
-        and len(others) < len(node.operands)
-        and all(
-            inference(one).source < Source.DATA or before(one, selections=True).op == "loop" for one in others
-        )
-    )
 
 
 def _is_capped_out_of_view(node: Node, inference: Inference) -> bool:
@@ -184,32 +171,6 @@ def is_normalised(division: Node) -> bool:
     lengths = before(division.operands[1])
     factors = map(before, lengths.operands) if lengths.op == "mul" else [lengths]
     return all(factor.op in ("norm", "vector_norm") for factor in factors)
-
-
-def is_an_extent(difference: Node, inference: Inference) -> bool:
-    """Whether it is of two fixed parts of one tensor, as a box's side or a grid's spacing is."""
-    ends = [before(end) for end in difference.operands]
-    if difference.op != "sub" or any(end.op != "index" or not _is_fixed(end.option("key")) for end in ends):
-        return False
-    wholes = [before(end, selections=True) for end in ends]
-    return inference.number(wholes[0]) == inference.number(wholes[1])
-
-
-def is_a_gap(difference: Node, inference: Inference) -> bool:
-    """Whether it is of two values that are picked from one tensor in the same way: knots, or quantiles."""
-    ends = [before(end) for end in difference.operands]
-    picks = (
-        difference.op == "sub"
-        and ends[0].op == ends[1].op
-        and ends[0].op in ("gather", "quantile", "kthvalue", "take_along_dim")
-    )
-    return picks and inference.number(ends[0].operand) == inference.number(ends[1].operand)
-
-
-def _is_fixed(key: Node | None) -> bool:
-    while key and key.op == "tuple" and key.sources:
-        key = key.operands[-1]
-    return key is not None and key.op == "constant"
 
 
 def shares_a_term(division: Node, inference: Inference) -> bool:

@@ -36,7 +36,6 @@ _LOADS = re.compile(rf"^(?:load|read|imread|read_(?:audio|image))$|{_MANY_FILES.
 _READ_SETTINGS = frozenset({"yaml", "json", "toml", "tomllib", "OmegaConf"})
 _TEMPERATURE = _words("t tau temp temperature")
 _MAXIMUM = _words("a?max maxes maxima maximum")
-_TARGET = _words("targets? labels? gt true truth refs? reference")
 
 
 def of(node: Node) -> list[str]:
@@ -86,10 +85,6 @@ def is_temperature(node: Node) -> bool:
 
 def is_maximum(node: Node) -> bool:
     return is_named(node, _MAXIMUM)
-
-
-def is_target(node: Node) -> bool:
-    return is_named(node, _TARGET)
 
 
 @lru_cache(maxsize=16384)

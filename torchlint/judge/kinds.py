@@ -1,0 +1,85 @@
+"""The kind of a site, and how often authors guard that kind."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from torchlint.explain.chain import Reason
+from torchlint.explain.evidence import Evidence
+from torchlint.explain.signs import Need, birth_of
+
+Table = Mapping[tuple[str, ...], tuple[int, int]]
+"""How many sites were guarded and how many left, for each kind and each start of one that is not rare."""
+
+SITES = {
+    "root-at-zero": "roots of",
+    "root-of-negative": "roots of",
+    "unguarded-log": "logs of",
+    "division-by-sum": "divisions by",
+    "unguarded-division": "divisions by",
+    "inverse-trig-domain": "inverse functions of",
+    "power-gradient": "powers of",
+}
+"""The rules whose guards can be told in public code."""
+_FORMS: dict[Reason, str] = {
+    "count": "count",
+    "norm": "norm",
+    "deviation": "deviation",
+    "spread": "range",
+    "sum": "sum",
+    "share": "value that shares a term with the numerator",
+    "square": "magnitude",
+    "magnitude": "magnitude",
+    "difference": "difference",
+    "cancellation": "difference",
+    "rectifier": "clamped value",
+    "clamp": "clamped value",
+    "lost-epsilon": "clamped value",
+    "softmax": "probability",
+    "sigmoid": "probability",
+    "tanh": "cosine or tanh",
+    "cosine": "cosine or tanh",
+    "underflow": "value that can underflow",
+    "product": "value that can underflow",
+    "mask": "mask",
+}
+
+
+class Kind(NamedTuple):
+    birth: str
+    rule: str
+    form: str
+
+
+class Rate(NamedTuple):
+    share: float
+    sites: str
+    """What it is the rate of."""
+
+    def __str__(self) -> str:
+        tenths = round(10 * self.share)
+        return f"authors guard {tenths or 'fewer than 1'} in 10 {self.sites}"
+
+
+def kind_of(rule: str, evidence: Evidence) -> Kind:
+    sign = birth_of(evidence.signs)
+    birth = {Need.LUCK: "result", Need.SETTING: sign.name.lower()}.get(sign.need, "data")
+    *_, inner, outer = (
+        None,
+        None,
+        *(_FORMS.get(step.reason) for step in evidence.steps if step.reason in _FORMS),
+    )
+    if inner == "magnitude" and outer == "sum":
+        outer = "norm"
+    elif inner in ("norm", "deviation") and outer == "magnitude":
+        outer = inner
+    return Kind(birth, rule, outer or "plain value")
+
+
+def rate_of(kind: Kind, table: Table) -> Rate | None:
+    """A rare kind takes its parent's."""
+    for known in (kind, kind[:2], kind[:1]) if kind.rule in SITES else ():
+        if known in table:
+            guarded, left = table[known]
+            sites = f"such {SITES[kind.rule]} a {kind.form}" if known is kind else "such sites"
+            return Rate(guarded / (guarded + left), sites)
+    return None
