@@ -23,6 +23,7 @@ two factors are negative.
 """
 
 from torchlint.domains.ranges import ZERO
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS, likeliest
 from torchlint.fixes import stable
 from torchlint.fixes.hazard import Hazard
@@ -39,7 +40,7 @@ def check(log: Node, inference: Inference) -> Hazard | None:
         return None
     return Hazard(
         "this log is -inf once the product underflows",
-        found.evidence,
+        found.evidence.noting(Sign.STABLE_FORM, product.node.op == "det"),
         "use `logdet` or `slogdet`" if product.node.op == "det" else "sum the logs of the factors instead",
         [stable.logdet],
     )

@@ -34,15 +34,16 @@ from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 
 @rule("TL204", "log-of-sigmoid", on=LOGS, supersedes=["unguarded-log"])
 def check(log: Node, inference: Inference) -> Hazard | None:
     for found in singularities(log, inference):
-        if found.cause.last("sigmoid"):
+        if step := found.cause.last("sigmoid"):
             return Hazard(
                 "this log is -inf once the sigmoid saturates",
-                found.evidence.noting(Sign.STABLE_FORM),
+                found.evidence.noting(Sign.STABLE_FORM, before(log.operand, selections=True) is step.node),
                 "use `F.logsigmoid` on the logits, or `F.binary_cross_entropy_with_logits`",
                 [
                     stable.logsigmoid,

@@ -37,6 +37,7 @@ from torchlint.fixes.hazard import Fixes, Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
+from torchlint.solve.graph.numbering import before
 
 
 @rule("TL202", "log-of-softmax", on=LOGS, supersedes=["unguarded-log"])
@@ -51,7 +52,9 @@ def check(log: Node, inference: Inference) -> Hazard | None:
                 partial(guards.mend, cause=found.cause),
                 partial(guards.floor, position=0),
             ]
-            evidence = found.evidence.noting(Sign.STABLE_FORM)
+            evidence = found.evidence.noting(
+                Sign.STABLE_FORM, before(log.operand, selections=True) is step.node
+            )
             return Hazard(message, evidence, _advice(step.node, log), fixes, names_cure=True)
     return None
 

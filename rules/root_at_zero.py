@@ -79,6 +79,7 @@ def _observed(evidence: Evidence, cause: Cause) -> Evidence:
         cause.last("sum", "note") or Sign.SEVERAL not in cause.signs
     )
     is_of_data = cause.steps[0].reason != "mask" and all(node.op != "network" for node in cause.path)
+    evidence = evidence.noting(Sign.SATURATED, cause.steps[-1].reason == "sigmoid")
     return evidence.noting(Sign.LENGTH, is_of_data and (is_length or cause.last("norm", "deviation")))
 
 

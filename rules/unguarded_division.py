@@ -3,7 +3,7 @@
 ## Why
 A width that is clamped at 0, a `relu`, a saturated sigmoid and a softplus that underflows are all exactly
 0 on some input, and the quotient is then infinite or NaN. So is an IoU of empty boxes, or a relative error
-at a target of 0. A plain `x / y` on two arguments shows nothing of the kind, so it is of low confidence.
+at a target of 0. Authors seldom guard a plain `x / y`, so that is of low confidence.
 
 ## Example
 ```python
@@ -29,6 +29,7 @@ from dataclasses import replace
 from functools import partial
 
 from torchlint.explain.chain import Step
+from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import pole
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
@@ -44,7 +45,11 @@ def check(division: Node, inference: Inference) -> Hazard | None:
     if not (found := pole(division, inference)):
         return None
     cause = found.cause
-    evidence = found.evidence
+    evidence = found.evidence.noting(Sign.SATURATED, cause.last("softmax", "sigmoid"))
+    # Dividing by `exp(log_var)` is everywhere, and takes a log-variance of -104.
+    evidence = evidence.noting(
+        Sign.RARE_ZERO, cause.steps[0].node.op == "exp" and cause.steps[-1].reason == "underflow"
+    )
     if division.op == "div" and formulas.shares_a_term(division, inference):
         evidence = replace(evidence, steps=(*evidence.steps, Step("share", division, "")))
     is_signed = inference.range(division.operands[found.position], division).low < 0

@@ -40,5 +40,6 @@ def _finding(saved: dict[str, Any]) -> Finding:
         "fix": fix,
         "statement": saved["statement"] and span(saved["statement"]),
         "formula": tuple(map(span, saved["formula"])),
+        "kind": tuple(saved["kind"]),
     }
     return Finding(**saved | typed)

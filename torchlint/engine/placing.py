@@ -41,6 +41,7 @@ def place(rule: Rule, hazard: Hazard, node: Node, fix: Fix | None) -> Finding:
         tuple(dict.fromkeys(span for site in covered if (span := span_of(site)))),
         judged.reason,
         breaks_value=not hazard.evidence.only_gradient,
+        kind=tuple(judged.kind),
     )
 
 

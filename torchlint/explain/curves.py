@@ -26,9 +26,7 @@ def saturation(search: Search, reason: Reason, logits: Node) -> Cause:
     facts = inference(search.node)
     if formulas.is_bounded(logits, inference) and facts.source is inference(logits).source:
         return search.born(Sign.BOUNDED, reason, step.message)
-    # A sigmoid reaches 1 readily, but 0 only far out.
-    signs = {search.made(), Sign.FAR_OUT if is_zero and reason == "sigmoid" else Sign.MADE}
-    cause = Cause(frozenset(signs), (step,), facts.gradient, elements=search.elements)
+    cause = Cause(frozenset({search.made()}), (step,), facts.gradient, elements=search.elements)
     if facts.source is not Source.DATA:
         return cause.noting(Sign.MODERATE)
     return cause.noting(Sign.TEMPERED, not search.goal.whole and formulas.is_tempered(logits, inference))

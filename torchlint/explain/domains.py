@@ -52,7 +52,9 @@ def observed(found: Singularity, inference: Inference) -> Evidence:
     is_signed &= any(node.op in _SIGNED_CURVES for node in cause.path)
     is_masked = birth.reason == "mask" and any(node.op in ("mul", "where") for node in cause.path)
     is_shown = birth.reason in _MADE_IN_VIEW or is_signed or is_masked
-    return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown)
+    return evidence.noting(Sign.EXPECTED_POSITIVE, not is_shown).noting(
+        Sign.SATURATED, birth.reason in ("sigmoid", "softmax")
+    )
 
 
 def plainest(cases: Iterable[tuple[Singularity, Evidence]]) -> tuple[Singularity, Evidence] | None:

@@ -28,6 +28,7 @@ class Sign(Enum):
     MASKED = "it depends on the data what a mask selects", Need.INPUT
     DRAWN = "a random sample hits the bad value now and then", Need.INPUT
     FAR_OUT = "an exponential or a product must leave the dtype's range", Need.INPUT
+    SATURATED = "a probability must round to its limit", Need.INPUT
     MODERATE = "the logits are no data, and tend to stay where they start", Need.INPUT
     TEMPERED = "a setting, or a value named as a temperature, scales the logits", Need.INPUT
     ALL_AT_ONCE = "every element of a reduction must be bad at once", Need.INPUT

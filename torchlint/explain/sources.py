@@ -51,7 +51,7 @@ def outside(search: Search) -> Cause | None:
         reason: Reason = "network" if is_network else "result"
         sign = Sign.EXACT_HIT if not is_signed else Sign.ARBITRARY if is_network else Sign.UNEXPLAINED
         return search.born(sign, reason, f"this result {can_be}")
-    sign = Sign.EXACT_HIT if search.wants(-1) else Sign.ARBITRARY
+    sign = Sign.EXPECTED_POSITIVE if search.wants(-1) else Sign.ARBITRARY
     return search.born(sign, "input", f"{{it}} comes from the caller and {can_be}")
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torchlint.explain.chain import Reason
 from torchlint.explain.evidence import Evidence
-from torchlint.explain.signs import Need, birth_of
+from torchlint.explain.signs import Need, Sign, birth_of
 
 Table = Mapping[tuple[str, ...], tuple[int, int]]
 """How many sites were guarded and how many left, for each kind and each start of one that is not rare."""
@@ -20,6 +20,8 @@ SITES = {
     "power-gradient": "powers of",
 }
 """The rules whose guards can be told in public code."""
+_RESULTS = (Sign.EXACT_HIT, Sign.UNEXPLAINED, Sign.LEARNED)
+_LIMITED = "clamped or saturating value"
 _FORMS: dict[Reason, str] = {
     "count": "count",
     "norm": "norm",
@@ -31,15 +33,8 @@ _FORMS: dict[Reason, str] = {
     "magnitude": "magnitude",
     "difference": "difference",
     "cancellation": "difference",
-    "rectifier": "clamped value",
-    "clamp": "clamped value",
-    "lost-epsilon": "clamped value",
-    "softmax": "probability",
-    "sigmoid": "probability",
-    "tanh": "cosine or tanh",
-    "cosine": "cosine or tanh",
-    "underflow": "value that can underflow",
-    "product": "value that can underflow",
+    **dict.fromkeys(("rectifier", "clamp", "lost-epsilon", "underflow", "product"), _LIMITED),
+    **dict.fromkeys(("softmax", "sigmoid", "tanh", "cosine"), _LIMITED),
     "mask": "mask",
 }
 
@@ -62,7 +57,7 @@ class Rate(NamedTuple):
 
 def kind_of(rule: str, evidence: Evidence) -> Kind:
     sign = birth_of(evidence.signs)
-    birth = {Need.LUCK: "result", Need.SETTING: sign.name.lower()}.get(sign.need, "data")
+    birth = "data" if sign.need <= Need.INPUT else "result" if sign in _RESULTS else sign.name.lower()
     *_, inner, outer = (
         None,
         None,
@@ -72,7 +67,7 @@ def kind_of(rule: str, evidence: Evidence) -> Kind:
         outer = "norm"
     elif inner in ("norm", "deviation") and outer == "magnitude":
         outer = inner
-    return Kind(birth, rule, outer or "plain value")
+    return Kind(birth, rule, outer)
 
 
 def rate_of(kind: Kind, table: Table) -> Rate | None:

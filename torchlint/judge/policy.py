@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Need, Sign, birth_of
-from torchlint.judge.kinds import Kind, Table, kind_of, rate_of
+from torchlint.judge.kinds import SITES, Kind, Table, kind_of, rate_of
 from torchlint.judge.rates import RATES
 from torchlint.model.findings import Confidence
+
+HIGH, MEDIUM, LOW = Confidence.HIGH, Confidence.MEDIUM, Confidence.LOW
 
 COMMON = 0.2
 """A kind of site that authors guard at least so often is shown."""
 _INVITING = (Sign.STABLE_FORM, Sign.FORESEEN, Sign.LENGTH)
-"""With one of these an input is enough to make a finding high, and luck to make it medium."""
+"""With one of these an input is enough to make a finding high."""
 _PLAIN = {
     "data": ("root-at-zero", "unguarded-log", "division-by-sum"),
     "result": ("angle-at-zero",),  # A whole band around 0 is bad, so it takes no exact hit.
@@ -22,28 +24,29 @@ _PLAIN = {
 class Verdict(NamedTuple):
     confidence: Confidence
     reason: str
+    kind: tuple[str, ...] = ()
+    """Where it is one that the table counts."""
 
 
 def verdict(rule: str, evidence: Evidence) -> Verdict:
     signs, birth = evidence.signs, birth_of(evidence.signs)
     if Sign.ONLY_REPORTED in signs:
-        level = Confidence.MEDIUM if Sign.STABLE_FORM in signs else Confidence.LOW
-        return Verdict(level, Sign.ONLY_REPORTED.seen)
+        return Verdict(MEDIUM if Sign.STABLE_FORM in signs else LOW, Sign.ONLY_REPORTED.seen)
+    kind, invitation = kind_of(rule, evidence), next((sign for sign in _INVITING if sign in signs), None)
     if birth.need is Need.NOTHING:
-        return Verdict(Confidence.HIGH, birth.seen)
-    invitation = next((sign for sign in _INVITING if sign in signs), None)
-    if invitation and birth.need is Need.INPUT:
-        return Verdict(Confidence.HIGH, invitation.seen)
-    if invitation and (birth.need is Need.LUCK or (invitation, birth) == (Sign.STABLE_FORM, Sign.CONFIGURED)):
-        return Verdict(Confidence.MEDIUM, f"{invitation.seen}, but {birth.seen}")
-    kind = kind_of(rule, evidence)
+        level, reason = HIGH, birth.seen
+    elif invitation and birth.need is Need.INPUT:
+        level, reason = HIGH, invitation.seen
+    elif invitation and rule not in SITES and kind.birth in ("result", "configured"):
+        level, reason = MEDIUM, f"{invitation.seen}, but {birth.seen}"
+    else:
+        level, reason = MEDIUM if is_shown(kind, RATES) else LOW, birth.seen
     rate = rate_of(kind, RATES)
-    level = Confidence.MEDIUM if is_shown(kind, RATES) else Confidence.LOW
-    return Verdict(level, f"{birth.seen}; {rate}" if rate else birth.seen)
+    return Verdict(level, f"{reason}; {rate}" if rate else reason, kind if rule in SITES else ())
 
 
-def is_shown(kind: Kind, table: Table) -> bool:
+def is_shown(kind: Kind, table: Table, common: float = COMMON) -> bool:
     """Where the table has no rate, an input must be enough."""
     rate = rate_of(kind, table)
-    is_common = rate.share >= COMMON if rate else kind.birth == "data"
+    is_common = rate.share >= common if rate else kind.birth == "data"
     return is_common or kind.rule in _PLAIN.get(kind.birth, ())

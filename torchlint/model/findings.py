@@ -75,6 +75,8 @@ class Finding:
     """Why it has its confidence."""
     breaks_value: bool = False
     """Whether it says that the result itself goes bad, and not only a gradient."""
+    kind: tuple[str, ...] = ()
+    """Its row in the table of what authors guard."""
 
     @property
     def has_safe_fix(self) -> bool:
