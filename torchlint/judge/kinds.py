@@ -58,11 +58,8 @@ class Rate(NamedTuple):
 def kind_of(rule: str, evidence: Evidence) -> Kind:
     sign = birth_of(evidence.signs)
     birth = "data" if sign.need <= Need.INPUT else "result" if sign in _RESULTS else sign.name.lower()
-    *_, inner, outer = (
-        None,
-        None,
-        *(_FORMS.get(step.reason) for step in evidence.steps if step.reason in _FORMS),
-    )
+    forms = [_FORMS[step.reason] for step in evidence.steps if step.reason in _FORMS]
+    inner, outer = ["", "plain value", *forms][-2:]
     if inner == "magnitude" and outer == "sum":
         outer = "norm"
     elif inner in ("norm", "deviation") and outer == "magnitude":
