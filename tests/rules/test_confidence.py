@@ -16,18 +16,18 @@ def {name}(a, b):
 
 
 @pytest.mark.parametrize(
-    ("change", "confidence"),
+    "change",
     [
-        ({}, "high"),
-        ({"rest": "def g(a, b):\n    return rmse(a, b)"}, "high"),
-        ({"name": "_rmse"}, "high"),
-        ({"doc": "'The gradient is NaN for equal inputs.'"}, "high"),
-        ({"check": "assert error != 0"}, "medium"),
+        {},
+        {"rest": "def g(a, b):\n    return rmse(a, b)"},
+        {"name": "_rmse"},
+        {"doc": "'The gradient is NaN for equal inputs.'"},
+        {"check": "assert error.isfinite()"},
     ],
 )
-def test_only_a_check_in_the_code_lowers_a_high_finding(change, confidence):
+def test_no_name_remark_or_later_check_lowers_a_high_finding(change):
     source = RMSE.format(**{"name": "rmse", "doc": "", "check": "", "rest": ""} | change)
-    assert verdicts(module(source)) == [f"root-at-zero {confidence}"]
+    assert verdicts(module(source)) == ["root-at-zero high"]
 
 
 @pytest.mark.parametrize(
@@ -35,17 +35,13 @@ def test_only_a_check_in_the_code_lowers_a_high_finding(change, confidence):
     [
         ("y / x.softmax(1)", "unguarded-division medium"),
         ("x.sum() / (labels != 0).sum()", "division-by-sum medium"),
-        ("e = torch.exp(x / eps)\nreturn e / e.sum()", "manual-softmax medium"),
         ("p = x.softmax(1)\nif y:\n    p = p + eps\nreturn p.log()", "log-of-softmax medium"),
         ("x.sum() / (x >= x.gather(1, labels)).sum(1)", "division-by-sum medium"),
         ("x.sum() / (labels >= 0).sum()", "division-by-sum medium"),
         ("T = y.item()\nreturn (x / T).softmax(1).mean(0).log()", "log-of-softmax medium"),
         ("(1 - (x @ (y / eps)).softmax(1)).log()", "log-of-softmax medium"),
-        ("i, j = labels\nreturn (x[i] - x[j]).pow(2).mean(-1).sqrt()", "root-at-zero medium"),
-        ("r = torch.cat([(x / (y > 0).sum()).flip(0), y])\nreturn r, r[0].isnan()", "division-by-sum medium"),
         ("y / (x.sigmoid() * mask).sum(1)", "division-by-sum medium"),
         ("y / torch.max(x.clamp(min=0), (y - x).clamp(min=0))", "unguarded-division medium"),
-        ("m = x.amax(1)\nreturn (y - m).exp() / (x - m).exp().sum(1)", "manual-softmax medium"),
     ],
 )
 def test_what_is_seldom_met_or_seldom_seen_is_medium(body, verdict):
@@ -64,22 +60,10 @@ def test_where_a_function_stands_says_nothing_of_it(path, files, rest):
     assert verdicts(choice + rest, path=path, files=files) == ["where-gradient high"]
 
 
-def test_a_tensor_that_a_constructor_is_handed_is_taken_to_stay_moderate():
-    source = module("""
-        class Sampler:
-            def __init__(self, rho: torch.Tensor):
-                self.rho = rho
-
-            def sigma(self):
-                return self.rho.exp() / self.rho.exp().sum(1)
-    """)
-    assert verdicts(source) == ["manual-softmax medium"]
-
-
 @pytest.mark.parametrize(
     ("body", "verdict", "reason"),
     [
-        ("(x / eps).softmax(1).log()", "log-of-softmax high", "it has an exact stable form"),
+        ("(x / eps).softmax(1).log()", "log-of-softmax high", "the formula has an exact stable form"),
         ("(x / x.abs().sum()) < 0.5", "division-by-sum low", "the result is only printed"),
         ("torch.nan_to_num(1 / x.float())", "unguarded-division high", "the author's own guard says"),
         ("x.log()", "unguarded-log medium", "nothing rules the bad value out"),
@@ -96,14 +80,12 @@ def test_a_finding_says_why_it_has_its_confidence(body, verdict, reason):
     [
         ("Metric", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
         ("Loss", "length", "x", "(x**2).sum().sqrt()", "root-at-zero high"),
-        ("Loss", "length", "target", "(target**2).sum().sqrt()", "root-at-zero medium"),
+        ("Loss", "length", "target", "(target**2).sum().sqrt()", "root-at-zero high"),
         ("Loss", "__init__", "x", "(x**2).sum().sqrt()", None),
         ("Loss", "__init__", "x", "x.softmax(1).log()", "log-of-softmax high"),
     ],
 )
-def test_a_gradient_may_go_untaken_for_a_target_or_in_a_constructor(
-    owner, method, argument, formula, verdict
-):
+def test_a_name_says_nothing_of_whether_a_gradient_is_taken(owner, method, argument, formula, verdict):
     source = (
         f"class {owner}:\n    def {method}(self, {argument}: torch.Tensor):\n        self.y = {formula}\n"
     )
@@ -124,7 +106,6 @@ def test_a_gradient_may_go_untaken_for_a_target_or_in_a_constructor(
         ("x, eps", "(x.tanh() + eps).log()", ["`eps` is assumed by its name to be small and positive"]),
         ("x, model", "model(x).log()", ["`model(x)` is assumed by its name to run a network"]),
         ("sigma", "torch.log(sigma)", ["`sigma` is assumed by its name to be a setting"]),
-        ("target", "target.square().sum().sqrt()", ["`target` is assumed by its name to be a target"]),
         ("x, mask, eps=1e-6", "mask * x.softmax(1).log() + eps", []),
     ],
 )

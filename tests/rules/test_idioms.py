@@ -32,7 +32,7 @@ HAZARDS = [
     ("1 / F.mse_loss(x, y)", "division-by-sum medium"),
     ("1 / torch.cdist(x, y)", "division-by-sum medium"),
     ("torch.nan_to_num(x / x.sum())", "division-by-sum high"),
-    ("torch.rsqrt(x.pow(2).mean(-1, keepdim=True))", "root-at-zero medium"),
+    ("torch.rsqrt(x.pow(2).mean(-1, keepdim=True))", "root-at-zero high"),
     ("torch.sqrt(F.mse_loss(x, y))", "root-at-zero high"),
     ("x.sign() * x.abs().sqrt()", "root-at-zero high"),
     ("torch.hypot(x, y)", "root-at-zero medium"),

@@ -7,15 +7,6 @@ from torchlint.explain.signs import Sign
 from torchlint.solve.facts import formulas
 from torchlint.solve.facts.formulas import ExponentialSum
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.nodes import Node
-from torchlint.solve.graph.numbering import before
-
-
-def _is_held(operand: Node) -> bool:
-    """A tensor that is handed to a constructor is a parameter, which stays near where it starts."""
-    source = before(operand, selections=True)
-    definition = source.site.unit.body.definition
-    return source.op == "input" and definition is not None and definition.name == "__init__"
 
 
 def overflow(formula: ExponentialSum, inference: Inference, *, or_underflow: bool = True) -> Evidence | None:
@@ -38,11 +29,6 @@ def overflow(formula: ExponentialSum, inference: Inference, *, or_underflow: boo
     if not unbounded:
         overflows_half = dtype.is_half and overflowing and is_data
         return Evidence.seen(Sign.FAR_OUT if overflows_half else Sign.BOUNDED, *steps)
-    evidence = (
-        Evidence.seen(Sign.MADE, *steps)
-        if overflowing
-        else Evidence.seen(Sign.ALL_AT_ONCE, *steps, elements="all")
-    )
-    return evidence.noting(Sign.MODERATE, not is_data or _is_held(unbounded[0].operand)).noting(
-        Sign.TEMPERED, all(formulas.is_tempered(node.operand, inference) for node in unbounded)
-    )
+    if overflowing:
+        return Evidence.seen(Sign.MADE, *steps)
+    return Evidence.seen(Sign.ALL_AT_ONCE, *steps, elements="all")
