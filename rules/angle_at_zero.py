@@ -34,7 +34,7 @@ from torchlint.explain.search import find_cause
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
@@ -46,7 +46,7 @@ def check(angle: Node, inference: Inference) -> Hazard | None:
         return None
     if {before(operand).op for operand in angle.operands} == {"sin", "cos"}:
         return None
-    if not inference(angle).is_tensor or not flow.gradient_is_used(angle, inference):
+    if not inference(angle).is_tensor or not gradient_is_used(angle, inference):
         return None
     causes = [cause for operand in angle.operands if (cause := find_cause(operand, ZERO, angle, inference))]
     if len(causes) < len(angle.operands):

@@ -38,7 +38,8 @@ from torchlint.fixes.hazard import Hazard
 from torchlint.fixes.places import is_caught
 from torchlint.model.rules import rule
 from torchlint.ops import OPERATIONS, Role, Trait, has
-from torchlint.solve.facts import checks, flow, matrices, training
+from torchlint.solve.destinations import gradient_is_used
+from torchlint.solve.facts import checks, matrices, training
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.members import taken
 from torchlint.solve.graph.nodes import Node
@@ -108,7 +109,7 @@ def _tied(vectors: Node, matrix: Node, inference: Inference) -> Hazard | None:
     if not inference(vectors).gradient or vectors.literal("compute_uv") is False or _is_parted(matrix):
         return None
     uses = taken(vectors)
-    if uses is not None and not any(flow.gradient_is_used(use, inference) for use in uses):
+    if uses is not None and not any(gradient_is_used(use, inference) for use in uses):
         return None
     made = before(matrix, selections=True)
     if inference(matrix).source < Source.DATA:

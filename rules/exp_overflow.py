@@ -31,6 +31,7 @@ from torchlint.explain.signs import Sign
 from torchlint.explain.singularities import LOGS
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import flow, formulas
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
@@ -53,7 +54,7 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
         return None
     if formulas.is_bounded(raised.operand, inference) or formulas.is_shifted(raised, inference):
         return None
-    is_trained = flow.gradient_is_used(raised, inference)
+    is_trained = gradient_is_used(raised, inference)
     if not is_trained and not flow.fate(raised, exactly(INF), inference).survives:
         return None
     step = (

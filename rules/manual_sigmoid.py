@@ -30,7 +30,8 @@ from torchlint.explain.signs import Sign
 from torchlint.fixes import stable
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
-from torchlint.solve.facts import flow, formulas
+from torchlint.solve.destinations import gradient_is_used
+from torchlint.solve.facts import formulas
 from torchlint.solve.facts.formulas import ExponentialSum
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -47,7 +48,7 @@ def check(division: Node, inference: Inference) -> Hazard | None:
         return None
     if formulas.exponential_sum(division.operand, inference):
         message = "this hand-written sigmoid is NaN once its exponential overflows"
-    elif inference(raised).gradient and flow.gradient_is_used(division, inference):
+    elif inference(raised).gradient and gradient_is_used(division, inference):
         message = "the gradient of this hand-written sigmoid is NaN once its exponential overflows"
         evidence = replace(evidence, only_gradient=True)
     else:

@@ -38,6 +38,7 @@ from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import attention, checks, flow, infinities, masking
 from torchlint.solve.facts.conditions import is_tested
 from torchlint.solve.facts.inference import Inference
@@ -63,7 +64,7 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         if is_tested(found.mask, softmax, inference):
             continue
         survives = flow.fate(softmax, exactly(-INF) if is_total else NAN, inference).survives
-        if not (survives or (found.is_added and flow.gradient_is_used(softmax, inference))):
+        if not (survives or (found.is_added and gradient_is_used(softmax, inference))):
             continue
         subject = "this `logsumexp` is -inf" if is_total else "this softmax is NaN"
         subject = subject if survives else "the gradient of this softmax is NaN"

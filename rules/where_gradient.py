@@ -32,6 +32,7 @@ from torchlint.explain.singularities import INVERSES, SINGULAR, Singularity, sin
 from torchlint.fixes import guards
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import flow, holes
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
@@ -80,7 +81,7 @@ def _discarded_hole(choice: Node, inference: Inference) -> Hazard | None:
     tests = holes.tested_by(choice.operand, inference)
     for branch in choice.operands[1:] if tests else ():
         found = holes.unrepaired(branch, tests, inference)
-        if found and found[1] and flow.gradient_is_used(choice, inference):
+        if found and found[1] and gradient_is_used(choice, inference):
             evidence = Evidence.seen(Sign.MADE, Step("note", found[0], "this expects {0} to hold NaN"))
             return Hazard(
                 "this drops the NaN of a missing value, but not that of its gradient",

@@ -32,6 +32,7 @@ from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import flow, holes, infinities
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
@@ -60,7 +61,7 @@ def check(product: Node, inference: Inference) -> Hazard | None:
         if fate.survives:
             advice = "select with `masked_fill` or `where` instead of multiplying, or use a finite filler"
             return Hazard("this product is NaN wherever 0 meets an infinity", evidence, advice)
-        if fate.discards and inference(other).gradient and flow.gradient_is_used(product, inference):
+        if fate.discards and inference(other).gradient and gradient_is_used(product, inference):
             return Hazard(
                 "the gradient of this product is NaN wherever 0 meets an infinity",
                 replace(evidence, only_gradient=True).then(fate.discards[0], "this repairs only the value"),
@@ -74,7 +75,7 @@ def _masked_hole(product: Node, inference: Inference) -> Hazard | None:
         tests = holes.tested_by(mask, inference)
         if tests and (found := holes.unrepaired(value, tests, inference)):
             survives = flow.fate(product, NAN, inference).survives
-            if survives or (found[1] and flow.gradient_is_used(product, inference)):
+            if survives or (found[1] and gradient_is_used(product, inference)):
                 evidence = Evidence.seen(Sign.MADE, Step("note", found[0], "this expects {0} to hold NaN"))
                 return Hazard(
                     "a mask of 0 does not remove a NaN from this product"

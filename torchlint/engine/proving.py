@@ -65,7 +65,7 @@ def limits(node: Node, inference: Inference) -> Iterator[tuple[int, Requires]]:
 
 
 def gradient_ends(node: Node, inference: Inference) -> End:
-    return ends_of(node.site, Form.TRACKED) if flow.gradient_is_used(node, inference) else End.NONE
+    return ends_of(node.site, Form.TRACKED) if inference(node).gradient else End.NONE
 
 
 def prove(node: Node, usual: Inference, sceptic: Sceptic) -> Proof:

@@ -22,6 +22,7 @@ from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_family
 from torchlint.ops.spec import settings_of
+from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node, alternatives
@@ -132,7 +133,7 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
     exposed = (Breaks.GRADIENT in breaks and cause.live) or (
         Breaks.OTHER_GRADIENTS in breaks and any(other.gradient for other in others)
     )
-    breaks_gradient = exposed and flow.gradient_is_used(node, inference)
+    breaks_gradient = exposed and gradient_is_used(node, inference)
     fate = flow.fate(node, value or NAN, inference) if value or breaks_gradient else flow.Fate()
     if Breaks.RAISES in breaks:
         fate = flow.Fate(survives=True)

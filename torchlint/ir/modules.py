@@ -217,11 +217,6 @@ class Definition:
     def is_lambda(self) -> bool:
         return self.name == "<lambda>"
 
-    @property
-    def is_private(self) -> bool:
-        local = self.parent is not None and not self.parent.is_class
-        return local or (self.name.startswith("_") and not self.name.endswith("__"))
-
 
 class Body:
     """The IR of a function, class or module, at its place in a file."""

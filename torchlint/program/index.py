@@ -72,7 +72,7 @@ class Outline(NamedTuple):
     """The short ones."""
     marks: frozenset[str]
     """The operators' operations; `large` for a number that float16 cannot hold; `infinity` for one;
-    `non-finite` for that or a test for NaN; `unparsed` where all this is a guess from the file's words."""
+    `non-finite` for that or a test for NaN."""
 
 
 class Index(NamedTuple):

@@ -53,7 +53,7 @@ def _with_words(index: Index, text: str) -> Index:
         words,
         words,
         words,
-        {*OPERATORS.values(), "large", "infinity", "non-finite", "unparsed"},
+        {*OPERATORS.values(), "large", "infinity", "non-finite"},
     )
     flows = index.flows._replace(words=tuple(sorted(words)))
     return index._replace(flows=flows, mentions=[guessed, *index.mentions[1:]])

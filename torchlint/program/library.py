@@ -31,11 +31,12 @@ ROLES = {
 }
 """Functions, by their last name."""
 
-METHODS = {
+MOVES = _words("to cuda cpu eval train half float double bfloat16 requires_grad_ share_memory")
+"""The methods of `nn.Module` that give the module back."""
+METHODS = dict.fromkeys(MOVES, "same") | {
     name: role
     for role, names in {
-        "same": "to cuda cpu eval train half float double bfloat16 type requires_grad_ share_memory"
-        " to_empty copy values children apply",
+        "same": "type to_empty copy values children apply",
         "add": "append add insert appendleft add_module register_module",
         "extend": "extend update",
         "get": "get pop setdefault",
@@ -85,3 +86,8 @@ REPORTS = _words(
 def is_followed(dotted: str) -> bool:
     """Whether a call of a library's function may give back an object of the project."""
     return dotted.rpartition(".")[2] in ROLES and not dotted.startswith("numpy.")
+
+
+def is_wrapper(dotted: str) -> bool:
+    """Whether a library's function gives back something that behaves as its first argument does."""
+    return is_followed(dotted) and ROLES[dotted.rpartition(".")[2]] == "same"

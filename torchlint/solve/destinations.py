@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from enum import Flag, IntEnum, auto
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from torchlint import ops
@@ -19,9 +20,10 @@ from torchlint.ops import OPERATIONS, OpSpec, Role, Trait
 from torchlint.program import library
 from torchlint.program.links import Target
 from torchlint.solve.contexts import contexts_of
-from torchlint.solve.graph.graphs import Workspace, graph_of
+from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.graphs import Graph, Workspace, graph_of
 from torchlint.solve.graph.identities import call_site, identity
-from torchlint.solve.graph.nodes import Site
+from torchlint.solve.graph.nodes import Node, Site
 
 _FARTHEST = 400
 _DEEPEST_NESTING = 3
@@ -72,13 +74,34 @@ _Step = End | tuple[Term, _Held] | Callable[[], End]
 
 def ends_of(site: Site, form: Form) -> End:
     """For the caller of the site's graph, if it has one. The search stops at the first that may train."""
-    workspace, caller = graph_of(site).workspace, graph_of(site).caller
+    outer: Site | None = site
+    while outer and not isinstance(outer.unit, Graph):
+        outer = outer.unit.caller
+    if outer is None:
+        return _Held(form).lost
+    workspace = graph_of(outer).workspace
 
-    def returned(held: _Held) -> End:
-        return (caller and _Walk(workspace, caller).run(held)) or held.lost
+    def onward(start: Site | None, held: _Held) -> End:
+        if start is None:
+            return held.lost
+        # A result that nothing takes may be a cell's output, or a function's that is still being written.
+        is_above = start is outer.unit.caller
+        returned = None if is_above else partial(onward, start.unit.caller)
+        return _Walk(workspace, start, returned).run(held) or held.lost
 
-    # A result that nothing takes may be a cell's output, or a function's that is still being written.
-    return _Walk(workspace, site, returned).run(_Held(form)) or _Held(form).lost
+    return onward(site, _Held(form))
+
+
+def gradient_is_used(node: Node, inference: Inference) -> bool:
+    """False where the value feeds only masks, indices, detached copies and the like."""
+    return inference(node).gradient and bool(ends_of(node.site, Form.TRACKED) & End.MAY_TRAIN)
+
+
+def holders(site: Site) -> Iterator[Term]:
+    """The terms of its function that may hold a value with its gradient, whatever the calls on the way."""
+    steps = _Walk(graph_of(site).workspace, site).steps(_Held(Form.TRACKED))
+    found = (step[0] for step in steps if isinstance(step, tuple) and step[1].form is Form.TRACKED)
+    return chain([site.term], found)
 
 
 class _Walk:
@@ -92,23 +115,34 @@ class _Walk:
         self._returned = returned or self._to_callers
 
     def run(self, held: _Held) -> End:
-        pending, questions, ends = [(self._start.term, held)], [], End.NONE
-        reached = set(pending)
-        for term, held in pending:
-            if len(pending) > _FARTHEST or ends & End.MAY_TRAIN:
-                return ends | held.lost
-            for step in self._steps(term, held):
-                if isinstance(step, End):
-                    ends |= step
-                elif not isinstance(step, tuple):
-                    questions.append(step)
-                elif step not in reached:
-                    reached.add(step)
-                    pending.append(step)
+        questions, ends = [], End.NONE
+        for step in self.steps(held):
+            if isinstance(step, End):
+                ends |= step
+            elif not isinstance(step, tuple):
+                questions.append(step)
+            if ends & End.MAY_TRAIN:
+                return ends
         for question in questions:
             if not ends & End.MAY_TRAIN:
                 ends |= question()
         return ends
+
+    def steps(self, held: _Held) -> Iterator[_Step]:
+        """Nearest first, and each holder once."""
+        pending = [(self._start.term, held)]
+        reached = set(pending)
+        for term, held in pending:
+            if len(pending) > _FARTHEST:
+                yield held.lost
+                continue
+            for step in self._steps(term, held):
+                if not isinstance(step, tuple):
+                    yield step
+                elif step not in reached:
+                    reached.add(step)
+                    pending.append(step)
+                    yield step
 
     def _steps(self, term: Term, held: _Held) -> Iterator[_Step]:
         if isinstance(term, ir.Bind):
@@ -196,10 +230,13 @@ class _Walk:
             yield from (partial(self._into, target, call, given, held) for target in targets)
         else:
             yield held.lost
+            yield from [(call, _Held(held.form))] * (held.form is Form.TRACKED)
 
     def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
         callee = self._workspace.definition(target.function)
-        name = _parameter(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
+        name = (
+            parameter_of(callee, call, given, bool(target.receiver)) if callee and target.is_direct else None
+        )
         if not (callee and name):
             return held.lost
 
@@ -300,7 +337,7 @@ def _reports(call: ir.Call) -> bool:
     )
 
 
-def _parameter(callee: Definition, call: ir.Call, given: Term, is_bound: bool) -> str | None:
+def parameter_of(callee: Definition, call: ir.Call, given: Term, is_bound: bool) -> str | None:
     at = call.arguments.index(given)
     if (keyword := call.keywords[at]) is None and "*" not in call.keywords[:at]:
         candidates = callee.parameters[at + is_bound :][:1]

@@ -7,6 +7,7 @@ from torchlint.ir import terms as ir
 from torchlint.ir.modules import Body, Definition
 from torchlint.ir.terms import Term
 from torchlint.program.links import CallSite, FunctionId
+from torchlint.solve.destinations import holders, parameter_of
 from torchlint.solve.graph.graphs import Workspace, graph_of
 from torchlint.solve.graph.identities import call_site, calls_in, identity
 from torchlint.solve.graph.nodes import Site
@@ -14,8 +15,6 @@ from torchlint.solve.graph.nodes import Site
 _KEYWORD = "create_graph"
 _DERIVATIVE = re.compile(r"grad|jacob|hess|deriv|diverg|laplac")
 """Only says which callers are worth lowering, where the keyword stands in a helper in another file."""
-_CUTS = frozenset({"detach", "item", "data", "numpy", "tolist", "shape", "size", "dtype", "device"})
-_TESTS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "is", "is_not", "format"})
 _MOST_CALLERS = 60
 
 
@@ -72,26 +71,13 @@ def _calls_of(workspace: Workspace, function: Definition) -> Iterator[Site]:
 
 def _search(start: Site, depth: int) -> tuple[Site | None, bool]:
     """Within one body. Also whether the value is returned."""
-    reached, seen, is_returned = [start.term], {start.term}, False
-    for term in reached:
-        if term.no_grad:
-            continue
-        for user in term.users:
+    is_returned = False
+    for term in holders(start):
+        for user in () if term.no_grad else term.users:
             if isinstance(user, ir.Call) and (found := _differentiates(start.at(user), term, depth)):
                 return found, is_returned
             is_returned |= isinstance(user, ir.Return)
-            if user not in seen and not _cuts(user):
-                seen.add(user)
-                reached.append(user)
     return None, is_returned
-
-
-def _cuts(term: Term) -> bool:
-    if isinstance(term, ir.Operator):
-        return term.operation in _TESTS
-    if isinstance(term, ir.Call):
-        return term.callee.name == "grad" or (term.callee.name or "").endswith("_like")
-    return isinstance(term, ir.Attribute) and term.attribute in _CUTS
 
 
 def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
@@ -106,10 +92,8 @@ def _differentiates(call: Site, value: Term, depth: int) -> Site | None:
         if not workspace.project.contains(target.function.path, _KEYWORD):
             continue
         if helper := workspace.definition(target.function):
-            at = term.arguments.index(value)
-            names = [one.name for one in helper.parameters[bool(target.receiver) :]]
-            name = term.keywords[at] or (names[at] if at < len(names) else "")
-            for binding in helper.body.bindings.get(name, [])[:1]:
+            name = parameter_of(helper, term, value, bool(target.receiver))
+            for binding in helper.body.bindings.get(name or "", [])[:1]:
                 if found := _search(Site(workspace.alone(helper), binding), 1)[0]:
                     return found
     return None

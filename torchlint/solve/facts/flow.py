@@ -1,4 +1,4 @@
-"""What becomes of a value further on: whether it is repaired, discarded, or differentiated."""
+"""What becomes of a value further on: whether a NaN or an infinity in it is repaired or discarded."""
 
 from __future__ import annotations
 
@@ -30,24 +30,6 @@ class Fate:
     """Whether a NaN or an infinity gets to where the analysis loses sight of it."""
     discards: list[Node] = field(default_factory=list)
     """The `where`s, masks and `nan_to_num`s that drop it on the way."""
-
-
-def gradient_is_used(node: Node, inference: Inference) -> bool:
-    """False where the value feeds only masks, indices, detached copies and the like."""
-    if not inference(node).gradient:
-        return False
-    pending, seen = [node], {node}
-    while pending:
-        users = list(consumers(pending.pop()))
-        if not users or len(seen) > _FARTHEST:
-            return True
-        for user in users:
-            if user is None or (user.op not in OPERATIONS and user.op != "format" and not _only_looks(user)):
-                return True
-            if user not in seen and inference(user).gradient and not _only_looks(user):
-                seen.add(user)
-                pending.append(user)
-    return False
 
 
 def fate(node: Node, values: Range, inference: Inference) -> Fate:

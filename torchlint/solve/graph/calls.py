@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache, partial
 
 from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Attribute, Call
+from torchlint.program import library
 from torchlint.solve.graph import containers, layers, objects, spelling
 from torchlint.solve.graph.graphs import Application, graph_of
 from torchlint.solve.graph.identities import call_site, identity
 from torchlint.solve.graph.nodes import CALLABLE, Arguments, Node, Operand, Site, Unknown, alternatives, force
 
-_WRAPPERS = re.compile(
-    r"torch\..*\b(?:compile|script|DataParallel|DistributedDataParallel|(?:weight|spectral)_norm)$|copy\.\w*copy"
-)
-_KEEP_MODULE = frozenset({"to", "cuda", "cpu", "eval", "train", "float", "half", "double", "requires_grad_"})
 _PLAIN_TYPES = frozenset(
     {"int", "bool", "str", "tuple", "Tuple", "list", "List", "torch.device", "torch.Size"}
 )
@@ -37,12 +33,12 @@ def evaluate(site: Site) -> Node:
         if name == "half" and owner.op == "layer":
             options = {**owner.options, "dtype": site.constant("float16")}
             return site.node("layer", *owner.sources, detail=owner.detail, options=options)
-        if name in _KEEP_MODULE and not (made_by and made_by.graph.own(name)):
+        if name in library.MOVES and not (made_by and made_by.graph.own(name)):
             return owner
         if name == "forward" and owner.op != "instance":
             return call(site, owner, arguments)
     if (
-        name in _KEEP_MODULE
+        name in library.MOVES
         and owner.op in ("join", "call")
         and any(one.op == "instance" for one in _unwrapped(owner))
     ):
@@ -265,7 +261,7 @@ def _external(site: Site, name: str, arguments: Arguments) -> Node | None:
         return _super(site)
     if name == "functools.partial" and first:
         return arguments.packed(site, "partial")
-    if first and _WRAPPERS.match(name) and "functional" not in name:
+    if first and library.is_wrapper(name):
         return first if isinstance(first, Node) else first()
     return (
         containers.function(site, name, arguments)
