@@ -2,7 +2,8 @@
 
 ## Why
 The mean of no elements is NaN. A mask selects none in the batch that has no positives, no contacts or no
-valid pixels. `cross_entropy` and `nll_loss` do the same when every target is ignored, or is of a class whose
+valid pixels, and the selection stays empty through a layer, a `stack`, a slice or a norm of each row.
+`cross_entropy` and `nll_loss` do the same when every target is ignored, or is of a class whose
 weight is 0. The usual index of -100 is shown only if the loss sees a part of a batch, or if the code ignores
 targets by chance or by a threshold.
 
@@ -44,10 +45,10 @@ _LOSSES += ["binary_cross_entropy", "binary_cross_entropy_with_logits"]
 
 @rule("TL304", "empty-mean", on=["mean", *_LOSSES])
 def check(mean: Node, inference: Inference) -> Hazard | None:
-    is_mean = mean.literal("reduction", "mean") == "mean" and mean.literal("dim", 0) == 0
+    is_mean = mean.literal("reduction", "mean") == "mean"
     if not is_mean or False in (mean.literal("size_average"), mean.literal("reduce")):
         return None
-    if selection := selections.by_mask(mean, inference):
+    if selection := selections.by_mask(mean, inference, as_rows=True):
         step = Step("mask", selection, "empty when the mask is false everywhere")
         message = "this mean is NaN when nothing is selected"
         sign = Sign.ALL_BY_CHANCE if _drops_only_zeros(selection, inference) else Sign.MASKED

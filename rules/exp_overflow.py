@@ -4,7 +4,8 @@
 `exp` and `cosh` are infinite above 89 (about 11 in float16). A layer that predicts a log-variance, a loss,
 a sum of log-ratios and a dot product all get there when training wobbles, and one infinite step ruins the
 weights. Most exponentials never do, so only those of such a source are reported by default. So is one that
-a later clamp caps, or that a `where` on its input discards: the gradient there is NaN.
+a later clamp caps, or that a `where` on its input discards: the gradient there is NaN. So are a ratio that a
+gate on its own terms multiplies by 0, weights for `multinomial`, and a shifted softmax's `exp(-x.max())`.
 
 ## Example
 ```python
@@ -32,7 +33,7 @@ from torchlint.explain.singularities import LOGS
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.destinations import gradient_is_used
-from torchlint.solve.facts import flow, formulas
+from torchlint.solve.facts import checks, flow, formulas, holes
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node
@@ -57,10 +58,14 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
     is_trained = gradient_is_used(raised, inference)
     if not is_trained and not flow.fate(raised, exactly(INF), inference).survives:
         return None
+    is_sampled = _is_sampled_from(raised)
     step = (
         _unbounded_source(raised.operand, inference)
         or _log_of_cosh(raised)
         or _discarded(raised, inference)
+        or _masked_by_its_input(raised, inference)
+        or _negated_maximum(raised.operand, inference)
+        or (Step("note", raised, "sampling raises for an infinite weight") if is_sampled else None)
         or (_capped_too_late(raised, inference) if is_trained else None)
     )
     is_sure = formulas.is_too_cold(inference(raised.operand), inference)
@@ -71,7 +76,7 @@ def check(raised: Node, inference: Inference) -> Hazard | None:
     )
     return Hazard(
         f"`{raised.spelled}` is infinite once its input passes {inference.format(facts).overflows_exp:.0f}",
-        evidence.noting(Sign.NOT_TRAINED, not (is_trained or _is_sampled_from(raised))),
+        evidence.noting(Sign.NOT_TRAINED, not (is_trained or is_sampled)),
         "bound the input with `clamp(max=...)`, or stay in log space",
     )
 
@@ -105,6 +110,29 @@ def _discarded(raised: Node, inference: Inference) -> Step | None:
         if conditions(test, inference).mentions(inference.number(raised.operand)):
             return Step("note", choice, "this drops the value, but its gradient of 0 times inf is NaN")
     return None
+
+
+def _masked_by_its_input(raised: Node, inference: Inference) -> Step | None:
+    """A gate that compares both sides of a log-ratio is there because they can lie far apart."""
+    ratio = before(raised.operand)
+    products = [user for user in consumers(raised) if user and user.op == "mul" and ratio.op == "sub"]
+    products += [user for one in products for user in consumers(one) if user and user.op == "mul"]
+    for product in products:
+        gates = [one for one in holes.sources(product, inference) if inference(one).integral]
+        if any(
+            all(checks.is_computed_from(one, [side], inference) for side in ratio.operands) for one in gates
+        ):
+            return Step("note", product, "this masks the value, but 0 times inf is NaN")
+    return None
+
+
+def _negated_maximum(exponent: Node, inference: Inference) -> Step | None:
+    """The extra term of a shifted softmax, `exp(c - x.max())`, which the shift does not bound."""
+    shifted = before(exponent.operand if exponent.op == "div" else exponent)
+    if shifted.op != "neg" and (shifted.op != "sub" or inference(shifted.operand).source > Source.SETTING):
+        return None
+    maximum = before(shifted.operands[-1], selections=True)
+    return Step("note", maximum, "this maximum can lie far below 0") if maximum.op == "amax" else None
 
 
 def _capped_too_late(raised: Node, inference: Inference) -> Step | None:

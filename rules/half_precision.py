@@ -4,8 +4,8 @@
 In float16 anything below 3e-8 is 0, so `x + 1e-8` is `x`, and so are the default epsilons of `F.normalize`
 and `F.cosine_similarity`. In bfloat16 `1 - 1e-3` is 1. At the other end, float16 stops at 65504: a filler
 of `-1e9` raises in `masked_fill`, and is -inf in `where` or in a product. A sum over an image passes it, as
-do the square of 256 and the product of unnormalised features. Adam's default epsilon is 0 too, so its first
-step is NaN.
+do the square of 256 and the product of unnormalised features. The default epsilon of Adam, RMSprop and
+Adagrad is 0 too, so their first step is NaN.
 
 The rule applies where the code casts to a half type, in all that runs under an autocast or a trainer's
 16-bit precision, by CUDA's lists, and in a model that is built or cast in float16. In an installable
@@ -105,7 +105,7 @@ def _builtin_epsilon(node: Node, inference: Inference) -> Hazard | None:
 
 def _optimizer(call: Node, inference: Inference) -> Hazard | None:
     if (
-        call.detail not in ("Adam", "AdamW")
+        call.detail not in overflows.OPTIMIZERS
         or call.library != "torch"
         or not isinstance(term := call.site.term, Call)
     ):
@@ -115,7 +115,8 @@ def _optimizer(call: Node, inference: Inference) -> Hazard | None:
         "eps" in given and FLOAT16.round(inference(call.site.at(given["eps"])()).range.high)
     ):
         return None
-    if not (term.arguments and (cast := overflows.cast_of_parameters(term.arguments[0], call.site))):
+    parameters = given.get("params") or next(iter(term.arguments), None)
+    if not (parameters and (cast := overflows.cast_of_parameters(parameters, call.site, inference))):
         return None
     return Hazard(
         f"the epsilon of `{call.detail}` is 0 in float16, so a small gradient makes the weight NaN",

@@ -39,7 +39,7 @@ from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
 from torchlint.solve.destinations import gradient_is_used
-from torchlint.solve.facts import attention, checks, flow, infinities, masking
+from torchlint.solve.facts import attention, checks, flow, holes, infinities, masking
 from torchlint.solve.facts.conditions import is_tested
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node, alternatives
@@ -72,7 +72,23 @@ def check(softmax: Node, inference: Inference) -> Hazard | None:
         sign = Sign.MADE if always else Sign.MASKED
         evidence = Evidence(frozenset({sign}), (step,), "all", only_gradient=not survives)
         return Hazard(f"{subject} for a row that is wholly masked", evidence, _ADVICE)
-    return None
+    return _mended(softmax, inference)
+
+
+def _mended(softmax: Node, inference: Inference) -> Hazard | None:
+    """Whoever replaces its NaN expects a row of -inf, here in something that is added to the scores."""
+    scores = [one for one in map(before, alternatives(softmax.operand)) if one.op == "add"]
+    added = [before(term, selections=True) for one in scores for term in one.operands]
+    masks = [one for one in added if one.op == "input" and not one.sources]
+    repair = holes.is_repaired(softmax, inference) if masks else None
+    if not (repair and before(repair.operand) is softmax and gradient_is_used(softmax, inference)):
+        return None
+    steps = (
+        Step("mask", masks[-1], "{it} may hold a row of -inf"),
+        Step("note", repair, "this mends only the value"),
+    )
+    evidence = Evidence(frozenset({Sign.MASKED}), steps, "all", only_gradient=True)
+    return Hazard("the gradient of this softmax is NaN for a row that is wholly masked", evidence, _ADVICE)
 
 
 def _in_a_layer(layer: Node, inference: Inference) -> Hazard | None:

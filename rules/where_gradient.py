@@ -3,7 +3,7 @@
 ## Why
 Both branches are computed, and both are differentiated. The discarded one gets a gradient of 0, which the
 operation multiplies by its own infinite slope: NaN, for a value that never appears in the result. The same
-goes for the squared error of a label that is NaN.
+goes for a result that is mended by its own `isnan` mask, and for the squared error of a label that is NaN.
 
 ## Example
 ```python
@@ -37,7 +37,9 @@ from torchlint.solve.facts import flow, holes
 from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Given, Node
+from torchlint.solve.graph.numbering import before
 
+_DROPS = "this drops the value, but still sends it a gradient of 0"
 _SINGULAR_RULES = [
     "root-at-zero",
     "root-of-negative",
@@ -59,7 +61,8 @@ def check(node: Node, inference: Inference) -> Hazard | None:
         return _discarded_hole(node, inference)
     for found in singularities(node, inference):
         choice = next((c for c in found.discards if _tests_the_cause(c, node, found, inference)), None)
-        if choice and found.breaks_gradient:
+        repair = _own_repair(node, inference) if found.breaks_gradient else None
+        if repair or (choice and found.breaks_gradient):
             guard = (
                 guards.inside_domain
                 if node.op in INVERSES
@@ -67,14 +70,26 @@ def check(node: Node, inference: Inference) -> Hazard | None:
             )
             return Hazard(
                 "this makes the gradient NaN at its singular point, although its result is discarded there",
-                found.evidence.noting(Sign.FORESEEN).then(
-                    choice, "this drops the value, but still sends it a gradient of 0"
-                ),
+                _repaired(found, repair)
+                if repair
+                else found.evidence.noting(Sign.FORESEEN).then(choice or node, _DROPS),
                 "substitute a harmless input under the same mask, before the operation",
                 [guard],
                 overrules=True,
             )
     return None
+
+
+def _own_repair(node: Node, inference: Inference) -> Node | None:
+    repair = holes.is_repaired(node, inference)
+    is_mask = repair and repair.op != "nan_to_num" and before(repair.operand) is node
+    return repair if is_mask else None
+
+
+def _repaired(found: Singularity, repair: Node) -> Evidence:
+    """Whoever masks a result's own NaN has seen some, however unlikely the code makes that look."""
+    evidence = replace(found.evidence, signs=frozenset({Sign.MADE}), only_gradient=True)
+    return evidence.then(repair, "this finds the NaN, but replacing it leaves that of the gradient")
 
 
 def _discarded_hole(choice: Node, inference: Inference) -> Hazard | None:
@@ -87,6 +102,7 @@ def _discarded_hole(choice: Node, inference: Inference) -> Hazard | None:
                 "this drops the NaN of a missing value, but not that of its gradient",
                 replace(evidence, only_gradient=True),
                 "replace the NaN with `where` or `nan_to_num` before computing with it",
+                covers=found[1],
             )
     return None
 

@@ -5,6 +5,9 @@
 masked logits, where a probability of 0 meets a log-probability of -inf; `nan_to_num` afterwards leaves the
 gradient NaN. Nor does a mask of 0 remove a missing label: `0 * nan` is NaN too.
 
+`x.sum() * 0`, written for a loss of 0 that keeps the graph, is NaN if `x` holds a masked logit, or if it is
+float16 and its sum passes 65504. A cast to float32 elsewhere shows that it may be.
+
 ## Example
 ```python
 def weights(scores, mask):
@@ -24,6 +27,7 @@ There is no fix.
 
 from dataclasses import replace
 
+from torchlint.domains.dtypes import FLOAT16
 from torchlint.domains.facts import Source
 from torchlint.domains.ranges import NAN, ZERO
 from torchlint.explain.chain import Step
@@ -32,21 +36,29 @@ from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.fixes.hazard import Hazard
 from torchlint.model.rules import rule
+from torchlint.ops import OPERATIONS, Role
 from torchlint.solve.destinations import gradient_is_used
 from torchlint.solve.facts import flow, holes, infinities
+from torchlint.solve.facts.conditions import conditions
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
+from torchlint.solve.graph.uses import consumers
+
+_MOST_VALUES = 16
+_KEEP_INFINITY = frozenset(
+    {"add", "sub", "log_softmax", "scatter", "index_fill", "index_put", "triu", "tril", "pad", "cat", "tuple"}
+)
 
 
 @rule("TL303", "zero-times-inf", on=["mul"], beside={"mul": "non-finite"})
 def check(product: Node, inference: Inference) -> Hazard | None:
     for infinite, other in (product.operands, product.operands[::-1]):
         is_constant = infinities.is_infinity(infinite, inference)
-        source = infinite if is_constant else next(infinities.fillings(infinite, inference), None)
+        source = infinite if is_constant else _infinity_in(infinite, inference)
         if is_constant and inference.range(infinite, product).is_finite:
             continue  # A test on the way has ruled its default out.
-        if not source or not inference.range(other, product).zero:
+        if not source or not inference.range(other, product).zero or other.detail == 0:
             continue
         is_probability = (
             before(other, selections=True).op in ("softmax", "exp") and before(infinite).op != "where"
@@ -67,7 +79,62 @@ def check(product: Node, inference: Inference) -> Hazard | None:
                 replace(evidence, only_gradient=True).then(fate.discards[0], "this repairs only the value"),
                 "replace the infinity before multiplying",
             )
-    return _masked_hole(product, inference)
+    return _masked_hole(product, inference) or _tainted_zero(product, inference)
+
+
+def _infinity_in(node: Node, inference: Inference) -> Node | None:
+    """Where the code puts in one that no mask takes out again."""
+    if filling := next(infinities.fillings(node, inference), None):
+        return filling
+    reached = [before(node)]
+    for one in reached:
+        if infinities.is_infinity(one, inference):
+            return one if inference(one).source is Source.CONSTANT else None
+        if one.op in _KEEP_INFINITY and len(reached) < _MOST_VALUES:
+            reached += [part for part in map(before, one.operands) if part not in reached]
+    return None
+
+
+def _tainted_zero(product: Node, inference: Inference) -> Hazard | None:
+    """`x.sum() * 0`, which is meant as a loss of 0 that keeps the graph."""
+    for zero, total in (product.operands, product.operands[::-1]):
+        total = before(total)
+        if zero.op != "constant" or zero.detail != 0 or not inference(total).gradient:
+            continue
+        tests = conditions(product.given, inference)
+        terms = total.operand if total.op in ("sum", "mean") else total
+        if inference.number(terms) in tests.sized or (
+            terms.op == "index" and flow.selector(terms, inference)
+        ):
+            continue  # It is empty on this branch.
+        if source := _infinity_in(terms, inference):
+            evidence = Evidence.seen(Sign.MADE, Step("constant", source, "the infinity comes from here"))
+        elif total.op == "sum" and inference(total).dtype in (None, FLOAT16):
+            evidence = Evidence.seen(
+                Sign.FAR_OUT, Step("overflow", total, "in float16 this is inf past 65504")
+            )
+            if cast := _upcast(terms):
+                evidence = evidence.then(cast, "this cast shows that it may be float16")
+            elif inference.format(inference(total)) is not FLOAT16:
+                continue
+        else:
+            continue
+        if flow.fate(product, NAN, inference).survives:
+            advice = "sum an empty slice, which keeps the graph too: `x.flatten()[:0].sum()`"
+            return Hazard("this is NaN, and not 0, once the total is infinite", evidence, advice)
+    return None
+
+
+def _upcast(node: Node, steps: int = 2) -> Node | None:
+    """Whoever casts a tensor, or a part of it, to float32 expects it to be narrower."""
+    for user in filter(None, consumers(node)):
+        dtype = user.option("dtype")
+        if user.op == "float" or (dtype and dtype.detail in ("torch.float32", "torch.float")):
+            return user
+        is_part = user.op in OPERATIONS and OPERATIONS[user.op].role in (Role.KEEPS, Role.SELECTS)
+        if steps and is_part and (found := _upcast(user, steps - 1)):
+            return found
+    return None
 
 
 def _masked_hole(product: Node, inference: Inference) -> Hazard | None:
@@ -82,6 +149,7 @@ def _masked_hole(product: Node, inference: Inference) -> Hazard | None:
                     + " or its gradient" * (not survives),
                     replace(evidence, only_gradient=not survives),
                     "replace the NaN with `where` or `nan_to_num` before computing with it",
+                    covers=found[1],
                 )
     return None
 

@@ -35,7 +35,7 @@ def empty_memory_holds_nan():
 
 def test_codes_and_names_are_unique_and_supersede_real_rules():
     names = {rule.name for rule in all_rules()}
-    assert len(names) == len({rule.code for rule in all_rules()}) == len(all_rules()) == 30
+    assert len(names) == len({rule.code for rule in all_rules()}) == len(all_rules()) == 31
     assert all(rule.supersedes <= names for rule in all_rules())
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 import torch
-from linting import IMPORTS, function, lint, module, verdicts
+from linting import IMPORTS, function, lint, load, module, verdicts
+
+from torchlint.explain.overflows import OPTIMIZERS
 
 GATE = module("""
     class Gate(nn.Module):
@@ -113,6 +115,14 @@ def test_a_boolean_mask_times_a_large_number_is_float32():
         ("net = nn.Linear(2, 2).half()", ", eps=1e-4", False),
         ("net = nn.Linear(2, 2).half()\nnet.float()", "", False),
         ("net = nn.Linear(2, 2)", "", False),
+        ("net = nn.Linear(2, 2).half().bfloat16()", "", False),
+        ("kind = torch.float16\nnet = nn.Linear(2, 2).to('cpu', kind).train()", "", True),
+        (
+            "def make():\n    built = nn.Linear(2, 2)\n    built.half()\n    return built\nnet = make()",
+            "",
+            True,
+        ),
+        ("def make():\n    return nn.Linear(2, 2).half()\nnet = make().float()", "", False),
     ],
 )
 def test_adam_s_epsilon_is_lost_on_float16_parameters(made, options, is_found):
@@ -123,4 +133,29 @@ def test_adam_s_epsilon_is_lost_on_float16_parameters(made, options, is_found):
     (net.weight * 0).sum().backward()
     optimizer.step()
     assert net.weight.isnan().any() == is_found
+    assert verdicts(source) == ["half-precision high"] * is_found
+
+
+@pytest.mark.parametrize("name", sorted(OPTIMIZERS))
+@pytest.mark.parametrize(
+    ("given", "is_found"),
+    [
+        ("[{'params': [p for p in self.net.parameters() if p.requires_grad]}]", True),
+        ("lr=0.1, params=filter(lambda p: p.requires_grad, self.net.parameters())", True),
+        ("[p.detach().float().requires_grad_() for p in self.net.parameters()]", False),
+    ],
+)
+def test_an_optimizer_is_given_the_parameters_of_an_attribute(name, given, is_found):
+    source = module(f"""
+        class Trainer:
+            def __init__(self):
+                self.net = nn.Linear(2, 2).half()
+            def optimizer(self):
+                return torch.optim.{name}({given})
+    """)
+    optimizer = load(source).Trainer().optimizer()
+    weight = optimizer.param_groups[0]["params"][0]
+    weight.grad = torch.zeros_like(weight)
+    optimizer.step()
+    assert weight.isnan().any() == is_found
     assert verdicts(source) == ["half-precision high"] * is_found

@@ -9,6 +9,7 @@ from torchlint.engine.catalogue import all_rules
 from torchlint.engine.examining import Case
 from torchlint.engine.reports import Rules, report_on
 from torchlint.explain.chain import Step
+from torchlint.explain.overflows import OPTIMIZERS
 from torchlint.ir import terms as ir
 from torchlint.ir.modules import Body
 from torchlint.ir.terms import Term
@@ -22,8 +23,6 @@ from torchlint.solve.graph.graphs import Graph
 from torchlint.solve.graph.nodes import Site
 from torchlint.solve.halves import PrecisionContext
 from torchlint.solve.solver import Solver
-
-_OPTIMIZERS = frozenset({"Adam", "AdamW"})
 
 
 def concerns(solver: Solver, function: FunctionId) -> bool:
@@ -43,7 +42,7 @@ def _scope() -> tuple[Rules, frozenset[str]]:
     """The rule by each operation that it looks at, and how those are spelt."""
     rule = next(rule for rule in all_rules() if rule.in_half)
     functions = names_of(operations := rule.on | rule.in_half)
-    names = frozenset({*functions, *(f"{name}_" for name in functions), *rule.in_half, *_OPTIMIZERS})
+    names = frozenset({*functions, *(f"{name}_" for name in functions), *rule.in_half, *OPTIMIZERS})
     return {op: [rule] for op in operations}, names
 
 

@@ -1,6 +1,8 @@
 """Sums, squares and products that readily pass float16's largest value."""
 
-from torchlint.domains.dtypes import FLOAT16
+from collections.abc import Iterator
+
+from torchlint.domains.dtypes import BY_NAME, FLOAT16, Dtype
 from torchlint.domains.facts import Source, Structure
 from torchlint.explain.chain import Step
 from torchlint.explain.evidence import Evidence
@@ -9,11 +11,16 @@ from torchlint.ir import terms as ir
 from torchlint.ir.terms import Term
 from torchlint.solve.facts import formulas, relations
 from torchlint.solve.facts.inference import Inference
+from torchlint.solve.graph.graphs import graph_of
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.numbering import before
 from torchlint.solve.graph.uses import consumers
 
 _FARTHEST_SOFTMAX = 4
+_FARTHEST_CAST = 12
+_MOST_TERMS = 48
+OPTIMIZERS = frozenset({"Adam", "AdamW", "Adamax", "NAdam", "RMSprop", "Adagrad"})
+"""Their default epsilon is 0 in float16."""
 
 
 def in_float16(node: Node, inference: Inference) -> Evidence | None:
@@ -88,32 +95,62 @@ def _feeds_a_softmax(node: Node, steps: int) -> bool:
     )
 
 
-def cast_of_parameters(parameters: Term, at: Site) -> Site | None:
-    """For `model.parameters()`: the call, earlier in the same function, that casts that model to float16."""
-    match parameters:
-        case ir.Call(ir.Attribute(model, "parameters")) if name := ir.path_of(model):
-            made = (
-                model.binding.value
-                if isinstance(model, ir.Read) and isinstance(model.binding, ir.Bind)
-                else None
-            )
-            statements = [
-                term
-                for term in at.unit.body.terms[: at.term.order]
-                if isinstance(term, ir.Call) and not term.users and term.guard is at.term.guard
-                if isinstance(term.callee, ir.Attribute) and ir.path_of(term.callee.owner) == name
-            ]
-            casts = (cast for term in (*reversed(statements), made) if (cast := _last_cast(term)))
-            cast = next(casts, None)
-            return at.at(cast) if cast and cast.callee.name != "float" else None
+def cast_of_parameters(parameters: Term, at: Site, inference: Inference) -> Site | None:
+    """The call that casts a model to float16, for what is made from its `parameters()`."""
+    reached = [parameters]
+    for term in reached:
+        match term:
+            case ir.Call(ir.Attribute(model, "parameters" | "named_parameters")):
+                cast = _last_cast(at.at(model), inference, _FARTHEST_CAST)
+                if cast and _dtype_given(cast, inference) is FLOAT16:
+                    return cast
+            case ir.Call(callee) if callee.name not in ("list", "filter", "chain"):
+                continue  # It may well make copies in float32.
+        reached += [one for one in term.operands if one not in reached and len(reached) < _MOST_TERMS]
     return None
 
 
-def _last_cast(term: Term | None) -> ir.Call | None:
-    """In a chain such as `Net().half().cuda()`."""
-    while isinstance(term, ir.Call):
-        names = {term.callee.name, *(argument.name for argument in term.arguments)}
-        if names & {"half", "float16"} or term.callee.name == "float":
-            return term
-        term = term.callee.owner if isinstance(term.callee, ir.Attribute) else None
-    return None
+def _dtype_given(site: Site, inference: Inference) -> Dtype | None:
+    if not isinstance(call := site.term, ir.Call):
+        return None
+    if call.callee.name in ("half", "float", "bfloat16", "double"):
+        return BY_NAME[call.callee.name]
+    passed = zip(call.keywords, call.arguments, strict=True)
+    is_cast = call.callee.name in ("to", "type")
+    named = (one for key, one in passed if key in ("dtype", "torch_dtype") or (is_cast and key is None))
+    return next(filter(None, (inference.dtype_named(site.at(one)()) for one in named)), None)
+
+
+def _last_cast(model: Site, inference: Inference, steps: int) -> Site | None:
+    """By a statement such as `model.half()`, or where it is made: here, in `__init__` or in a helper."""
+    term, name = model.term, ir.path_of(model.term)
+    if _dtype_given(model, inference):
+        return model
+    earlier = [
+        model.at(call)
+        for call in reversed(model.unit.body.terms[: term.order] if name else ())
+        if isinstance(call, ir.Call) and not call.users and call.guard in (None, term.guard)
+        if isinstance(call.callee, ir.Attribute) and ir.path_of(call.callee.owner) == name
+    ]
+    if cast := next((one for one in earlier if _dtype_given(one, inference)), None):
+        return cast
+    found = (_last_cast(one, inference, steps - 1) for one in _made_at(model) if steps)
+    return next(filter(None, found), None)
+
+
+def _made_at(model: Site) -> Iterator[Site]:
+    workspace, definition = graph_of(model).workspace, model.unit.body.definition
+    match model.term:
+        case ir.Read(_, value) | ir.Bind(_, value) | ir.Return(value):
+            yield model.at(value)
+        case ir.Attribute(_, name) if (
+            definition and definition.owner and ir.path_of(model.term) == f"self.{name}"
+        ):
+            for method in definition.owner.body.children:
+                if method.name == "__init__" and (stored := method.body.final.get(f"self.{name}")):
+                    yield Site(workspace.fresh(method, ()), stored)
+        case ir.Call(callee) if (function := model.at(callee)()).op == "function":
+            helper = workspace.fresh(function.detail, ())
+            yield from (Site(helper, term) for term in helper.body.terms if isinstance(term, ir.Return))
+        case ir.Call(ir.Attribute(owner)):
+            yield model.at(owner)

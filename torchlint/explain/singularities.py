@@ -18,6 +18,7 @@ from torchlint.domains.ranges import (
 )
 from torchlint.explain.chain import Cause
 from torchlint.explain.evidence import Evidence
+from torchlint.explain.schedules import cause_at_an_end
 from torchlint.explain.search import find_cause
 from torchlint.explain.signs import Sign
 from torchlint.ops import OPERATIONS, Breaks, Family, Requires, Trait, has, of_family
@@ -123,7 +124,8 @@ def _breach(requirement: Requires, position: int, node: Node, inference: Inferen
         return None
     if inference(node).kind is Kind.NUMBER:
         return None
-    if not (cause := find_cause(operand, at, node, inference, live=not value)):
+    scheduled = cause_at_an_end(operand, at, node, inference) if value else None
+    if not (cause := scheduled or find_cause(operand, at, node, inference, live=not value)):
         return None
     others = [inference(other) for index, other in enumerate(node.operands) if index != position]
     if value is NOT_FINITE:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 Check = Callable[..., Any]
 """From a node and the facts about it, to what is wrong there or None. Those types lie in later layers."""
-Mark = Literal["non-finite", "large"]
-"""A value that is not finite or a test for one; a number that float16 cannot hold."""
+Mark = Literal["non-finite", "nan", "large"]
+"""A value that is not finite or a test for one; the same of NaN alone; a number that float16 cannot hold."""
 
 
 @dataclass(frozen=True)

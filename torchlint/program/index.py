@@ -72,7 +72,7 @@ class Outline(NamedTuple):
     """The short ones."""
     marks: frozenset[str]
     """The operators' operations; `large` for a number that float16 cannot hold; `infinity` for one;
-    `non-finite` for that or a test for NaN."""
+    `nan` for a NaN or a test for one; `non-finite` for either, or for a product with 0."""
 
 
 class Index(NamedTuple):

@@ -92,12 +92,12 @@ class Indexed:
         }
 
     @cached_property
-    def with_infinity(self) -> list[tuple[str, Outline]]:
+    def with_non_finite(self) -> list[tuple[str, Outline]]:
         """The name and the own outline of each scope that mentions a value that is not finite."""
-        if not scanning.mentions_infinity(self.text):
+        if not (scanning.mentions_infinity(self.text) or "nan" in self.text):
             return []
         scopes = zip(self.index.flows.scopes, self.index.mentions, strict=True)
-        return [(scope.name, Outline(*map(frozenset, own))) for scope, own in scopes if "infinity" in own[-1]]
+        return [(one.name, Outline(*map(frozenset, own))) for one, own in scopes if "non-finite" in own[-1]]
 
     @cached_property
     def scopes(self) -> dict[tuple[int, int], int]:

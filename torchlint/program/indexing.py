@@ -33,6 +33,9 @@ _BINDINGS = {
     **dict.fromkeys(("property", "cached_property", "lazy_property", "setter"), "property"),
 }
 _LONGEST_STRING = 30
+_NAN = frozenset(
+    {"nan", "NaN", "isnan", "isfinite", "nan_to_num", "nan_to_num_", "nansum", "nanmean", "nanmedian"}
+)
 
 
 def build_index(path: Path, text: str) -> Index:
@@ -53,7 +56,7 @@ def _with_words(index: Index, text: str) -> Index:
         words,
         words,
         words,
-        {*OPERATORS.values(), "large", "infinity", "non-finite"},
+        {*OPERATORS.values(), "large", "infinity", "non-finite", "nan"},
     )
     flows = index.flows._replace(words=tuple(sorted(words)))
     return index._replace(flows=flows, mentions=[guessed, *index.mentions[1:]])
@@ -89,8 +92,8 @@ class _Indexer(Writer):
         for draft in self.scopes:
             if scanning.mentions_infinity(" ".join([*draft.names, *draft.strings])):
                 draft.marks.update(("infinity", "non-finite"))
-            elif not draft.names.isdisjoint(("isnan", "isfinite", "nan_to_num")):
-                draft.marks.add("non-finite")
+            if "nan" in draft.marks or not (_NAN.isdisjoint(draft.names) and _NAN.isdisjoint(draft.strings)):
+                draft.marks.update(("nan", "non-finite", "pow"))  # Here a whole power counts too.
         halvers = [one.number for one in self.scopes if one.names & library.HALF_PRECISION]
         flows = Flows(self.size, scopes, list(self.constraints), self._stars, halvers, self._halving, None)
         places, mentions = [one.place for one in self.scopes], [one.mentions() for one in self.scopes]
@@ -154,6 +157,8 @@ class _Indexer(Writer):
     def _operate(self, left: ast.expr, operator: ast.operator, right: ast.expr) -> int:
         if found := operation(operator, right):
             self.scope.marks.add(found)
+        if found == "mul" and any(isinstance(one, ast.Constant) and one.value == 0 for one in (left, right)):
+            self.scope.marks.add("non-finite")  # Only then is a product with 0 anything else.
         operands = self.visit(left), self.visit(right)
         if isinstance(operator, ast.Mult):
             return operands[0] if isinstance(left, ast.List | ast.Tuple) else NOTHING
@@ -161,7 +166,7 @@ class _Indexer(Writer):
 
     def _Compare(self, node: ast.Compare) -> None:
         if last_name(node.left) and last_name(node.left) == last_name(node.comparators[0]):
-            self.scope.marks.add("non-finite")  # `x != x` tests for NaN.
+            self.scope.marks.add("nan")  # `x != x` tests for NaN.
         unmentioned = library.HALF_PRECISION - self.scope.names
         self._all([node.left, *node.comparators])
         self.scope.names -= unmentioned  # Asking whether a tensor is float16 does not make one.

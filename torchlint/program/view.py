@@ -16,6 +16,8 @@ from torchlint.program.scopes import Scope
 from torchlint.program.solving import CallGraph, Key
 
 _ABSENT = -1
+_VALUES: dict[Mark, str] = {"non-finite": "infinity", "nan": "nan"}
+"""The marks that a value carries to other functions, each with that of the code which makes it."""
 
 
 class ProjectView:
@@ -51,11 +53,11 @@ class ProjectView:
         return file.outline(file.scopes.get(function[1:], 0))
 
     def is_beside(self, function: FunctionId, mark: Mark) -> bool:
-        """Whether it has the mark. An infinity may also come from a callee, an attribute or a caller."""
+        """Whether it has the mark. A value may also come from a callee, an attribute or a caller."""
         outline, file = self.outline(function), self._file(function.path)
-        if mark in outline.marks or mark != "non-finite":
+        if mark in outline.marks or mark not in _VALUES:
             return mark in outline.marks
-        makers, takers = self._near_infinity
+        makers, takers = self._near[mark]
         inner = (
             file.index.flows.scopes[one].name for one in file.scopes_within(file.scopes.get(function[1:], 0))
         )
@@ -151,11 +153,17 @@ class ProjectView:
         ]
 
     @cached_property
-    def _near_infinity(self) -> tuple[set[str], set[str]]:
-        """The functions and attributes that may give one, and the functions that may be given one."""
-        marked = [one for file in self._members for one in file.with_infinity]
-        makers = {name for own, outline in marked for name in (own, *outline.assigned)} - {"__init__"}
-        return makers, set[str]().union(*(outline.called for _, outline in marked)) - {"__init__"}
+    def _near(self) -> dict[Mark, tuple[set[str], set[str]]]:
+        """The functions and attributes that may give such a value, and the functions that may take one."""
+        found = {}
+        for mark, spelt in _VALUES.items():
+            marked = [one for file in self._members for one in file.with_non_finite if spelt in one[1].marks]
+            makers = {name for own, outline in marked for name in (own, *outline.assigned)} - {"__init__"}
+            file = self._file(self._path)
+            relays = (Outline(*map(frozenset, own)) for own in file.index.mentions if makers)
+            givers = [outline for _, outline in marked] + [one for one in relays if one.called & makers]
+            found[mark] = makers, set[str]().union(*(one.called for one in givers)) - {"__init__"}
+        return found
 
     @cached_property
     def _functions(self) -> set[str]:

@@ -14,6 +14,7 @@ from torchlint.solve.graph.objects import captured_names
 
 _HANDED_IN = frozenset({"input", "attribute"})
 _LOCAL = (Role.KEEPS, Role.SELECTS, Role.ELEMENTWISE)
+_PASS_A_MASK_ON = frozenset({"given", "softmax", "log_softmax"})
 _NEAREST = 12
 _NONE = frozenset[str]()
 
@@ -39,7 +40,7 @@ def needs_a_cause_from_outside(node: Node) -> bool:
         spec = OPERATIONS.get(one.op)
         if one.op == "input" and not one.sources:
             return True
-        if (one.op == "given" or (spec and spec.role in _LOCAL)) and len(reached) < _NEAREST:
+        if (one.op in _PASS_A_MASK_ON or (spec and spec.role in _LOCAL)) and len(reached) < _NEAREST:
             reached += [operand for operand in one.operands if operand not in reached]
     return False
 

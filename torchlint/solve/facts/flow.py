@@ -105,6 +105,8 @@ def _carried(node: Node, carrier: Node, values: Range, inference: Inference) -> 
     if node.op not in OPERATIONS or node.op == "multinomial":
         return None
     role, dtype = OPERATIONS[node.op].role, inference(node).dtype
+    if node.op == "Parameter":
+        return None
     if has(node.op, Trait.DETECTS) or role in (Role.CREATES, Role.DRAWS, Role.MEASURES):
         return Range()
     if dtype and dtype.is_integer:
@@ -113,7 +115,7 @@ def _carried(node: Node, carrier: Node, values: Range, inference: Inference) -> 
     if values in _IGNORED and has(node.op, _IGNORED[values]):
         return Range()
     if role is not Role.ELEMENTWISE:
-        return values if role in (Role.KEEPS, Role.SELECTS) else NOT_FINITE
+        return values if values == NAN or role in (Role.KEEPS, Role.SELECTS) else NOT_FINITE
     ranges = []
     for operand in node.operands:
         if _holds(operand, carrier, 0):

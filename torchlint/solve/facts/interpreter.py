@@ -38,6 +38,9 @@ class Interpreter(Inference):
         op = node.op
         if op == "where":
             return self._of_choice(node)
+        if op == "index":
+            facts = propagation.of_operation(node, self)
+            return replace(facts, range=facts.range & narrowing.of_column(node, self))
         if op in OPERATIONS:
             return propagation.of_operation(node, self)
         if op in _CONTAINERS:

@@ -27,6 +27,7 @@ _SETTING = _words(
 )
 TELLING = re.compile("|".join(kind.pattern for kind in (EPSILON, SIZE, _MASK, _SETTING)))
 
+_NOISE_LEVEL = _words("timesteps? step epoch sigmas? snr alphas? betas? gammas?")
 _SPREAD = _words("sigmas? scales?")
 _CENTRE = _words("mus? means? loc")
 _MODELS = "model net network policy actor critic encoder decoder discriminator generator classifier head"
@@ -77,6 +78,13 @@ def is_predicted_spread(node: Node) -> bool:
     definition = node.site.unit.body.definition
     siblings = [other.name for other in definition.parameters] if definition and node.op == "input" else []
     return is_named(node, _SPREAD) and any(_matches(_CENTRE, name) for name in siblings)
+
+
+def is_first_input(node: Node) -> bool:
+    """What a module is first given is its data, as is a field of temperatures, unless it is a noise level."""
+    definition = node.site.unit.body.definition if node.op == "input" else None
+    is_first = definition and definition.name == "forward" and definition.parameters[1:2] == (node.detail,)
+    return bool(is_first) and not is_named(node, _NOISE_LEVEL)
 
 
 def is_temperature(node: Node) -> bool:

@@ -60,6 +60,21 @@ def narrowed(node: Node, given: Given | None, inference: Inference, depth: int =
     return inference.remember((given, node), work_out, values)
 
 
+def of_column(column: Node, inference: Inference) -> Range:
+    """Of `rows[:, 1]`, where `rows` is `table[table[:, 1] > 0]`."""
+    rows = column.operand.operand if column.operand.op == "given" else column.operand
+    key, mask = column.option("key"), rows.option("key") if rows.op == "index" else None
+    tests, values = [mask] if key and mask and key.op == "tuple" else [], ANYTHING
+    for test in tests:
+        if test.op == "logical_and":
+            tests += test.operands
+        elif test.op in ("gt", "ge", "lt", "le", "ne") and (tested := test.operand).op == "index":
+            pairs = ((tested.operand, rows.operand), (tested.option("key"), key))
+            if all(a and b and inference.exact_number(a) == inference.exact_number(b) for a, b in pairs):
+                values &= _within(Bound(test.op, test.operands[1]), tested, inference)
+    return values
+
+
 def concerns(given: Given, node: Node, inference: Inference) -> bool:
     """Whether the tests speak of `node`, or of something that it is computed from in a few steps."""
     known = conditions(given, inference)

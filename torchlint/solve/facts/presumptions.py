@@ -52,6 +52,7 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
         if kind is Kind.UNKNOWN and is_input and not names.is_named(node, names.SIZE):
             kind = Kind.TENSOR
     configures &= kind is not Kind.TENSOR or not types or not _NUMBER_TYPES.isdisjoint(types)
+    configures &= bool(default or types) or not _is_a_table(node.site.term)
     is_setting = configures or kind is Kind.NUMBER or (default and not default.is_none)
     if types and _TEXT_TYPES.issuperset(types):
         return TEXT
@@ -61,6 +62,19 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     if "LongTensor" in types or types == ["int"]:
         return replace(facts, dtype=INTEGER, gradient=False, integral=True)
     return facts
+
+
+def _is_a_table(parameter: ir.Term) -> bool:
+    """Whether torch takes its log with no conversion, as it does of counts. A number would raise."""
+    reached = list(parameter.users)
+    for user in reached:
+        if isinstance(user, ir.Call) and path_of(user.callee) == "torch.log":
+            return True
+        if isinstance(user, ir.Attribute) and user.attribute == "log":
+            return True
+        if isinstance(user, ir.Bind | ir.Read) or (isinstance(user, ir.Operator) and user.operation == "div"):
+            reached += [one for one in user.users if one not in reached]
+    return False
 
 
 def of_attribute(node: Node, inference: Inference) -> Facts:
@@ -172,7 +186,7 @@ def by_name(node: Node, facts: Facts, inference: Inference) -> Facts:
     is_size, is_ambiguous = names.is_named(node, names.SIZE), names.is_named(node, names.AMBIGUOUS)
     if is_size and facts.kind is not Kind.NUMBER:
         is_data |= _used_as(node.site.term, None, node.site.unit.module.is_foreign) is Kind.TENSOR
-    if is_data and (is_size or is_ambiguous):
+    if is_data and (is_size or is_ambiguous or names.is_first_input(node)):
         return facts
     demoted = replace(facts, source=min(facts.source, Source.SETTING), gradient=False)
     if names.is_named(node, names.EPSILON):

@@ -11,11 +11,19 @@ from torchlint.solve.graph.nodes import Node
 from torchlint.solve.graph.numbering import before
 
 _DEEPEST = 5
+_MOST_VALUES = 32
+_EVERY_AXIS = frozenset(range(6))
+_MOVES_AXES = frozenset({"t", "transpose", "permute", "movedim", "swapaxes", "rearrange"})
+_LAYERS = ("Linear", "Conv", "LayerNorm", "Embedding")
+_ROW_BY_ROW = frozenset(
+    {"softmax", "log_softmax", "normalize", "linear", "matmul", "dropout", "layer_norm", "gather"}
+    | {"cosine_similarity", "pairwise_distance"}
+)
 
 
-def by_mask(reduction: Node, inference: Inference) -> Node | None:
+def by_mask(reduction: Node, inference: Inference, *, as_rows: bool = False) -> Node | None:
     """The boolean indexing that gives a reduction its elements, unless the code tests what it selects."""
-    for selection in _sources(reduction, inference):
+    for selection in _sources(reduction, inference, as_rows=as_rows):
         mask = flow.selector(selection, inference) or _behind_indices(selection, reduction, inference)
         if (
             mask
@@ -77,20 +85,58 @@ def _moves(key: Node, depth: int) -> bool:
     )
 
 
-def _sources(reduction: Node, inference: Inference) -> Iterator[Node]:
-    """The selections that decide how many elements a reduction sees."""
+def _sources(reduction: Node, inference: Inference, *, as_rows: bool = False) -> Iterator[Node]:
+    """The selections that decide how many elements a reduction sees, or `as_rows` whether it sees any."""
     tests = conditions(reduction.given, inference)
-    pending = [(operand, 0) for operand in reduction.operands]
+    pending = [(operand, _axes(reduction)) for operand in reduction.operands]
     found = []
-    while pending:
-        node, depth = pending.pop()
+    for node, axes in pending:
+        if node.op in _MOVES_AXES and axes != _EVERY_AXIS:
+            continue
         node = before(node)
         if tests.sized and inference.number(node) in tests.sized:
             return
-        if node.op in ("index", "index_select", "masked_select", "element"):
-            found.append(node)
-        elif depth < _DEEPEST and (
-            node.op == "attribute" or (node.op in OPERATIONS and OPERATIONS[node.op].role is Role.ELEMENTWISE)
+        if (
+            node.op in ("index", "index_select", "masked_select", "element")
+            and _axis(node, inference) in axes
         ):
-            pending += [(operand, depth + 1) for operand in node.operands]
+            found.append(node)
+        if len(pending) > _MOST_VALUES:
+            continue
+        is_field = node.op == "attribute" and node.detail not in ("iloc", "loc")  # Those are a data frame's.
+        if is_field or (node.op in OPERATIONS and OPERATIONS[node.op].role is Role.ELEMENTWISE):
+            pending += [(operand, axes) for operand in node.operands]
+        elif as_rows:
+            pending += _with_its_rows(node, axes)
     yield from found
+
+
+def _axes(reduction: Node) -> frozenset[int]:
+    """Those that it reduces, counted from the front."""
+    dim = reduction.option("dim")
+    dims = dim.operands if dim and dim.op == "tuple" else []
+    return _EVERY_AXIS & {reduction.literal("dim"), *(one.detail for one in dims)} if dim else _EVERY_AXIS
+
+
+def _axis(selection: Node, inference: Inference) -> int:
+    key, mask = selection.option("key"), flow.selector(selection, inference)
+    return key.operands.index(mask) if key and key.op == "tuple" and mask in key.operands else 0
+
+
+def _with_its_rows(node: Node, axes: frozenset[int]) -> list[tuple[Node, frozenset[int]]]:
+    """The operands that leave it empty along one of `axes`, each with the axes along which it would."""
+    dim, key = node.literal("dim", 0), node.option("key")
+    if node.op in ("stack", "cat") and isinstance(dim, int):
+        members = before(node.operand)
+        parts = members.operands if members.op in ("tuple", "collection") else ()
+        shifted = {axis - (0 <= dim < axis and node.op == "stack") for axis in axes - {dim}}
+        return [(part, frozenset(shifted)) for part in parts]
+    if node.op == "index" and key:
+        first = key.operand if key.op == "tuple" and key.sources else key
+        return [(node.operand, axes & {0})] if first.op == "slice" or first.detail is ... else []
+    role = OPERATIONS[node.op].role if node.op in OPERATIONS else None
+    if (role is Role.REDUCES and dim not in (0, ...)) or node.literal("reduction") == "none":
+        return [(operand, axes - _axes(node) if node.option("dim") else axes) for operand in node.operands]
+    if node.op in _ROW_BY_ROW or (node.op == "network" and str(node.detail).startswith(_LAYERS)):
+        return [(node.operand, axes & {0} if node.op == "matmul" else axes)] if node.sources else []
+    return []

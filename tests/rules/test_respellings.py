@@ -1,0 +1,123 @@
+"""Hazards that a change of spelling must not hide, each beside a sound look-alike, run with torch."""
+
+import pytest
+import torch
+from linting import function, is_finite, lint, load, module, observe, trainable
+
+ROWS = torch.tensor([[1.0, 2.0, 4.0], [3.0, 5.0, 6.0]])
+NONE, FIRST = torch.zeros(2), torch.tensor([0])
+BLOCKED = torch.tensor([[0.0, 1, 0], [0, 0, 1]])
+NO_KEYS = torch.full((2, 3), -torch.inf)
+GRID = "torch.linspace(0, 1, 5)"
+CURVE = f"c = torch.cos({GRID} + 0.1) ** 2\n"
+BARS = "bars = torch.cumprod(1 - torch.linspace(1e-2, 0.2, 5), 0)\n"
+MASKED = "x.masked_fill(y > 0, -math.inf)"
+KEPT = ".scatter(1, y.expand(2, 1), x[:, :1]).log_softmax(1)\nreturn p.exp() * p"
+MENDED = "return torch.where(u.isnan(), 0, u)"
+
+EMPTY_MEANS = [
+    ("x[y > 0][:, 0].mean()", "x[y > 0][:, 0].sum()"),
+    ("x[y > 0][..., :2].abs().mean()", "x[y > 0][..., :2].mean(1)"),
+    ("x[y > 0, 1:].mean(0)", "x[y > 0, 1:].mean(-1)"),
+    ("x.T[:, y > 0].mean(1)", "x.T[:, y > 0].mean(0)"),
+    ("x[y > 0].norm(dim=-1).mean()", "x[y > 0].norm().mean()"),
+    ("x[y > 0].square().sum(1).mean()", "x[y > 0].sum(0).mean()"),
+    ("x[y > 0].mean(1).mean()", "x[y > 0].mean(1).sum()"),
+    ("nn.Linear(3, 2)(x[y > 0]).relu().mean(0)", "nn.Linear(3, 2)(x[y > 0]).mean(1)"),
+    ("torch.stack([x[y > 0], -x[y > 0]]).mean(1)", "torch.stack([x[y > 0], -x[y > 0]]).mean(0)"),
+    ("torch.cat([x[y > 0], x[y > 0]], 1).mean(0)", "torch.cat([x[y > 0], x]).mean(0)"),
+    ("F.cosine_similarity(x[y > 0], x[y > 0]).mean()", "(x[y > 0].T @ x[y > 0]).mean()"),
+    ("x[y > 0].log_softmax(-1)[:, 0].mean()", "s = x[y > 0][:, 0]\nreturn s.mean() if len(s) else s.sum()"),
+]
+SCHEDULES = [
+    (f"x[0, 0] / {GRID}[y]", f"x[0, 0] / {GRID}[1:][y]"),
+    (f"x[0, 0] / (1 - {GRID})", f"x[0, 0] / (1 - {GRID}[:-1])"),
+    (f"x[0, 0] / {GRID}.gather(0, y)", f"x[0, 0] / {GRID}[y + 1]"),
+    (f"{CURVE}return x / (1 - c / c[0])[y]", f"{CURVE}return x / (1 - c / c[0]).clamp(min=1e-5)[y]"),
+    (f"{BARS}return x[0, 0] / (bars - bars[-1])", f"{BARS}return x[0, 0] / (1 - bars)"),
+    (
+        f"{BARS}return x / (1 - F.pad(bars[:-1], (1, 0), value=1.0)[y]).sqrt()",
+        f"{BARS}return x / F.pad(bars[:-1], (1, 0), value=1.0)[y].sqrt()",
+    ),
+    (f"x[0, 0] / torch.cumprod(1 - {GRID}, 0)", f"x / {GRID}[y] if y > 0 else x"),
+]
+PAIRS = [
+    *(("empty-mean", bad, good, ROWS, NONE) for bad, good in EMPTY_MEANS),
+    *(("unguarded-division", bad, good, ROWS, FIRST) for bad, good in SCHEDULES),
+    ("unguarded-log", "nn.Parameter(y.log())", "nn.Parameter(y.clamp(min=1).log())", ROWS, NONE),
+    ("zero-times-inf", f"{MASKED}.mean() * 0", f"{MASKED}.flatten()[:0].sum()", ROWS, BLOCKED),
+    ("zero-times-inf", "0.0 * x.half().sum()", "0.0 * x.half().float().sum()", ROWS * 1e4, NONE),
+    (
+        "zero-times-inf",
+        "x.sum() * 0 if len(y) else x[1:].float().sum()",
+        "x.flatten()[:0].sum() if len(y) else x[1:].float().sum()",
+        (ROWS * 1e4).half(),
+        NONE,
+    ),
+    (
+        "zero-times-inf",
+        f"p = torch.full_like(x, -math.inf){KEPT}",
+        f"p = torch.full_like(x, -1e4){KEPT}",
+        ROWS,
+        FIRST,
+    ),
+    (
+        "where-gradient",
+        f"u = (x - 2) ** y\n{MENDED}",
+        f"u = (x - 2).detach() ** y.detach()\n{MENDED}",
+        ROWS,
+        ROWS / 4,
+    ),
+    (
+        "masked-softmax",
+        f"u = (x @ torch.eye(3) + y).softmax(-1)\n{MENDED}",
+        f"u = x.masked_fill(y < 0, -math.inf).softmax(-1)\n{MENDED}",
+        ROWS,
+        NO_KEYS,
+    ),
+    (
+        "exp-overflow",
+        "(x - y).exp() * ((x - y).abs() < 1)",
+        "(x - y).clamp(max=20).exp() * ((x - y).abs() < 1)",
+        ROWS,
+        -ROWS * 100,
+    ),
+    ("exp-overflow", "(-x.amax(-1)).exp()", "(-x.amax(-1).clamp(min=0)).exp()", -ROWS * 100, NONE),
+    (
+        "unguarded-log",
+        "x[x[:, 0] > 0].abs()[:, 1].log()",
+        "x[(x[:, 0] > 0) & (x[:, 1] > 0)][:, 1].log()",
+        ROWS * (1 - BLOCKED),
+        NONE,
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "bad", "good", "x", "y"), PAIRS, ids=[pair[1] for pair in PAIRS])
+def test_the_first_fails_and_is_found_and_the_second_does_neither(rule, bad, good, x, y):
+    for body, is_sound in ((bad, False), (good, True)):
+        source = function(body, "x: torch.Tensor, y: torch.Tensor")
+        assert is_finite(observe(load(source).f, *trainable(x), y)) == is_sound, body
+        assert [finding.name for finding in lint(source)] == [rule] * (not is_sound), body
+
+
+@pytest.mark.parametrize(("filler", "is_sound"), [("-math.inf", False), ("-1e4", True)])
+def test_an_infinity_goes_from_one_helper_to_another(filler, is_sound):
+    source = module(f"""
+        def legal(logits, banned):
+            banned[:, 0] = False
+            return logits.masked_fill(banned, {filler})
+        def entropy(logits):
+            return -(logits.softmax(-1) * logits.log_softmax(-1)).sum(-1)
+        def f(logits, banned):
+            return entropy(legal(logits, banned))
+    """)
+    assert is_finite(observe(load(source).f, ROWS, BLOCKED > 0)) == is_sound
+    assert [one.name for one in lint(source)] == ["zero-times-inf"] * (not is_sound)
+
+
+def test_sampling_raises_for_an_exponential_that_overflows():
+    source = function("torch.multinomial(x.detach().exp(), 1)", "x: torch.Tensor")
+    with pytest.raises(RuntimeError, match="inf"):
+        load(source).f(ROWS * 100)
+    assert [one.name for one in lint(source)] == ["exp-overflow"]
