@@ -91,7 +91,7 @@ def test_it_says_how_a_name_was_bound():
     ("manager", "mode"),
     [
         ("torch.no_grad()", ir.Mode(True, None)),
-        ("torch.inference_mode(False)", ir.Mode(False, None)),
+        ("torch.inference_mode(False)", ir.Mode(enables_grad=True)),
         ("torch.autocast('cuda')", ir.Mode(False, True, "float16")),
         ("torch.autocast('cpu')", ir.Mode(False, True, "bfloat16", on_cpu=True)),
         ("torch.autocast('cuda', dtype=dtype)", ir.Mode(False, True)),

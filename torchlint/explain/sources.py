@@ -158,7 +158,8 @@ def _creation(search: Search) -> Cause | None:
 @origin("requires_grad")
 def _leaf(search: Search) -> Cause | None:
     """It is a parameter from here on, whatever it started as."""
-    return outside(search) if search.inference(search.node).source is Source.LEARNED else _kept(search)
+    cause = outside(search) if search.inference(search.node).source is Source.LEARNED else _kept(search)
+    return cause and replace(cause, live=True)
 
 
 @origin(Role.DRAWS)

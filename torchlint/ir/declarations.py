@@ -9,6 +9,8 @@ import libcst as cst
 
 from torchlint.ir.terms import Mode
 
+_GRADIENT_OFF = {"no_grad": "True", "inference_mode": "True", "set_grad_enabled": "False", "enable_grad": ""}
+"""The flag with which each turns autograd off."""
 _HALVES = {"half": "float16", "float16": "float16", "bfloat16": "bfloat16"}
 KEYWORDS = {"True": True, "False": False, "None": None}
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*")
@@ -73,13 +75,9 @@ def mode_under(manager: cst.BaseExpression, outer: Mode) -> Mode:
     """For a context manager or a decorator."""
     name, arguments = last_name(manager), manager.args if isinstance(manager, cst.Call) else ()
     flag = dotted(arguments[0].value) if arguments else "True"
-    if (name in ("no_grad", "inference_mode") and flag == "True") or (name, flag) == (
-        "set_grad_enabled",
-        "False",
-    ):
-        return outer._replace(no_grad=True)
-    if name == "enable_grad":
-        return outer._replace(no_grad=False)
+    if name in _GRADIENT_OFF:
+        is_off = flag == _GRADIENT_OFF[name]
+        return outer._replace(no_grad=is_off, enables_grad=not is_off)
     if name == "autocast":
         # `enabled` comes first in `torch.cuda.amp.autocast`, and third in `torch.autocast`.
         flags = (

@@ -68,6 +68,9 @@ class ExpressionLowering:
                 self.emit(ir.Escape(value))
                 if target.attr.value == "data":
                     scope.mutate(owner, value)
+                elif target.attr.value == "requires_grad" and ir.literal_of(value) is not False:
+                    asking = self.emit(ir.Attribute(owner, "requires_grad_"))
+                    scope.mutate(owner, self.emit(ir.Call(asking, (), ())))
                 elif path := path_of(owner):
                     scope.bind(f"{path}.{identifier(target.attr)}", value, target)
             case cst.Subscript():

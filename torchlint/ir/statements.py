@@ -48,9 +48,11 @@ class StatementLowering(ExpressionLowering):
         """For each `try` around this point, what each name was bound to as some statement began."""
 
     def block(self, suite: cst.CSTNode) -> None:
-        outer, self._block = self._block, next(self._blocks)
+        outer, self._block, mode = self._block, next(self._blocks), self.scope.mode
         self._in_turn(suite.body)  # type: ignore[attr-defined]
         self._block = outer
+        if self.scope.mode.no_grad:  # The block that turned autograd off may not have run.
+            self.scope.mode = mode
 
     def cells(self, notebook: cst.Module, starts: Sequence[int]) -> None:
         """However a cell ends, the next can be run, with the names that it left."""
@@ -91,6 +93,8 @@ class StatementLowering(ExpressionLowering):
     def Expr(self, node: cst.Expr) -> None:
         if type(node.value) is not cst.SimpleString:
             value = self.expression(node.value)
+            if isinstance(value, ir.Call) and value.callee.name == "set_grad_enabled":
+                self.scope.mode = mode_under(node.value, self.scope.mode)
             if isinstance(value, ir.Call) and any(
                 isinstance(a, ir.Operator | ir.Call) for a in value.arguments[:1]
             ):
@@ -267,8 +271,9 @@ class StatementLowering(ExpressionLowering):
                 scope.mode = mode_under(item.item, scope.mode)
             if item.asname:
                 self.assign(item.asname.name, self.emit(ir.Opaque((manager,))))
+        inner = scope.mode
         self.block(node.body)
-        scope.mode = outer
+        scope.mode = scope.mode if inner == outer else outer
 
     def Try(self, node: cst.Try | cst.TryStar) -> None:
         scope = self.scope

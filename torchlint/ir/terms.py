@@ -30,6 +30,8 @@ class Mode(NamedTuple):
     """The autocast's dtype, where the text shows it."""
     on_cpu: bool = False
     """Whether the text shows that the autocast is the CPU's."""
+    enables_grad: bool = False
+    """Whether this function may have turned autograd on, whatever its caller's mode."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

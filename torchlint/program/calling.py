@@ -73,7 +73,16 @@ class Calls(Members):
         self.send(call.result, UNKNOWN)
         if call.name not in library.INERT and self.is_first(call):
             for cell in call.given[call.name == "__init__" :]:
-                self.let_escape(cell, call.site.caller.file)
+                if is_trainer := call.name in library.TRAINER_METHODS:
+                    self.watch(cell, partial(self._hand_to_trainer, others := Cell()))
+                self.let_escape(others if is_trainer else cell, call.site.caller.file)
+
+    def _hand_to_trainer(self, others: Cell, found: Object) -> None:
+        """Of a `LightningModule` it calls only the hooks, which are exposed anyway."""
+        if self.once_classes_are_known(partial(self._hand_to_trainer, others, found)) and not (
+            isinstance(found, Instance) and library.is_lightning_module(found.cls.foreign)
+        ):
+            self.send(others, found)
 
     def _enter(self, call: Call, function: Function, receiver: Instance | Class | None) -> None:
         cls = receiver.cls if isinstance(receiver, Instance) else receiver

@@ -28,9 +28,7 @@ class Layout:
 
     def __init__(self, root: Path, files: Iterable[Path], metadata: Mapping[Path, str]) -> None:
         self.root, self.files, self.metadata = root, frozenset(files), metadata
-        self._distributions = {
-            path.parent: text for path, text in metadata.items() if _PACKAGING.search(text)
-        }
+        self._distributions = {path.parent: text for path, text in metadata.items() if _installs_python(text)}
         self._found: dict[tuple[Importer, int, str], Path | None] = {}
         self._roots: dict[Path, list[Path]] = {}
         self._members: dict[Path, dict[str, Path]] = defaultdict(dict)
@@ -120,3 +118,9 @@ class Layout:
             for name in members if folder.is_relative_to(self._top) else ():
                 holders[name].append(folder)
         return holders
+
+
+def _installs_python(metadata: str) -> bool:
+    """Given extensions to build and no list of packages, setuptools looks for none."""
+    builds_only = "ext_modules" in metadata and not re.search(r"packages|py_modules|\*\*", metadata)
+    return bool(_PACKAGING.search(metadata)) and not builds_only

@@ -1,5 +1,6 @@
 """What code out of view does with the objects that it is given. Of all else, it may call them."""
 
+import re
 import sys
 
 
@@ -70,22 +71,43 @@ HOOKS = _words("backward jvp vmap setup_context extra_repr reset_parameters _app
 BACKWARD = _words("backward manual_backward grad")
 TRAINERS = ("Trainer", "TrainingArguments")
 TRAINING_HOOKS = _words("training_step compute_loss")
-EVALUATION_HOOKS = _words("validation_step test_step predict_step")
+LIGHTNING = ("lightning.", "pytorch_lightning.")
+EVALUATION_HOOKS = frozenset(
+    hook.format(stage)
+    for stage in ("validation", "test", "predict")
+    for hook in _words("{}_step {}_step_end {}_epoch_end on_{}_epoch_end on_{}_batch_end")
+)
 """Lightning calls these with autograd off."""
+LIGHTNING_HOOK = re.compile(
+    r"(?:on|configure|training|validation|test|predict|optimizer|lr_scheduler|transfer|prepare|to|log)_.*"
+    r"|.*_(?:dataloader|optimizer|backward)|forward|setup|teardown|log|clip_gradients|compute_loss"
+)
+"""Beside a module's own `HOOKS`, all that Lightning calls of a `LightningModule`."""
+TRAINER_METHODS = _words("fit validate test predict")
+BATCH_HOOKS = _words("on_before_batch_transfer on_after_batch_transfer on_train_batch_start")
+"""They get a batch between the loader and `training_step`."""
 
 FLOAT16 = _words("half float16")
 HALF_PRECISION = FLOAT16 | _words("bfloat16 autocast HalfTensor")
 
 REPORTS = _words(
     "print pprint format str repr info debug warning warn error log_dict log_metric log_metrics log_value"
-    " add_scalar add_scalars add_histogram set_description set_postfix plot imshow isinstance"
+    " add_scalar add_scalars add_histogram add_image add_images add_audio add_text"
+    " set_description set_postfix plot imshow isinstance"
 )
 """They show what they are given, or only look at it."""
+PLOTTING = ("matplotlib.", "seaborn.")
+PURE = ("torch.", "numpy.", "math.", "scipy.", "skimage.", "einops.", "torchvision.utils.", "PIL.")
+"""A function of these libraries whose result is used keeps nothing of its arguments but that result."""
 
 
 def is_followed(dotted: str) -> bool:
     """Whether a call of a library's function may give back an object of the project."""
     return dotted.rpartition(".")[2] in ROLES and not dotted.startswith("numpy.")
+
+
+def is_lightning_module(bases: set[str]) -> bool:
+    return bases - PLAIN_BASES == {"LightningModule"}
 
 
 def is_wrapper(dotted: str) -> bool:

@@ -189,6 +189,8 @@ class _Solver(Calls):
                 name = one.scope.name
                 is_special = name.startswith("__") and name.endswith("__")
                 foreign = {base for member in cls.family for base in member.foreign}
+                if library.is_lightning_module(foreign) and not library.LIGHTNING_HOOK.fullmatch(name):
+                    foreign = {"Module"}
                 if name == "__getitem__":
                     self.expose(one)
                 elif name != "__init__" and (

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from torchlint import ops
 from torchlint.domains.dtypes import Dtype
 from torchlint.ir import terms as ir
-from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Term
 from torchlint.ops import OPERATIONS, OpSpec, Role, Trait
 from torchlint.program import library
@@ -22,7 +21,7 @@ from torchlint.program.links import Target
 from torchlint.solve.contexts import contexts_of
 from torchlint.solve.facts.inference import Inference
 from torchlint.solve.graph.graphs import Graph, Workspace, graph_of
-from torchlint.solve.graph.identities import call_site, identity
+from torchlint.solve.graph.identities import call_site, identity, parameter_of
 from torchlint.solve.graph.nodes import Node, Site
 
 _FARTHEST = 400
@@ -200,12 +199,15 @@ class _Walk:
             readers = (one for one in body.children if name in project.outline(identity(one)).names)
             if any(one.is_class or name in one.body.free_names for one in readers):
                 yield held.lost
-        if not binding.users and isinstance(binding.value, ir.Unpack):
+        is_finished = body.returns and binding.span and "locals" not in body.free_names
+        if not binding.users and (is_finished or isinstance(binding.value, ir.Unpack)):
             yield End.REPORTED
 
     def _attribute(self, read: ir.Attribute, name: str, held: _Held) -> Iterator[_Step]:
         if any(isinstance(user, ir.Call) and user.callee is read for user in read.users):
             yield read, held
+        elif name == "indices" and held.keys == (0,):
+            yield End.REPORTED
         elif name not in ("dtype", "device", "requires_grad"):
             yield from _operated(read, ops.lookup("property", name), held)
 
@@ -221,6 +223,10 @@ class _Walk:
             yield End.REPORTED
         elif spec and not targets:
             yield from _operated(call, spec, held)
+        elif (dotted := "" if targets else self._external(call)).startswith(library.PLOTTING):
+            yield End.REPORTED
+        elif dotted.startswith(library.PURE) and _is_used(call) and not is_receiver:
+            yield call, _Held(held.form)
         elif name in _GROWING and not targets and ir.path_of(call.operands[0]):
             pass  # The list itself takes it.
         elif is_receiver and not targets:
@@ -231,6 +237,13 @@ class _Walk:
         else:
             yield held.lost
             yield from [(call, _Held(held.form))] * (held.form is Form.TRACKED)
+
+    def _external(self, call: ir.Call) -> str:
+        """The dotted name of a callee that is imported from a library."""
+        if (ir.path_of(call.callee) or "").partition(".")[0] not in self._start.unit.module.imported_names:
+            return ""
+        callee = self._workspace.graph(self._start.unit.module, self._body.definition).node(call.callee)
+        return callee.detail if callee.op == "external" else ""
 
     def _into(self, target: Target, call: ir.Call, given: Term, held: _Held) -> End:
         callee = self._workspace.definition(target.function)
@@ -283,9 +296,18 @@ def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]
         yield result, held.at_most(Form.NUMBER)
     elif isinstance(result, ir.Operator) and result.operation == "remainder" and _is_text(result.inputs[0]):
         yield End.REPORTED
+    elif isinstance(result, ir.Call) and held.form is Form.TRACKED and _ranks(result):
+        yield result, _Held(held.form, (0,))
     else:
         is_cut = Trait.LEAVES_TORCH in spec.traits or not spec.differentiable
         yield result, held.at_most(Form.DETACHED if is_cut else Form.TRACKED)
+
+
+def _ranks(call: ir.Call) -> bool:
+    """Whether a tensor's operation gives values and their indices. Python's `max(x, 0)` does not."""
+    has_dim = "dim" in call.keywords or any(type(ir.literal_of(one)) is int for one in call.arguments)
+    name = call.callee.attribute if isinstance(call.callee, ir.Attribute) else ""
+    return name in ("topk", "sort") or (name in ("max", "min") and has_dim)
 
 
 def _takes_a_shape(spec: OpSpec) -> bool:
@@ -335,12 +357,3 @@ def _reports(call: ir.Call) -> bool:
     return name in library.REPORTS or (
         name == "log" and is_statement and library_name not in ("torch", "np", "math")
     )
-
-
-def parameter_of(callee: Definition, call: ir.Call, given: Term, is_bound: bool) -> str | None:
-    at = call.arguments.index(given)
-    if (keyword := call.keywords[at]) is None and "*" not in call.keywords[:at]:
-        candidates = callee.parameters[at + is_bound :][:1]
-        is_plain = not any(one.star for one in callee.parameters[: at + is_bound + 1])
-        return candidates[0].name if candidates and is_plain else None
-    return keyword if any(one.name == keyword for one in callee.parameters) else None

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from torchlint.ir import terms as ir
-from torchlint.ir.modules import Body, Definition
+from torchlint.ir.modules import Body
 from torchlint.ir.terms import Term
 from torchlint.program.links import CallSite, FunctionId
-from torchlint.solve.destinations import holders, parameter_of
+from torchlint.solve.contexts import contexts_of
+from torchlint.solve.destinations import holders
 from torchlint.solve.graph.graphs import Workspace, graph_of
-from torchlint.solve.graph.identities import call_site, calls_in, identity
+from torchlint.solve.graph.identities import call_site, identity, parameter_of
 from torchlint.solve.graph.nodes import Site
 
 _KEYWORD = "create_graph"
@@ -34,7 +35,8 @@ def differentiated_at(site: Site) -> Site | None:
             return found
         if is_returned and (function := start.unit.body.definition) and len(reached) < _MOST_CALLERS:
             returning.add(function.name)
-            reached += [one for one in _calls_of(workspace, function) if one not in reached]
+            sites = map(contexts_of(workspace).site, workspace.project.callers(identity(function)))
+            reached += [one for one in sites if one and one not in reached]
     if found := _handed_over(site, returning):
         return found
     models = [one for start in reached if (one := start.unit.body.definition) and one.name == "forward"]
@@ -59,14 +61,6 @@ def _may_differentiate(workspace: Workspace, function: FunctionId) -> bool:
         or project.contains(function.path, "hessian(")
         or any(map(_DERIVATIVE.search, project.outline(function).called))
     )
-
-
-def _calls_of(workspace: Workspace, function: Definition) -> Iterator[Site]:
-    for call in workspace.project.callers(identity(function)):
-        caller = workspace.definition(call.caller) if call.caller.row else None
-        module = workspace.module(call.caller.path)
-        if module and (site := calls_in(workspace.graph(module, caller)).get(call)):
-            yield site
 
 
 def _search(start: Site, depth: int) -> tuple[Site | None, bool]:

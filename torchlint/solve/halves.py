@@ -13,7 +13,7 @@ from torchlint.solve.graph.graphs import Workspace
 from torchlint.solve.graph.identities import identity
 from torchlint.solve.graph.nodes import Site, Unknown
 
-_HOOKS = library.TRAINING_HOOKS | library.EVALUATION_HOOKS
+_HOOKS = library.TRAINING_HOOKS | {name for name in library.EVALUATION_HOOKS if name.endswith("_step")}
 _TRAINER_SETTINGS = {
     ("precision", 16): (FLOAT16, True),
     ("precision", "16"): (FLOAT16, True),

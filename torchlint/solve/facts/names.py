@@ -32,8 +32,7 @@ _SPREAD = _words("sigmas? scales?")
 _CENTRE = _words("mus? means? loc")
 _MODELS = "model net network policy actor critic encoder decoder discriminator generator classifier head"
 _MODEL = re.compile(rf"(?:^|_)(?:{_MODELS.replace(' ', '|')}|backbone|forward|[dg])$")
-_MANY_FILES = re.compile(r"^get_batch$|loader$|dataset$")
-_LOADS = re.compile(rf"^(?:load|read|imread|read_(?:audio|image))$|{_MANY_FILES.pattern}")
+_LOADS = re.compile(r"^(?:load|read|imread|read_(?:audio|image)|get_batch)$|loader$|dataset$")
 _READ_SETTINGS = frozenset({"yaml", "json", "toml", "tomllib", "OmegaConf"})
 _TEMPERATURE = _words("t tau temp temperature")
 _MAXIMUM = _words("a?max maxes maxima maximum")
@@ -67,10 +66,6 @@ def is_loaded(call: Node) -> bool:
     term = call.site.term
     library = (path_of(term.callee) or "").partition(".")[0] if isinstance(term, Call) else ""
     return isinstance(call.detail, str) and _matches(_LOADS, call.detail) and library not in _READ_SETTINGS
-
-
-def reads_a_file(call: Node) -> bool:
-    return is_loaded(call) and not _matches(_MANY_FILES, call.detail)
 
 
 def is_predicted_spread(node: Node) -> bool:

@@ -57,6 +57,8 @@ def of_parameter(node: Node, inference: Inference) -> Facts:
     if types and _TEXT_TYPES.issuperset(types):
         return TEXT
     facts = outside(node, inference, kind, setting if is_setting else Source.DATA)
+    if node.spelled == "batch":
+        return replace(facts, gradient=False)
     if "BoolTensor" in types:
         return replace(facts, range=BINARY, dtype=BOOL, gradient=False, integral=True)
     if "LongTensor" in types or types == ["int"]:
@@ -101,6 +103,9 @@ def of_call(node: Node, inference: Inference) -> Facts:
     is_method = node.spelled == "call" and node.library == "operator" and node.sources
     if node.spelled == "path" or (is_method and inference(node.operand).is_text):
         return TEXT
+    if node.spelled == "distribution":
+        facts = outside(node, inference, Kind.TENSOR, Source.DATA)
+        return replace(facts, range=UNIT) if node.detail == "cdf" else replace(facts, gradient=False)
     if node.detail == "state_dict":
         return replace(outside(node, inference, Kind.UNKNOWN, Source.LEARNED), gradient=False)
     if node.op == "network" or (node.library == "operator" and names.is_model(node)):

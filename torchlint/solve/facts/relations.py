@@ -16,23 +16,67 @@ from torchlint.solve.graph.numbering import before
 
 _MAXIMUM = re.compile(r"(?:^|_)a?max(?:es|imum|s|val)?(?:_|$)")
 _DEEPEST = 3
+_NORMS = ("norm", "vector_norm")
+_RISING = frozenset({"sigmoid", "tanh", "erf", "exp", "log"})
 
 
 def bound(node: Node, inference: Inference) -> Range:
     """A range that holds the result, whatever the operands' own ranges."""
     if node.op == "sub":
         left, right = node.operands
-        if is_at_least(left, right, inference):
+        if is_at_least(left, right, inference) or _rises(left, right, inference):
             return NON_NEGATIVE | NAN
         if is_at_least(right, left, inference):
             return -NON_NEGATIVE | NAN
+    if node.op == "add" and (passed := _straight_through(node, inference)):
+        return passed
     is_share = node.op == "div" and inference(node.operand).range.low >= 0
     if is_share and is_at_least(node.operands[1], node.operand, inference):
         return UNIT | NAN
+    # A norm by hand will not do, as `sqrt` may round a last digit down.
+    if node.op == "div" and before(node.operands[1]).op in _NORMS and _normalises(node, inference):
+        return between(-1, 1) | NAN
     if is_square(node, inference):
         values = transfers.square(inference(node.operands[-1]).range)
         return values if node.op == "mul" else transfers.total(values)
     return transfers.COSINES | NAN if is_cosine(node, inference) else ANYTHING
+
+
+def _rises(upper: Node, lower: Node, inference: Inference, depth: int = 2 * _DEEPEST) -> bool:
+    """Whether they are one rising function at two ordered points, as at the edges of a bin."""
+
+    def is_same(one: Node, other: Node) -> bool:
+        return inference.exact_number(one) == inference.exact_number(other)
+
+    if not depth or is_same(upper, lower):
+        return bool(depth)
+    pairs = []
+    if upper.op == lower.op and upper.op in _RISING:
+        pairs = [(upper.operand, lower.operand)]
+    elif upper.op == lower.op and upper.op in ("add", "sub", "mul", "div") and not upper.options:
+        for at in (0, 1) if upper.op in ("add", "mul") else (0,):
+            shared = upper.operands[1 - at]
+            keeps_order = upper.op in ("add", "sub") or inference(shared).range.low >= 0
+            if keeps_order and not lower.options and is_same(shared, lower.operands[1 - at]):
+                pairs.append((upper.operands[at], lower.operands[at]))
+    if not pairs and depth < 2 * _DEEPEST:
+        if upper.op == "add" and not upper.options and inference(upper.operands[1]).range.low >= 0:
+            pairs = [(upper.operand, lower)]
+        elif lower.op == "sub" and not lower.options and inference(lower.operands[1]).range.low >= 0:
+            pairs = [(upper, lower.operand)]
+    return any(_rises(*pair, inference, depth - 1) for pair in pairs)
+
+
+def _straight_through(addition: Node, inference: Inference) -> Range | None:
+    """`x + (y - x).detach()` is `y`, but for the rounding of the difference."""
+    for start, step in (addition.operands, addition.operands[::-1]):
+        gap = step.operand if step.op == "detach" else None
+        if gap and gap.op == "sub" and gap.operands[1] is start and not (gap.options or addition.options):
+            goal, facts = inference(gap.operand).range, inference(gap)
+            error = max(-facts.range.low, facts.range.high) * inference.format(facts).eps / 2
+            near = between(goal.low - error, goal.high + error) if error < INF else ANYTHING
+            return (near & NON_NEGATIVE if goal.low >= 0 else near) | NAN
+    return None
 
 
 def is_square(node: Node, inference: Inference) -> bool:
@@ -87,7 +131,7 @@ def _normalises(node: Node, inference: Inference) -> bool:
 
 def _measured(length: Node, inference: Inference) -> Node | None:
     """The vector whose length this is, by a call or by hand."""
-    if length.op in ("norm", "vector_norm"):
+    if length.op in _NORMS:
         return length.operand if _is_euclidean_or_longer(length, inference) else None
     if length.op != "pow" or inference(length.operands[1]).range.point != 0.5:
         return None

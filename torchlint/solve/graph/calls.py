@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from torchlint.ir.modules import Definition
 from torchlint.ir.terms import Attribute, Call
+from torchlint.ops.distributions import DISTRIBUTIONS
 from torchlint.program import library
 from torchlint.solve.graph import containers, layers, objects, spelling
 from torchlint.solve.graph.graphs import Application, graph_of
@@ -28,6 +29,8 @@ def evaluate(site: Site) -> Node:
     owner = receiver()
     if name == "to_empty" and (emptied := spelling.method(site, receiver, name, arguments)):
         return emptied
+    if name in ("cdf", "sample") and _is_torch_s_distribution(site, owner, name):
+        return site.node("call", *arguments.all(), detail=name, library="torch", spelled="distribution")
     if owner.op in ("instance", "layer", "sequential"):
         made_by = objects.class_of(graph_of(site).workspace, owner.detail) if owner.op == "instance" else None
         if name == "half" and owner.op == "layer":
@@ -53,6 +56,13 @@ def evaluate(site: Site) -> Node:
     elif not found:
         found = spelling.method(site, receiver, name, arguments) or _by_call_graph(site, owner, arguments)
     return found or site.node("call", receiver, *arguments.all(), detail=name)
+
+
+def _is_torch_s_distribution(site: Site, owner: Node, method: str) -> bool:
+    if owner.op != "instance":
+        return owner.op in DISTRIBUTIONS
+    made_by = objects.class_of(graph_of(site).workspace, owner.detail)
+    return not made_by.member(method) and made_by.derives_from("torch.distributions.")
 
 
 def item_of_instance(site: Site) -> Node | None:
@@ -125,11 +135,21 @@ def applications(site: Site, *, to: Definition | None = None) -> list[Applicatio
             for function in _callees(site, possible=True):
                 if function.detail is to:
                     record(site, function, arguments_of(site))
+            if _applies(site, to):
+                record(site, site.node("function", detail=to), arguments_of(site).after(site.node("unknown")))
         return graph.calls.get(term, [])
     finally:
         graph.only_records = outer
         graph.calls.pop(term, None)
         graph.calls.update({term: made} if made else {})
+
+
+def _applies(site: Site, forward: Definition) -> bool:
+    """Whether a call is an `autograd.Function`'s `apply`, which puts a context before the arguments."""
+    callee = site.operands[0]()
+    if (callee.op, callee.detail, forward.name) != ("attribute", "apply", "forward") or not forward.owner:
+        return False
+    return not objects.class_of(graph_of(site).workspace, forward.owner).member("setup_context")
 
 
 def _resolved(site: Site, callee: Node, arguments: Arguments) -> Node:

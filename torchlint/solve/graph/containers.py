@@ -13,7 +13,7 @@ _SAME_MEMBERS = frozenset(
         "builtins.iter",
         "torch.nn.ModuleList",
         "torch.nn.ParameterList",
-        "tqdm.tqdm",
+        *(f"tqdm{flavour}.tqdm" for flavour in ("", ".auto", ".autonotebook", ".notebook")),
     }
 )
 _REORDERED = frozenset({"builtins.reversed", "builtins.sorted", "builtins.set"})

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from torchlint.ir import terms as ir
 from torchlint.ir.terms import Parameter, Term
-from torchlint.solve.graph import calls, containers, imports, objects, spelling
+from torchlint.solve.graph import batches, calls, containers, imports, objects, spelling
 from torchlint.solve.graph.graphs import Graph
 from torchlint.solve.graph.nodes import Node, Site, force
 
@@ -114,6 +114,8 @@ class EvaluatedGraph(Graph):
             declared := self._annotated_class(site, parameter.annotation[0])
         ):
             return declared.any_instance
+        if definition and not is_passed and batches.is_from_a_loader(self.workspace, definition, parameter):
+            return site.node("input", detail=parameter, spelled="batch")
         holder = self if definition and definition.is_class else self.enclosing
         default = [Site(holder, parameter.default)] if parameter.default and holder and not is_passed else []
         if default and self.is_complete:

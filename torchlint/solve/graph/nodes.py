@@ -139,7 +139,7 @@ class Site(NamedTuple):
 
     @property
     def no_grad(self) -> bool:
-        return self.term.no_grad or self.unit.no_grad
+        return self.term.no_grad or (not self.term.mode.enables_grad and self.unit.no_grad)
 
     def __call__(self) -> Node:
         return self.unit.node(self.term)
@@ -171,7 +171,11 @@ class Site(NamedTuple):
 
     def either(self, alternatives: Sequence[Node]) -> Node:
         present = [node for node in dict.fromkeys(alternatives) if not node.is_none] or alternatives[:1]
-        return present[0] if len(present) == 1 else self.node("join" if present else "unknown", *present)
+        # A layer stands alone only where it is sure to be there.
+        is_optional = any(node.is_none for node in alternatives) and present[0].op == "layer"
+        if len(present) == 1 and not is_optional:
+            return present[0]
+        return self.node("join" if present else "unknown", *present)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -16,7 +16,7 @@ RECEIVER = "<receiver>"
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property"})
 _UNTRACKED = {
     **dict.fromkeys(("forward", "backward"), ("torch.autograd.",)),
-    **dict.fromkeys(library.EVALUATION_HOOKS, ("lightning.", "pytorch_lightning.")),
+    **dict.fromkeys(library.EVALUATION_HOOKS, library.LIGHTNING),
     "step": ("torch.optim.",),
 }
 """A method, and where its class must derive from."""
@@ -46,7 +46,7 @@ def runs_untracked(workspace: Workspace, definition: Definition) -> bool:
     """Whether a library calls it with autograd off, or for an optimizer on data alone."""
     if not (definition.owner and (libraries := _UNTRACKED.get(definition.name))):
         return False
-    return any(base.startswith(libraries) for base in class_of(workspace, definition.owner).foreign_bases)
+    return class_of(workspace, definition.owner).derives_from(*libraries)
 
 
 def class_of(workspace: Workspace, definition: Definition) -> Class:
@@ -75,6 +75,9 @@ class Class:
     def foreign_bases(self) -> list[str]:
         """The dotted name of each ancestor that is a library's."""
         return [base.detail for one in self.lineage for base in one._written_bases() if base.op == "external"]
+
+    def derives_from(self, *libraries: str) -> bool:
+        return any(base.startswith(libraries) for base in self.foreign_bases)
 
     def _bases(self) -> list[Class]:
         return [
