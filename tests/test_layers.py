@@ -41,9 +41,17 @@ def test_a_folder_imports_only_those_above_it_even_for_types():
     assert upward == []
 
 
-def test_no_module_is_in_a_circle():
-    needs = {name: set(imported(tree.body)) & MODULES.keys() for name, tree in MODULES.items()}
-    assert len(list(TopologicalSorter(needs).static_order())) == len(MODULES)
+def folder(name):
+    return name if (REPOSITORY / name.replace(".", "/")).is_dir() else name.rpartition(".")[0]
+
+
+@pytest.mark.parametrize("unit", [str, folder])
+def test_no_module_or_subfolder_is_in_a_circle_even_for_types(unit):
+    needs = {unit(name): set() for name in LAYERED}
+    for name in LAYERED:
+        needs[unit(name)] |= {unit(other) for other in imported(ast.walk(MODULES[name])) if other in LAYERED}
+    order = TopologicalSorter({name: others - {name} for name, others in needs.items()}).static_order()
+    assert set(order) == set(needs)
 
 
 @pytest.mark.parametrize(
