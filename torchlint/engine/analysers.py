@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from torchlint.engine.jobs import Request, Result
-from torchlint.engine.pool import Pool
 from torchlint.program.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from torchlint.engine.pool import Pool
 
 
 class OnDemand:
