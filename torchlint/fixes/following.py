@@ -6,10 +6,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from torchlint.fixes import reading
+from torchlint.fixes.editing import require
 from torchlint.fixes.namespaces import resolved
 from torchlint.fixes.uses import LEAVES, NEW_MEMORY, SAME_MEMORY, Use, kind, uses
 from torchlint.ir import terms as ir
-from torchlint.ir.modules import Definition
+from torchlint.ir.modules import Definition, Module
 from torchlint.ir.terms import Term
 from torchlint.solve.graph import calls
 from torchlint.solve.graph.graphs import Graph, graph_of
@@ -20,7 +21,10 @@ NEAR = 1
 """Farther off, a value is not followed into another file."""
 ELSEWHERE = 3
 """The distance of a value that is not known to be ours, but may be."""
+_GOES_BEYOND = Use.RETURNS | Use.HANDS_ON | Use.UNKNOWN
 _MOST_CALLERS = 32
+_MOST_USES = 200
+"""Of a value within its own function. Past that no fix is offered, as each would walk all the rest."""
 
 
 class Step(NamedTuple):
@@ -35,10 +39,13 @@ def follow(starts: Iterable[Site], through: Use, distance: int = 0) -> list[Step
     """The uses of `starts`, and of what those of the kinds `through` give."""
     steps: list[Step] = []
     reached: dict[tuple[Site, int | None], int] = {(start, None): distance for start in starts}
-    pending = list(reached.items())
+    pending, own = list(reached.items()), 0
+    home = next((start.unit for start, _ in reached), None)
     for (value, member), far in pending:
         farther = far + (far <= NEAR)
-        for use, site in uses(value):
+        own += far < ELSEWHERE and value.unit is home
+        require(own <= _MOST_USES)
+        for use, site in graph_of(value).workspace.once(_uses, value):
             if isinstance(site.term, ir.Unpack) and member is not None and 0 <= site.term.position != member:
                 continue
             steps.append(step := Step(use, value, site, far))
@@ -51,6 +58,10 @@ def follow(starts: Iterable[Site], through: Use, distance: int = 0) -> list[Step
     return steps
 
 
+def _uses(value: Site) -> list[tuple[Use, Site]]:
+    return list(uses(value))
+
+
 def _member(user: Term, value: Term, member: int | None) -> int | None:
     """Which member of a tuple is being followed, as long as that is sure."""
     if isinstance(user, ir.Tuple) and not user.is_list:
@@ -61,7 +72,7 @@ def _member(user: Term, value: Term, member: int | None) -> int | None:
 def _beyond(step: Step) -> list[Site]:
     """Where a value arrives in a caller or a callee. Code out of view may give it back."""
     use, value, site, distance = step
-    if distance == ELSEWHERE or not use & (Use.RETURNS | Use.HANDS_ON | Use.UNKNOWN):
+    if distance == ELSEWHERE or not use & _GOES_BEYOND:
         return []
     if not isinstance(site.term, ir.Call):
         return call_sites(graph_of(site), anywhere=distance <= NEAR) if Use.RETURNS in use else []
@@ -76,12 +87,11 @@ def _beyond(step: Step) -> list[Site]:
 
 
 def call_sites(graph: Graph, *, anywhere: bool = True) -> list[Site]:
-    workspace, definition = graph.workspace, graph.body.definition
-    solver, found = workspace, []
-    callers = solver.project.callers(identity(definition)) if definition else ()
+    workspace, definition, found = graph.workspace, graph.body.definition, []
+    callers = workspace.project.callers(identity(definition)) if definition else ()
     for call in islice((c for c in callers if anywhere or c.caller.path == graph.module.path), _MOST_CALLERS):
-        if module := solver.module(call.caller.path):
-            found.append(calls_in(workspace.graph(module, solver.definition(call.caller))).get(call))
+        if module := workspace.module(call.caller.path):
+            found.append(calls_in(workspace.graph(module, workspace.definition(call.caller))).get(call))
     return list(filter(None, found))
 
 
@@ -100,11 +110,17 @@ def in_view(start: Site, through: Use, words: re.Pattern[str]) -> list[Step]:
 def terms_in(graph: Graph, words: re.Pattern[str]) -> Iterator[Site]:
     """Of the bodies in the file whose text has `words`."""
     module = graph.module
-    pending: list[Definition | None] = [None] if words.search(module.source.text) else []
-    for definition in pending:
+    for definition in graph.workspace.once(_bodies_with, module, words):
         there = graph.workspace.graph(module, definition)
         yield from (Site(there, term) for term in there.body.terms)
-        pending += [child for child in there.body.children if not child.text or words.search(child.text)]
+
+
+def _bodies_with(module: Module, words: re.Pattern[str]) -> list[Definition | None]:
+    found: list[Definition | None] = [None] if words.search(module.source.text) else []
+    for definition in found:
+        children = (definition or module).body.children
+        found += [child for child in children if not child.text or words.search(child.text)]
+    return found
 
 
 def is_entry(site: Site) -> bool:

@@ -1,10 +1,12 @@
 """Where a term stands in the text of its body."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
 import libcst as cst
 
+from torchlint.ir.declarations import identifier
 from torchlint.ir.modules import Body
 from torchlint.ir.syntax import Syntax
 from torchlint.ir.terms import Term
@@ -70,15 +72,15 @@ def parts(body: Body, term: Term) -> list[Term]:
     return body.terms[first : term.order + 1]
 
 
-def mentions(nodes: Sequence[cst.CSTNode], names: set[str]) -> Iterator[cst.Name]:
-    """Wherever one of `names` stands as a variable, in nested functions too."""
-    pending = list(nodes)
+def mentions(table: Syntax) -> Mapping[str, list[cst.Name]]:
+    """Wherever each name stands as a variable, in nested functions too."""
+    found, pending = defaultdict(list), list(table.top)
     while pending:
         match node := pending.pop():
             case cst.Name():
-                if node.value in names or not node.value.isascii():
-                    yield node
+                found[identifier(node)].append(node)
             case cst.Attribute() | cst.Arg():
                 pending.append(node.value)
             case _:
                 pending += node.children
+    return found

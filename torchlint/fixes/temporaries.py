@@ -1,10 +1,14 @@
 """Who reads the name that holds a part of a formula, and removing it once nobody does."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 import libcst as cst
 
 from torchlint.fixes import places
 from torchlint.fixes.editing import Editor
 from torchlint.ir import terms as ir
+from torchlint.ir.modules import Body
 from torchlint.ir.terms import Term
 from torchlint.source.positions import Extent
 
@@ -37,14 +41,22 @@ def is_read_only_by(editor: Editor, binding: ir.Bind, readers: set[Term]) -> boo
     reached = reads(binding)
     explained = {
         id(editor.table.node(term))
-        for term in body.terms
-        if isinstance(term, ir.Bind | ir.Read) and term.path == name
+        for term in editor.graph.workspace.once(_terms_by_path, body)[name]
         if term in readers
         or isinstance(term, ir.Bind)
         or (term not in reached and not (can_be_cut_short and term.order > binding.order))
     }
-    mentioned = places.mentions(editor.table.top, {name, *_LOOK_AT_LOCALS})
+    mentions = editor.graph.workspace.once(places.mentions, editor.table)
+    mentioned = (node for one in (name, *_LOOK_AT_LOCALS) for node in mentions.get(one, ()))
     return reached <= readers and all(id(node) in explained for node in mentioned)
+
+
+def _terms_by_path(body: Body) -> Mapping[str, list[Term]]:
+    found: dict[str, list[Term]] = defaultdict(list)
+    for term in body.terms:
+        if isinstance(term, ir.Bind | ir.Read):
+            found[term.path].append(term)
+    return found
 
 
 def reads(binding: Term) -> set[Term]:

@@ -62,7 +62,7 @@ class Module:
         return None
 
     def syntax(self, body: Body) -> Syntax:
-        """For IR that came from a store, the function is lowered again."""
+        """For IR that was kept from an earlier text, the function is lowered again."""
         if body not in self._syntax:
             assert body.definition
             _, self._syntax[body] = self._lower_afresh(body.definition)
