@@ -3,9 +3,9 @@
 ## Why
 The mean of no elements is NaN. A mask selects none in the batch that has no positives, no contacts or no
 valid pixels, and the selection stays empty through a layer, a `stack`, a slice or a norm of each row.
-`cross_entropy` and `nll_loss` do the same when every target is ignored, or is of a class whose
-weight is 0. The usual index of -100 is shown only if the loss sees a part of a batch, or if the code ignores
-targets by chance or by a threshold.
+`x[:k]` and `x.topk(k)` are empty too, where `k` counts a mask. `cross_entropy` and `nll_loss` do the same
+when every target is ignored, or is of a class whose weight is 0. The usual index of -100 is shown only if
+the loss sees a part of a batch, or if the code ignores targets by chance or by a threshold.
 
 ## Example
 ```python

@@ -8,9 +8,8 @@ do the square of 256 and the product of unnormalised features. The default epsil
 Adagrad is 0 too, so their first step is NaN.
 
 The rule applies where the code casts to a half type, in all that runs under an autocast or a trainer's
-16-bit precision, by CUDA's lists, and in a model that is built or cast in float16. In an installable
-package that mentions half precision, guards and fillers that do not fit are shown, and the rest is of low
-confidence. The `precision` setting applies it everywhere.
+16-bit precision, by CUDA's lists, and in a model that is built or cast in float16. The `precision` setting
+applies it everywhere.
 
 ## Example
 ```python

@@ -94,7 +94,7 @@ def _spread(node: Node, inference: Inference) -> Hazard | None:
     else:
         return None
     meetings = holes.sources(node, inference) if node.op in holes.CURVED else [node]
-    if not any(_meets_a_gradient(one, holders, inference) for one in meetings):
+    if not any(_meets_a_gradient(one, holders, inference, is_known=bool(known)) for one in meetings):
         return None
     if flow.fate(node, NAN, inference).survives or not gradient_is_used(node, inference):
         return None
@@ -118,7 +118,11 @@ def _placeholders(node: Node, inference: Inference) -> Iterator[tuple[Node, Evid
     for source in holes.sources(node, inference, is_open)[1:]:
         if holes.is_nan(source, inference):
             yield source, Evidence.seen(Sign.MADE, Step("constant", source, "the NaN comes from here"))
-        elif (sign := expected.get(inference.number(source))) and is_open(source):
+            continue
+        sign = expected.get(inference.number(source))
+        if not sign and source.op in _FROM_OUTSIDE:
+            sign = holes.expected_elsewhere(source, node.site, inference)
+        if sign and is_open(source):
             yield source, _expected_by(sign)
 
 
@@ -160,17 +164,21 @@ def _may_hold_one(node: Node, inference: Inference) -> bool:
     return node.op in _FROM_OUTSIDE and is_data and not (facts.presumed or _is_weights(node))
 
 
-def _meets_a_gradient(node: Node, holders: list[Node], inference: Inference) -> bool:
+def _meets_a_gradient(node: Node, holders: list[Node], inference: Inference, *, is_known: bool) -> bool:
     """Whether one operand holds the NaN, and the other needs a gradient. What has been cleaned is data."""
     pair = node.operands if len(node.sources) == 2 else node.operands[:2] * (node.op == "linear")
     for spoilt, trained in (pair, pair[::-1]) if pair else ():
         held = [one for one in holes.sources(spoilt, inference) if one in holders]
-        if not held or not (inference(spoilt).is_tensor or inference(spoilt).source is Source.DATA):
+        if not held or not (
+            is_known or inference(spoilt).is_tensor or inference(spoilt).source is Source.DATA
+        ):
             continue
-        is_apart = not checks.is_computed_from(trained, held, inference)
+        parts = holes.sources(trained, inference)
+        own = (one for one in parts if not checks.is_computed_from(one, held, inference))
+        is_apart = any(inference(one).gradient for one in own)
         is_data = _is_weights(before(trained)) or before(trained).op in ("nan_to_num", "where")
         # Filling in a NaN stops the gradient there.
-        is_apart &= not any(holes.is_nan(one, inference) for one in holes.sources(trained, inference))
+        is_apart &= not any(holes.is_nan(one, inference) for one in parts)
         if inference(trained).gradient and is_apart and not is_data:
             return True
     return False

@@ -90,7 +90,7 @@ def _infinity_in(node: Node, inference: Inference) -> Node | None:
     for one in reached:
         if infinities.is_infinity(one, inference):
             return one if inference(one).source is Source.CONSTANT else None
-        if one.op in _KEEP_INFINITY and len(reached) < _MOST_VALUES:
+        if (one.op in _KEEP_INFINITY or one.detail == "fill_diagonal_") and len(reached) < _MOST_VALUES:
             reached += [part for part in map(before, one.operands) if part not in reached]
     return None
 

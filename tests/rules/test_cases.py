@@ -8,7 +8,10 @@ MISSED = {
     ("graph_normalization.bad.py", "root-of-negative"): "an argument's sign is of low confidence",
     ("mixture_regressor.bad.py", "exp-overflow"): "the exponential of a plain argument is of low confidence",
 }
-LABELLED = sorted([*CASES.glob("*.py"), *CASES.glob("indirect/*.py")])
+FALSE_ALARMS = {
+    "pressure_field_scaler.good.py": {17},  # Nothing in it shows that the fields need no gradient.
+}
+LABELLED = sorted([*CASES.glob("*.py"), *CASES.glob("indirect/*.py"), *CASES.glob("reports/*.py")])
 every_case = pytest.mark.parametrize("path", LABELLED, ids=lambda path: path.stem)
 
 
@@ -37,7 +40,9 @@ def test_the_findings_are_on_the_marked_lines(path):
     findings = lint(source)
     spans = [span for finding in findings for span in (finding.span, *finding.formula)]
     rows = {row for span in spans for row in range(span.start.row, span.end.row + 1)}
-    assert {finding.span.start.row for finding in findings} <= marks.keys()
+    assert {finding.span.start.row for finding in findings} - marks.keys() == FALSE_ALARMS.get(
+        path.name, set()
+    )
     missed = {(path.name, kind) for row, kind in marks.items() if row not in rows}
     assert missed == {key for key in MISSED if key[0] == path.name}
 

@@ -42,6 +42,9 @@ SPOILT = [
     "e = (x - y) ** 2\ne[e.isnan()] = 0\nreturn e",
     "e = (x - y).pow(2)\nreturn torch.where(torch.isnan(e), torch.zeros_like(e), e).mean()",
     "e = x * y\nreturn e[e == e].sum()",
+    f"{KNOWN}return torch.where(known, (x - y).abs() / (y.abs() + 1), 0)",
+    "return x.new_full((3, 2), math.nan).index_copy(0, torch.arange(2), x).max(0).values",
+    "def centre(v):\n    return v.nanmean()\nreturn y.std() + centre(y)",
 ]
 SOUND = [
     f"{KNOWN}return y[known].sum() + x.mean()",
@@ -124,3 +127,18 @@ def test_it_is_followed_out_of_one_helper_and_into_another(passed, is_sound):
     """)
     assert is_finite(observe(load(source).f, GIVEN)) == is_sound
     assert [one.span.start.row for one in lint(source)] == [9] * (not is_sound)
+
+
+@pytest.mark.parametrize(("stored", "is_sound"), [("target", False), ("target.nan_to_num()", True)])
+def test_a_constructor_shows_what_an_attribute_holds(stored, is_sound):
+    source = module(f"""
+        class Error(nn.Module):
+            def __init__(self, target):
+                super().__init__()
+                self.register_buffer("target", {stored})
+                self.register_buffer("known", ~target.isnan())
+            def forward(self, x):
+                return (x - self.target).square()[self.known].sum()
+    """)
+    assert is_finite(observe(load(source).Error(MISSING), *trainable(GIVEN))) == is_sound
+    assert [one.name for one in lint(source)] == ["nan-placeholder"] * (not is_sound)

@@ -16,6 +16,10 @@ KEPT = ".scatter(1, y.expand(2, 1), x[:, :1]).log_softmax(1)\nreturn p.exp() * p
 MENDED = "return torch.where(u.isnan(), 0, u)"
 
 EMPTY_MEANS = [
+    ("x.T[..., y > 0].mean(-1)", "x.T[None][..., y > 0].mean(1)"),
+    ("x.T[:, torch.where(y > 0)[0]].mean()", "x.T[:, torch.where(y > 0)[0]].mean(0)"),
+    ("x[: 3 * (y > 0).sum()].mean()", "x[: (y > 0).sum().clamp(min=1)].mean()"),
+    ("x[0].topk(int((y > 0).sum())).values.mean()", "k = (y > 0).sum()\nreturn x[:k].mean() if k else x"),
     ("x[y > 0][:, 0].mean()", "x[y > 0][:, 0].sum()"),
     ("x[y > 0][..., :2].abs().mean()", "x[y > 0][..., :2].mean(1)"),
     ("x[y > 0, 1:].mean(0)", "x[y > 0, 1:].mean(-1)"),

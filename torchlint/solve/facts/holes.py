@@ -8,7 +8,7 @@ from torchlint.ir import terms as ir
 from torchlint.ops import OPERATIONS, Role, Trait, has
 from torchlint.solve.facts import flow
 from torchlint.solve.facts.inference import Inference
-from torchlint.solve.graph.graphs import Graph
+from torchlint.solve.graph.graphs import Graph, graph_of
 from torchlint.solve.graph.identities import place_of
 from torchlint.solve.graph.nodes import Node, Site
 from torchlint.solve.graph.numbering import before
@@ -17,6 +17,8 @@ from torchlint.solve.graph.uses import consumers
 _MOST_VALUES = 32
 _REPAIRS = frozenset({"nan_to_num", "fmax", "fmin"})
 _GATHERS = frozenset({"join", "loop", "tuple", "collection", "append", "cat", "stack", "pad", "element"})
+_GATHERS |= {"scatter", "index_copy", "index_put", "masked_scatter"}
+_MASKS = ("where", "index", "masked_select", "mul")
 _COMPUTES = (Role.ELEMENTWISE, Role.REDUCES, Role.MIXES)
 _SKIPS = frozenset({"nansum", "nanmean", "nanmedian", "nanquantile", "nan_to_num", "nan_to_num_"})
 _EXPECTS = _SKIPS | {"isnan", "isfinite", "eq", "ne"}
@@ -89,6 +91,21 @@ def expectations(at: Site, inference: Inference) -> Iterator[Node]:
             )
 
 
+def expected_elsewhere(value: Node, at: Site, inference: Inference) -> Node | None:
+    """What skips its NaN in a helper, or masks them in the constructor that stores it."""
+    definition = value.site.unit.body.definition
+    if (
+        value.op == "input"
+        and definition
+        and definition.name == "__init__"
+        and value.site.unit is not at.unit
+    ):
+        found = expectations(Site(graph_of(at).workspace.alone(definition), value.site.term), inference)
+        return next((one for one in found if before(one.operand).site.term is value.site.term), None)
+    users = (user for user in consumers(value) if user and user.site.unit is not at.unit)
+    return next((user for user in users if has(user.op, Trait.IGNORES_NAN)), None)
+
+
 def _expected(site: Site, inference: Inference) -> list[Node]:
     nodes = [
         site.at(term)()
@@ -109,7 +126,7 @@ def _selects(test: Node) -> bool:
     masks = [test]
     for mask in masks:
         for user in consumers(mask):
-            if user is None or user.op in ("where", "index", "masked_select", "mul"):
+            if user is None or user.op in _MASKS or user.detail == "register_buffer":
                 return True
             spec = OPERATIONS.get(user.op)
             keeps_shape = spec and (spec.role in (Role.KEEPS, Role.ELEMENTWISE) or user.option("dim"))

@@ -12,8 +12,10 @@ from torchlint.solve.graph.numbering import before
 
 _DEEPEST = 5
 _MOST_VALUES = 32
-_EVERY_AXIS = frozenset(range(6))
+_EVERY_AXIS = frozenset(range(-1, 6))
+_SCALES = frozenset({"mul", "floor_divide", "long", "minimum"})
 _MOVES_AXES = frozenset({"t", "transpose", "permute", "movedim", "swapaxes", "rearrange"})
+_SELECTIONS = frozenset({"index", "index_select", "masked_select", "element", "topk"})
 _LAYERS = ("Linear", "Conv", "LayerNorm", "Embedding")
 _ROW_BY_ROW = frozenset(
     {"softmax", "log_softmax", "normalize", "linear", "matmul", "dropout", "layer_norm", "gather"}
@@ -25,6 +27,7 @@ def by_mask(reduction: Node, inference: Inference, *, as_rows: bool = False) -> 
     """The boolean indexing that gives a reduction its elements, unless the code tests what it selects."""
     for selection in _sources(reduction, inference, as_rows=as_rows):
         mask = flow.selector(selection, inference) or _behind_indices(selection, reduction, inference)
+        mask = mask or _counted(selection, reduction, inference)
         if (
             mask
             and not _picks_a_present_value(before(mask))
@@ -38,6 +41,7 @@ def by_mask(reduction: Node, inference: Inference, *, as_rows: bool = False) -> 
 def _behind_indices(selection: Node, reduction: Node, inference: Inference) -> Node | None:
     """The mask of `x[mask.nonzero()]`, unless the code tests how many indices it has."""
     key = selection.option("key") or selection.option("index")
+    key = key.operands[-1] if key and key.op == "tuple" and key.sources else key
     sized = conditions(reduction.given, inference).sized
     for _ in range(_DEEPEST):
         if key is None or inference.number(key) in sized:
@@ -47,6 +51,21 @@ def _behind_indices(selection: Node, reduction: Node, inference: Inference) -> N
         if key.op == "nonzero" or (is_search and key.library == "torch"):
             return key.operand
         key = key.operand if key.op == "index" else None
+    return None
+
+
+def _counted(selection: Node, reduction: Node, inference: Inference) -> Node | None:
+    """The mask of `x[:k]` or `x.topk(k)`, where `k` is a multiple of its count, and is not tested."""
+    key = selection.option("key")
+    is_head = key and key.op == "slice" and key.operand.is_none
+    size = key.operands[1] if key and is_head else selection.option("k")
+    counts = [before(size)] if size else []
+    for count in counts:
+        if is_tested(count, reduction, inference):
+            break
+        if count.op == "sum" and flow.is_mask(count.operand, inference):
+            return count.operand
+        counts += map(before, count.operands if count.op in _SCALES else ())
     return None
 
 
@@ -96,10 +115,7 @@ def _sources(reduction: Node, inference: Inference, *, as_rows: bool = False) ->
         node = before(node)
         if tests.sized and inference.number(node) in tests.sized:
             return
-        if (
-            node.op in ("index", "index_select", "masked_select", "element")
-            and _axis(node, inference) in axes
-        ):
+        if node.op in _SELECTIONS and _axis(node, inference) in axes:
             found.append(node)
         if len(pending) > _MOST_VALUES:
             continue
@@ -112,7 +128,7 @@ def _sources(reduction: Node, inference: Inference, *, as_rows: bool = False) ->
 
 
 def _axes(reduction: Node) -> frozenset[int]:
-    """Those that it reduces, counted from the front."""
+    """Those that it reduces, counted from the front but for the last."""
     dim = reduction.option("dim")
     dims = dim.operands if dim and dim.op == "tuple" else []
     return _EVERY_AXIS & {reduction.literal("dim"), *(one.detail for one in dims)} if dim else _EVERY_AXIS
@@ -120,7 +136,10 @@ def _axes(reduction: Node) -> frozenset[int]:
 
 def _axis(selection: Node, inference: Inference) -> int:
     key, mask = selection.option("key"), flow.selector(selection, inference)
-    return key.operands.index(mask) if key and key.op == "tuple" and mask in key.operands else 0
+    parts = key.operands if key and key.op == "tuple" else ()
+    if parts and parts[0].detail is ...:
+        return -1
+    return parts.index(mask) if mask in parts else sum(part.op == "slice" for part in parts[:-1])
 
 
 def _with_its_rows(node: Node, axes: frozenset[int]) -> list[tuple[Node, frozenset[int]]]:
