@@ -111,6 +111,8 @@ def test_a_callee_can_turn_autograd_back_on():
         ("least, nearest = mag(x).min(dim=1)\nreturn least", True),
         ("return torch.max(mag(x), x)[1]", True),
         ("loss = mag(x)", True),
+        ("part = x[0]\npart *= mag(x)\nreturn x", True),
+        ("part = x[0]\npart.mul_(mag(x))\nreturn x", True),
         ("loss = mag(x)\nreturn locals()", True),
     ],
 )

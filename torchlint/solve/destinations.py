@@ -199,8 +199,10 @@ class _Walk:
             readers = (one for one in body.children if name in project.outline(identity(one)).names)
             if any(one.is_class or name in one.body.free_names for one in readers):
                 yield held.lost
-        is_finished = body.returns and binding.span and "locals" not in body.free_names
-        if not binding.users and (is_finished or isinstance(binding.value, ir.Unpack)):
+        is_finished = body.returns and "locals" not in body.free_names
+        # `part /= n` may write through the name into a tensor that is read.
+        is_in_place = binding.span is None or getattr(binding.value, "is_augmented", False)
+        if not binding.users and ((is_finished and not is_in_place) or isinstance(binding.value, ir.Unpack)):
             yield End.REPORTED
 
     def _attribute(self, read: ir.Attribute, name: str, held: _Held) -> Iterator[_Step]:

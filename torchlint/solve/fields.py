@@ -39,7 +39,8 @@ class Fields:
         made_by = objects.class_of(workspace, instance.detail)
         initial = ask(None, partial(self._constructed, closed, name)) or made_by.member(name)
         if initial and initial.op in NOT_NUMERIC - {"constant"}:
-            return site.either([initial, *(site.constant(None) for _ in self._writers(made_by, name))])
+            may_be_removed = initial.op == "layer" and any(self._writers(made_by, name))
+            return site.either([initial, site.constant(None)]) if may_be_removed else initial
         # The graph is cyclic: a method's write starts from what the attribute held before.
         state = site.node("loop", detail=name)
         writes = [
