@@ -1,10 +1,12 @@
 """The cost of a training step under `torchlint run`'s watcher and under `detect_anomaly`.
 
-    python benchmarks/watch_cost.py [DEVICE]
+    python benchmarks/watch_cost.py [DEVICE [BACKEND]]
 
-The ways take turns, so that a busy machine slows them alike. The figures are medians, of CPU time on the CPU.
+With a backend, such as `inductor`, the model is compiled. The ways take turns, so that a busy machine slows
+them alike. The figures are medians, of CPU time on the CPU.
 """
 
+import math
 import statistics
 import sys
 import time
@@ -17,10 +19,10 @@ from torch import nn
 
 import torchlint
 from torchlint.runtime.run.alarms import Policy, alarmed
-from torchlint.runtime.run.margins.gauges import Gauges
+from torchlint.runtime.run.gauges import Gauges
 from torchlint.runtime.tracking.watcher import Watcher
 
-ROUNDS = 25
+ROUNDS = 41
 STEPS = 3
 
 
@@ -33,7 +35,8 @@ def with_margins() -> AbstractContextManager[None]:
 WAYS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "plain": nullcontext,
     "torchlint": torchlint.watch,
-    "--save": lambda: alarmed(print, policy=Policy(capturing=True)),
+    "--save": lambda: alarmed(print, policy=Policy(capturing=True, full_from=math.inf)),
+    "--full": lambda: torchlint.watch(full=True),
     "--margins": with_margins,
     "detect_anomaly": torch.autograd.detect_anomaly,
 }
@@ -54,6 +57,12 @@ def cnn() -> tuple[nn.Module, torch.Tensor]:
 def transformer() -> tuple[nn.Module, torch.Tensor]:
     layers = [nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(2)]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * 64, 10)), torch.randn(10, 64, 128)
+
+
+def host_bound() -> tuple[nn.Module, torch.Tensor]:
+    """Its tensors are so small that, as on a GPU, nearly all the time goes to launching operations."""
+    layers = [nn.TransformerEncoderLayer(16, 2, 64, batch_first=True) for _ in range(6)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * 8, 10)), torch.randn(2, 8, 16)
 
 
 def step_times(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
@@ -77,12 +86,13 @@ def step_times(model: nn.Module, batch: torch.Tensor) -> dict[str, float]:
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def main(device: str = "cpu") -> None:
+def main(device: str = "cpu", backend: str = "") -> None:
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "Anomaly Detection")
-    for build in (cnn, transformer, tiny):
+    for build in (host_bound, cnn, transformer, tiny):
         model, batch = build()
-        times = step_times(model.to(device), batch.to(device))
+        model = torch.compile(model.to(device), backend=backend) if backend else model.to(device)
+        times = step_times(model, batch.to(device))
         plain = times.pop("plain")
         ratios = ", ".join(f"{name} {taken / plain:.2f}x" for name, taken in times.items())
         print(f"{build.__name__}: {plain * 1000:.1f} ms a step; {ratios}")

@@ -166,7 +166,7 @@ def test_only_a_lasting_rise_is_divergence(losses, diverged):
     history = History()
     for step, loss in enumerate(losses, 1):
         history.note_loss(step, loss)
-    assert bool(history.trend()) == diverged
+    assert bool(history.trend().rise) == diverged
 
 
 def test_keep_going_reports_each_origin_once_and_the_earliest_first(tmp_path, capsys):

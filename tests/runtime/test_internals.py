@@ -48,7 +48,7 @@ def test_schemas():
 
 def test_both_ways_into_the_engine_are_wrapped():
     x, entered = torch.ones((), requires_grad=True), []
-    with internals.around_backward(lambda roots, proceed: entered.append(roots[0].item()) or proceed()):
+    with internals.around_backward(lambda call: entered.append(call.roots[0].item()) or call.proceed()):
         (x * 2).backward()
         torch.autograd.grad(x * 3, x)
     assert entered == [2, 3]

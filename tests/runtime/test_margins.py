@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from torchlint.runtime.run.alarms import alarmed
-from torchlint.runtime.run.margins.gauges import Gauges
-from torchlint.runtime.run.margins.ranking import Gauge
+from torchlint.runtime.run.gauges import Gauges
+from torchlint.runtime.run.margins import Gauge
 from torchlint.runtime.tracking.watcher import Watcher
 
 PARTS = """\

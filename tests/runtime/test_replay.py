@@ -164,7 +164,7 @@ def test_a_lazy_module_can_be_captured(tree, replayed):
 def test_what_is_kept_for_a_replay_is_let_go_although_the_losses_are_kept(tree):
     model, inputs, losses = nn.Sequential(linear(), nn.ReLU(), linear()), [], []
     model[2].register_forward_pre_hook(lambda _, args: inputs.append(weakref.ref(args[0])))
-    with torchlint.watch(save="saved"):
+    with torchlint.watch(save="saved", full=True):
         train(model, table().split(4), lambda model, x: losses.append(model(x).sum()) or losses[-1])
         assert [kept() is None for kept in inputs] == [True] * 5 + [False]
 
@@ -186,3 +186,87 @@ def test_it_says_why_there_is_none(tree, body, reason):
     text += "Layer()(torch.zeros(1, requires_grad=True) * 1).log().backward()\n"
     assert f"There is no replay: {reason}" in failed(tree, text)
     assert [path.name for path in (tree.root / "saved").iterdir()] == ["operands.pt"]
+
+
+FUNCTION = """\
+import torch
+from torch.utils.data import DataLoader
+
+def error(estimate, reference, floor=0.0):
+    estimate = estimate - reference
+    return BODY
+
+def main():
+    weight = 2.0
+
+    def weighted(estimate, reference):
+        return weight * LOCAL
+
+    model = torch.nn.Linear(3, 3, bias=False)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for x in DataLoader(torch.ones(12, 3).index_fill(0, torch.tensor([9]), 0), batch_size=4):
+        weighted(model(x), x).backward()
+        optimizer.step()
+
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "local", "name"),
+    [
+        ("(estimate / (reference + floor)).sum()", "error(estimate, reference)", "error"),
+        ("(estimate.square() + floor).sqrt().sum()", "error(estimate, reference)", "error"),
+        ("0", "(estimate / (reference + 0.0)).sum()", "weighted"),
+    ],
+)
+def test_a_plain_function_is_replayed_and_the_batch_is_saved(tree, replayed, body, local, name):
+    text = FUNCTION.replace("BODY", body).replace("LOCAL", local)
+    assert f"To repeat the call of {name}:" in failed(tree, text)
+    assert [batch[:, 0].tolist() for batch in torch.load("saved/operands.pt")["batch"].values()] == [
+        [1, 0, 1, 1]
+    ]
+    assert replayed() == 1
+    tree.write("train.py", text.replace("0.0)", "0.1)"))
+    assert replayed() == 0
+
+
+PARTLY_USED = """\
+import torch
+
+class Head(torch.nn.Linear):
+    def forward(self, x):
+        y = super().forward(x)
+        scores = (y / x[:, :1]).masked_fill(torch.tensor([True, False]), -torch.inf)
+        return scores, (y * 0).log()
+
+Head(2, 2)(torch.zeros(1, 2))[0][:, 1].sum().backward()
+"""
+
+
+def test_what_the_loss_does_not_use_is_no_failure(tree, replayed):
+    failed(tree, "import torch\nkept = torch.optim.SGD([torch.ones(1)])\n" + PARTLY_USED)
+    assert replayed() == 1
+    tree.write("train.py", PARTLY_USED.replace("x[:, :1]", "2"))
+    assert replayed() == 0
+
+
+def test_a_refusal_that_does_not_mention_nan_is_a_failure(tree, replayed):
+    text = "import torch\ndef loss(x):\n    return torch.nn.functional.binary_cross_entropy(x / x, x)\n"
+    failed(tree, text + "loss(torch.zeros(2))\n")
+    assert replayed() == 1
+
+
+def test_a_module_that_passes_itself_to_its_child_is_freed():
+    class Child(nn.Module):
+        def __init__(self, parent):
+            super().__init__()
+
+    class Parent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.child = Child(self)
+
+    with torchlint.watch(save="unused"):
+        gone = weakref.ref(Parent())
+        assert gone() is None

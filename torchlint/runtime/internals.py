@@ -1,10 +1,13 @@
 """Every private or experimental API of torch that torchlint uses."""
 
+import sys
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from types import MethodType
+from typing import Any, NamedTuple
 
 import torch
 import torch.fx
@@ -18,7 +21,7 @@ from torchlint.runtime.patches import replaced, wrapped
 Operator = Callable[..., Any]
 ENGINE_ENTRY = "_engine_run_backward"
 """The function through which `backward` and `grad` both enter the autograd engine."""
-_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 
 
 class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -33,22 +36,29 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
 
     def is_active(self) -> bool:
         """Modes belong to a thread."""
-        return self in _python_dispatch._get_current_dispatch_mode_stack()
+        return self in map(_mode_at, range(_modes()))
 
     def step_aside(self) -> bool:
         """Leaves the thread's stack of modes until `step_in`. False if it is not on top."""
-        on_top = _python_dispatch._get_current_dispatch_mode() is self
+        on_top = innermost_mode() is self
         if on_top:
-            _python_dispatch._pop_mode()
+            torch._C._pop_torch_dispatch_stack(None)
         return on_top
 
     def step_in(self) -> None:
-        _python_dispatch._push_mode(self)
+        torch._C._push_on_torch_dispatch_stack(self)
+
+
+_modes, _mode_at = torch._C._len_torch_dispatch_stack, torch._C._get_dispatch_stack_at
+
+
+def innermost_mode() -> object:
+    return _mode_at(count - 1) if (count := _modes()) else None
 
 
 outside_transforms: Callable[[], Any] = torch._C._DisableFuncTorch
 """Inside `vmap` or `grad`, a result would be wrapped, and could not be read."""
-innermost_mode: Callable[[], object] = _python_dispatch._get_current_dispatch_mode
+set_grad_enabled: Callable[[bool], None] = torch._C._set_grad_enabled
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,7 @@ def kernel_of(operator: Any) -> Any:
 def _under_callers_autocast(kernel: Operator, /, *args: Any, **kwargs: Any) -> Any:
     """In `inference_mode` a mode is handed a composite whole, with autocast off for the parts of it."""
     with torch.overrides.enable_reentrant_dispatch():
-        devices = [device for device in _AUTOCAST_DEVICES if torch.is_autocast_enabled(device)]
+        devices = [device for device in AUTOCAST_DEVICES if torch.is_autocast_enabled(device)]
     devices = [device for device in devices if not torch.is_autocast_enabled(device)]
     for device in devices:
         torch.set_autocast_enabled(device, True)
@@ -118,20 +128,47 @@ def node_number(node: Any) -> int:
     return int(node._sequence_nr())
 
 
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def nodes_at(roots: Sequence[Any]) -> list[Any]:
+    """A root of a backward pass is a tensor or a `GradientEdge`."""
+    nodes = (root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots)
+    return list(dict.fromkeys(filter(None, nodes)))
+
+
+def nodes_of(roots: Sequence[Any]) -> list[Any]:
+    seen = set(nodes := nodes_at(roots))
+    for node in nodes:
+        for following, _ in node.next_functions:
+            if following and following not in seen:
+                seen.add(following)
+                nodes.append(following)
+    return nodes
+
+
+def leaves_of(roots: Sequence[Any]) -> list[torch.Tensor]:
+    return [node.variable for node in nodes_of(roots) if hasattr(node, "variable")]
+
+
+def is_transforming() -> bool:
+    """Inside `vmap`, `torch.func.grad` or `torch.jit.trace`."""
+    return torch._C._are_functorch_transforms_active() or torch._C._get_tracing_state() is not None
+
+
 def is_view(tensor: torch.Tensor) -> bool:
     return tensor._is_view()
 
 
-_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+has_storage: Callable[[torch.Tensor], bool] = torch._C._has_storage
 
 
 def has_plain_storage(tensor: torch.Tensor) -> bool:
     """False for the wrappers of `vmap`, DTensor and the like, whose values cannot simply be read."""
     return not (
-        (
-            type(tensor) not in _PLAIN_TYPES
-            and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
-        )
+        (type(tensor) not in PLAIN_TYPES and torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python))
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or tensor._is_zerotensor()
@@ -142,6 +179,10 @@ def is_sharded_type(kind: type) -> bool:
     return kind.__name__ == "DTensor"
 
 
+def is_sharded(module: torch.nn.Module) -> bool:
+    return any(kind.__name__ in ("FullyShardedDataParallel", "FSDPModule") for kind in type(module).__mro__)
+
+
 def shard_of(tensor: Any) -> Any:
     """This rank's part of a DTensor. Anything else is returned as it is."""
     return tensor._local_tensor if is_sharded_type(type(tensor)) else tensor
@@ -149,17 +190,58 @@ def shard_of(tensor: Any) -> Any:
 
 def version_of(tensor: torch.Tensor) -> int:
     """It rises at each write."""
-    return 0 if tensor.is_inference() else tensor._version
+    try:
+        return tensor._version
+    except RuntimeError:  # It was made in inference mode.
+        return 0
 
 
 def norms(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """In a kernel or two, where the tensors are alike."""
+    # float16 would overflow in the norm of healthy values.
+    if tensors and all(tensor.dtype is torch.float16 for tensor in tensors):
+        return list(torch._foreach_norm(list(tensors), 2, torch.float32))
     return list(torch._foreach_norm(list(tensors))) if tensors else []
 
 
+def joined(tensors: list[torch.Tensor]) -> torch.Tensor:
+    """A flat copy of them all."""
+    with torch.no_grad():
+        flat: torch.Tensor = torch._C._nn.flatten_dense_tensors(tensors)
+        return flat.clone() if len(tensors) == 1 else flat
+
+
+def scale_of(scaler: Any) -> torch.Tensor | None:
+    """Unlike `get_scale`, it does not wait for the device."""
+    scale: torch.Tensor | None = scaler._scale
+    return scale
+
+
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+TABLE_TYPES = dict, OrderedDict
+MODULE_FIELDS = frozenset(vars(torch.nn.Module()))
+_BACKWARD_HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks")
 
 
-def own_buffers(module: torch.nn.Module) -> dict[str, Any]:
+def has_backward_hooks(owner: object) -> bool:
+    return any(getattr(owner, name, None) for name in _BACKWARD_HOOKS)
+
+
+def call_of(subject: Any) -> Operator:
+    """A module's call, hooks included, within any `__call__` of its class's own."""
+    call: Operator = subject._call_impl if isinstance(subject, torch.nn.Module) else subject
+    return call
+
+
+def uncompiled(subject: Any) -> Any:
+    """What was given to `torch.compile`. Anything else is returned as it is."""
+    if isinstance(subject, torch.nn.Module):
+        return vars(subject).get("_modules", {})["_orig_mod"] if "dynamo_ctx" in vars(subject) else subject
+    inner = vars(subject).get("_torchdynamo_orig_callable", subject)
+    return inner.__self__ if isinstance(inner, MethodType) and inner.__name__ == "_call_impl" else inner
+
+
+def own_buffers(module: torch.nn.Module | None) -> dict[str, Any]:
     return getattr(module, "_buffers", {})
 
 
@@ -170,15 +252,49 @@ def is_wrapper(module: torch.nn.Module, child: str) -> bool:
     return child in wrappers or (parallel and child == "module")
 
 
-def around_backward(
-    wrapper: Callable[[Sequence[Any], Callable[[], Any]], Any],
-) -> AbstractContextManager[None]:
-    """Has `wrapper(roots, proceed)` stand in for each backward pass."""
+class Backward(NamedTuple):
+    """A call of the autograd engine."""
 
-    def enter(original: Operator, roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        return wrapper(roots, lambda: original(roots, *args, **kwargs))
+    roots: Sequence[Any]
+    keeps_graph: bool
+    creates_graph: bool
+    inputs: Sequence[Any]
+    accumulates: bool
+    """False for `torch.autograd.grad`, which returns the gradients of `inputs`."""
+    proceed: Callable[[], Any]
+
+
+def around_backward(wrapper: Callable[[Backward], Any]) -> AbstractContextManager[None]:
+    def enter(original: Operator, roots: Any, upstream: Any, *args: Any, **kwargs: Any) -> Any:
+        proceed = partial(original, roots, upstream, *args, **kwargs)
+        named = dict(zip(("keep_graph", "create_graph", "inputs"), args, strict=False)) | kwargs
+        keeps, creates, inputs = named["keep_graph"], named["create_graph"], named["inputs"]
+        return wrapper(Backward(roots, keeps, creates, inputs, named["accumulate_grad"], proceed))
 
     return wrapped(torch.autograd, ENGINE_ENTRY, enter)
+
+
+@contextmanager
+def profiler_hidden_from(mode: DispatchMode) -> Iterator[None]:
+    """An optimizer marks each of its methods for the profiler, and to show a mode those marks is costly."""
+
+    def aside(original: Operator) -> Operator:
+        def mark(*args: Any) -> Any:
+            if torch.compiler.is_compiling() or not mode.step_aside():
+                return original(*args)
+            try:
+                return original(*args)
+            finally:
+                mode.step_in()
+
+        return mark
+
+    marks = torch.autograd.profiler.record_function
+    with (
+        replaced(marks, "__enter__", aside(marks.__enter__)),
+        replaced(marks, "__exit__", aside(marks.__exit__)),
+    ):
+        yield
 
 
 def around_module_calls(make: Callable[[Operator], Operator]) -> AbstractContextManager[None]:
@@ -228,37 +344,55 @@ def higher_order_operators_allowed() -> AbstractContextManager[None]:
 
 
 COMPILER = "torch._dynamo"
+_FRAMES = f"{COMPILER}.eval_frame"
+
+
+_programs_stance: list[Any] = []
+"""While the compiler is held eager: the stance that the program has asked for."""
 
 
 @contextmanager
 def compiler_held_eager() -> Iterator[None]:
-    """A stance that the program sets meanwhile takes effect only afterwards."""
+    """A stance that the program sets meanwhile takes effect only where the compiler is released."""
     from torch._dynamo import decorators, eval_frame
 
-    set_stance = vars(decorators)["_set_stance"]
-    wanted = set_stance(eval_frame.DynamoStance("force_eager"))
-
     def postpone(stance: Any) -> Any:
-        nonlocal wanted
-        prior, wanted = wanted, stance
+        prior, _programs_stance[0] = _programs_stance[0], stance
         return prior
 
+    if _programs_stance:
+        yield
+        return
+    _programs_stance.append(eval_frame._set_stance(eval_frame.DynamoStance("force_eager")))
     try:
         with replaced(decorators, "_set_stance", postpone):
             yield
     finally:
-        set_stance(wanted)
+        eval_frame._set_stance(_programs_stance.pop())
 
 
-@contextmanager
-def compiler_released() -> Iterator[None]:
+def release_compiler(*, programs_stance: bool) -> Any:
+    """Gives what `hold_compiler` needs to undo that."""
+    if not _programs_stance:
+        return None
+    frames = vars(sys.modules[_FRAMES])
+    prior, frames["_stance"] = (
+        frames["_stance"],
+        _programs_stance[0] if programs_stance else frames["DynamoStance"](),
+    )
+    return prior
+
+
+def hold_compiler(prior: Any) -> None:
+    if prior:
+        vars(sys.modules[_FRAMES])["_stance"] = prior
+
+
+def never_compile_alone(function: Any) -> None:
+    """After a break in the graph, the compiler would take each call of it for a new frame to compile."""
     from torch._dynamo import eval_frame
 
-    prior = eval_frame._set_stance(eval_frame.DynamoStance())
-    try:
-        yield
-    finally:
-        eval_frame._set_stance(prior)
+    eval_frame.skip_code(function.__code__)
 
 
 def control_flow_in(filename: str, compiled: Sequence[Any]) -> str | None:

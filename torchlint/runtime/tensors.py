@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
-from typing import Generic, Literal, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,6 +14,7 @@ Value = Literal["NaN", "Inf"]
 INEXACT = frozenset(
     {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128}
 )
+_kind = attrgetter("dtype", "is_meta", "is_nested")
 T = TypeVar("T")
 
 
@@ -42,6 +44,20 @@ def is_dense(tensor: torch.Tensor) -> bool:
 def is_checkable(value: object) -> bool:
     """Whether it is a tensor that can hold a NaN, and can be asked if it does."""
     return isinstance(value, torch.Tensor) and value.dtype in INEXACT and is_dense(value)
+
+
+def checkable(values: Iterable[Any]) -> list[torch.Tensor]:
+    """Those that `is_checkable` accepts. To test plain tensors one by one costs more than to read them."""
+    values = list(values)
+    if set(map(type, values)).issubset(internals.PLAIN_TYPES) and _are_inexact(values):
+        return values
+    return list(filter(is_checkable, values))
+
+
+def _are_inexact(tensors: list[torch.Tensor]) -> bool:
+    kinds = set(map(_kind, tensors))
+    dense = all(dtype in INEXACT and not (meta or nested) for dtype, meta, nested in kinds)
+    return dense and all(map(internals.has_storage, tensors))
 
 
 def is_freed(tensor: torch.Tensor) -> bool:

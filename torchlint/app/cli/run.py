@@ -1,5 +1,6 @@
 """`torchlint run`: find where a running program's NaN is born."""
 
+import math
 import os
 import shutil
 import sys
@@ -17,7 +18,7 @@ class _ProgramCommand(click.Command):
         # As for `python`, all that follows `-m MODULE` is the module's own, flags included.
         index = 0
         while index < len(args) and args[index].startswith("--") and args[index] != "--":
-            index += 2 if args[index] in ("--save", "--report", "--python") else 1
+            index += 2 if args[index] in ("--save", "--report", "--python", "--from-step") else 1
         if index < len(args) and args[index].startswith("-m"):
             end = index + (2 if args[index] == "-m" else 1)
             args = [*args[:end], "--", *args[end:]] if end <= len(args) else args
@@ -38,6 +39,11 @@ class _ProgramCommand(click.Command):
     help="Write one JSON array for all processes, the root cause first.",
 )
 @click.option("--keep-going", is_flag=True, help="Report each origin once, and let the program run on.")
+@click.option("--full", is_flag=True, help="Watch every operation, in place of replaying a step that fails.")
+@click.option("--from-step", type=click.IntRange(min=1), metavar="N", help="The same, from this step on.")
+@click.option(
+    "--forward", is_flag=True, help="Also stop at a NaN that a model returns, or that is printed or saved."
+)
 @click.option(
     "--margins", is_flag=True, help="At the end, show how near the run came to each static finding."
 )
@@ -50,6 +56,9 @@ def run(
     save: Path | None,
     report: Path | None,
     keep_going: bool,
+    full: bool,
+    from_step: int | None,
+    forward: bool,
     margins: bool,
     python: str | None,
     module: str | None,
@@ -64,6 +73,7 @@ def run(
     require_posix("run", "put the training loop in `with torchlint.watch():`")
     if module is None and not arguments:
         raise click.UsageError("name a script, or a module with -m.")
+    command = [*(["--python", python] if python else []), *(["-m", module] if module else []), *arguments]
     try:
         python = interpreter(python)
         program = (
@@ -74,7 +84,8 @@ def run(
         if report:
             start_report(report)
         folder, file = (str(path.absolute()) if path else None for path in (save, report))
-        orders = Orders(sys.executable, folder, file, keep_going, margins)
+        full_from = 1 if full or forward or margins else from_step or math.inf
+        orders = Orders(sys.executable, folder, file, keep_going, margins, full_from, forward, command)
         os.environ.pop(JOB, None)
         # The program takes this process over, so its streams, signals and status need no relaying.
         os.execv(python, launching(python, "run.running", str(orders), *program))

@@ -3,30 +3,38 @@
 import math
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.utils.data import get_worker_info
 
 from torchlint.runtime import internals
 from torchlint.runtime.errors import NonFiniteError
+from torchlint.runtime.light.calls import Calls
+from torchlint.runtime.light.hidden import MOST_BYTES, resolved
+from torchlint.runtime.light.passes import Measurement, Pass
 from torchlint.runtime.patches import wrapped
 from torchlint.runtime.run.compiling import eagerly
+from torchlint.runtime.run.exits import guarded_exits
 from torchlint.runtime.run.history import History
 from torchlint.runtime.run.incidents import Incident
 from torchlint.runtime.run.loaders import Loaders
 from torchlint.runtime.run.modules import ModuleCalls
 from torchlint.runtime.run.scalers import Scalers
 from torchlint.runtime.run.shortcuts import OptimizerSteps, unwatched_nodes
-from torchlint.runtime.run.sightings import Lookout, Sighting, leaves_of, nodes_of, readable
-from torchlint.runtime.tracking.watcher import Watcher, read_scalars, totals
+from torchlint.runtime.run.sightings import Lookout, Role, Sighting, readable, readables
+from torchlint.runtime.tracking.origins import ranked
+from torchlint.runtime.tracking.watcher import Watcher, total_of
 
 MOST_SKIPS = 10
 """A loop that skips this many steps in a row has stopped training."""
+_MOST_UNREAD = 64
 _alarms: "weakref.WeakSet[_Alarm]" = weakref.WeakSet()
 
 
@@ -42,6 +50,11 @@ class Policy:
     """Is told, once for each origin, of a step that the program dropped or repaired by itself."""
     passing: Callable[[bool], None] = lambda _: None
     """Is told of each backward pass and step, and of whether its thread is watched."""
+    full_from: float = 1
+    """The first step in which every operation is watched. Until then the watch is light."""
+    tell: Callable[[str], None] = lambda _: None
+    forward: bool = False
+    """A NaN that a model returns, or that leaves torch, matters too."""
 
 
 def _after_fork() -> None:
@@ -65,14 +78,18 @@ def alarmed(
             # A `watch` inside `run`, or inside a watched test, answers for its own block.
             stack.callback(setattr, outer, "asleep", outer.asleep)
             outer.asleep = True
-        for following in (alarm.scalers, alarm.modules, Loaders(alarm.watcher)):
+        for following in (alarm.scalers, alarm.modules, alarm.light, Loaders(alarm.watcher)):
             stack.enter_context(following.followed())
-        stack.enter_context(eagerly(alarm.watcher))
+        stack.enter_context(eagerly(alarm.watcher, alarm.modules))
+        stack.enter_context(internals.profiler_hidden_from(alarm.watcher))
         stack.enter_context(internals.around_backward(alarm.backward))
         stack.enter_context(wrapped(torch.optim.Optimizer, "add_param_group", alarm.constructing))
         stack.enter_context(wrapped(torch.utils, "swap_tensors", alarm.swapping))
         stack.enter_context(register_optimizer_step_pre_hook(alarm.stepping))
         stack.enter_context(register_optimizer_step_post_hook(alarm.stepped))
+        if alarm.policy.forward:
+            alarm.modules.on_result = partial(alarm.leaving, destination="the model's result")
+            stack.enter_context(guarded_exits(alarm.leaving))
         stack.enter_context(alarm.watcher)
         stack.callback(alarm.steps.resume)
         try:
@@ -97,18 +114,36 @@ class _Held(NamedTuple):
     inspections: int
 
 
+@dataclass
+class _Differentiation:
+    """One outermost backward pass. A light one on an accelerator is judged only at the step, in one wait."""
+
+    request: internals.Backward
+    passage: Pass
+    step: int
+    inspections: int
+    loss: float = 0
+    """Its magnitude, once the watcher has settled."""
+    results: Any = ()
+
+
 class _Alarm:
     def __init__(self, watcher: Watcher, sound: Callable[[Incident], None], policy: Policy) -> None:
         self.watcher = watcher
         self.policy = policy
         self.steps = OptimizerSteps(watcher)
-        self.scalers = Scalers(watcher, self.steps)
-        self.modules = ModuleCalls(watcher, capturing=policy.capturing)
+        self.scalers = Scalers(watcher, self.steps, lambda: self._judge() if self._unread else None)
+        self.light = Calls(watcher, policy.full_from, policy.tell)
+        self.modules = ModuleCalls(watcher, self.light, capturing=policy.capturing)
         self._sound = sound
         self._lookout = Lookout(watcher)
         self._history = History()
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._inner_leaves: list[torch.Tensor] = []
+        self._unread: list[_Differentiation] = []
+        self._unread_weights: list[torch.Tensor] = []
+        self._last: tuple[int, Measurement] | None = None
+        """How many operations had run when the last light pass ended, and what it measured."""
         self._held: _Held | None = None
         self._has_raised = False
         self._skips = 0
@@ -118,7 +153,7 @@ class _Alarm:
     def forked(self) -> None:
         self.watcher.forked()
         self.watcher.asleep |= not self.policy.in_children
-        self._held = None
+        self._held, self._unread, self._unread_weights = None, [], []
 
     def constructing(self, original: internals.Operator, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         self._optimizers.add(optimizer)
@@ -130,84 +165,151 @@ class _Alarm:
         self.modules.release()
         return original(*args, **kwargs)
 
-    def backward(self, roots: Sequence[Any], proceed: Callable[[], Any]) -> Any:
-        watcher = self.watcher
-        self.steps.resume()
+    def leaving(self, value: Any, destination: str) -> None:
+        if self.watcher.is_idle() or internals.innermost_mode() is not self.watcher or get_worker_info():
+            return
+        if not (self._has_raised or internals.running_node() or internals.is_transforming()):
+            self.policy.passing(True)
+            self._raise(self._lookout.leaving(value, destination))
+
+    def backward(self, request: internals.Backward) -> Any:
+        watcher, proceed = self.watcher, request.proceed
+        inside = self.light.is_inside(trains=request.accumulates)
+        if not inside:
+            self.steps.resume()
         outermost, active = internals.running_node() is None, watcher.is_active()
-        if outermost:
+        if outermost and not inside:
             self.policy.passing(active)
         if watcher.is_idle() or not active:
             return proceed()
+        passage = None if inside else Pass(self.light, request)
         if watcher.met_mode_sensitive:
-            proceed = unwatched_nodes(watcher, nodes_of(roots))(proceed)
-        if not outermost:
-            # A re-entrant checkpoint: the outer graph does not lead to the parameters inside it.
-            self._inner_leaves += [t for t in leaves_of(roots) if isinstance(t, torch.nn.Parameter)]
+            nodes = passage.live if passage and passage.is_light else internals.nodes_of(request.roots)
+            proceed = unwatched_nodes(watcher, nodes)(proceed)
+        if passage is None:
             return proceed()
+        if passage.is_light:
+            proceed = partial(passage.run, proceed, self._trained() if outermost else [])
+        if outermost:
+            return self._differentiate(request, passage, proceed)
+        # A re-entrant checkpoint: the outer graph does not lead to the parameters inside it.
+        self._inner_leaves += [
+            t for t in internals.leaves_of(request.roots) if isinstance(t, torch.nn.Parameter)
+        ]
+        return proceed()
+
+    def _differentiate(self, request: internals.Backward, passage: Pass, proceed: Callable[[], Any]) -> Any:
+        watcher, calls = self.watcher, self.watcher.scopes.calls
+        # A program that has looked for a NaN may have dropped the gradients.
+        if self._unread and (self._unread[-1].inspections != watcher.inspections or not passage.is_light):
+            self._judge()
         self._has_raised, watcher.inspected = False, None
         self.steps.differentiated, watcher.between_steps = True, False
         self._review(stepping=False)
-        loss, sighting = self._read_loss(roots)
-        may_wait = bool(self._optimizers) and not (self.policy.keep_going or self.scalers.active)
-        if sighting and may_wait:
-            self._held = self._held or _Held(sighting, [], watcher.inspections)
+        this = _Differentiation(request, passage, watcher.step + 1, watcher.inspections)
+        self._read_loss(this)
+        sighting = None if passage.is_light else self._judge_loss(this)
+        hits, self._inner_leaves = watcher.hits, []
+        self._unread += [this] * passage.is_light
+        inside, calls.innermost, watcher.scaled = calls.innermost, None, self.scalers.active is not None
+        try:
+            this.results = proceed()
+        finally:
+            calls.innermost, watcher.scaled = inside, False
+        if not passage.is_light:
+            watcher.settle()
+            self._judge_gradients(this, watcher.hits > hits or sighting is not None)
+        else:
+            self._last = (watcher.operations, passage.measurement) if request.accumulates else None
+            held = sum(unread.passage.nbytes for unread in self._unread)
+            has_room = held < MOST_BYTES and len(self._unread) < _MOST_UNREAD
+            if not (watcher.is_behind and self._optimizers and has_room):
+                self._judge()
+        if request.accumulates and not (self._optimizers or self.steps.has_begun):
+            watcher.between_steps = True
+            self.light.before_weights_move()
+        return this.results
+
+    def _judge(self) -> None:
+        """Reads what has been put off. Weights come first, since the last step wrote them."""
+        weights, self._unread_weights = self._unread_weights, []
+        if weights or self._unread:
+            self.watcher.settle()
+        if weights and self.watcher.hits > self._hits_checked:
+            self._raise(self._lookout.in_parameters(weights))
+        while self._unread:
+            this = self._unread.pop(0)
+            sighting = self._judge_loss(this)
+            self._judge_gradients(this, bool(this.passage.spoilt or sighting))
+
+    @property
+    def _may_wait(self) -> bool:
+        return bool(self._optimizers) and not (self.policy.keep_going or self.scalers.active)
+
+    def _read_loss(self, this: _Differentiation) -> None:
+        losses = [tensor for root in this.request.roots if (tensor := readable(root)) is not None]
+        scale = internals.scale_of(self.scalers.active) if self.scalers.active else None
+
+        def note(values: list[complex]) -> None:
+            factor = 1 if scale is None else abs(values.pop()) or 1
+            this.loss = sum(abs(v) / max(t.numel(), 1) for t, v in zip(losses, values, strict=True)) / factor
+
+        with self.watcher.unwatched():
+            sums = [loss.detach() if loss.dim() == 0 else total_of(loss) for loss in losses]
+            self.watcher.later(sums if scale is None else [*sums, scale.reshape(())], note)
+
+    def _judge_loss(self, this: _Differentiation) -> Sighting | None:
+        self.watcher.settle()
+        sighting = None if math.isfinite(this.loss) else self._lookout.among(this.request.roots, "loss")
+        if sighting and (
+            self.scalers.explains(sighting.origins) or self.scalers.explains(resolved(sighting.origins))
+        ):
+            sighting = None
+        if sighting and self._may_wait:
+            self._held = self._held or _Held(sighting.resolved(), [], this.inspections)
         elif not self._held:
             self._raise(sighting)
             self._check_state(())
-        hits, self._inner_leaves = watcher.hits, []
-        gradients = self._differentiate(proceed)
-        if not gradients:
-            self._history.note_loss(watcher.step + 1, loss)
-            watcher.between_steps = not (self._optimizers or self.steps.has_begun)
-        if watcher.hits > hits or sighting:
-            self._check_gradients(roots, gradients, may_wait)
-        return gradients
+        return sighting
 
-    def _differentiate(self, proceed: Callable[[], Any]) -> Any:
-        watcher, calls = self.watcher, self.watcher.scopes.calls
-        inside, calls.innermost, watcher.scaled = calls.innermost, None, self.scalers.active is not None
-        try:
-            gradients = proceed()
-        finally:
-            calls.innermost, watcher.scaled = inside, False
-        watcher.settle()
-        return gradients
-
-    def _read_loss(self, roots: Sequence[Any]) -> tuple[float, Sighting | None]:
-        with self.watcher.unwatched():
-            losses = [tensor for root in roots if (tensor := readable(root)) is not None]
-            loss = sum(
-                abs(total) / max(t.numel(), 1) for t, total in zip(losses, totals(losses), strict=True)
-            )
-        sighting = None if math.isfinite(loss) else self._lookout.among(roots, "loss")
-        if sighting and self.scalers.explains(sighting.origins):
-            sighting = None
-        return loss / (self.scalers.scale() or 1), sighting
-
-    def _check_gradients(self, roots: Sequence[Any], results: Sequence[Any], may_wait: bool) -> None:
-        # FSDP leaves the gradients on shards, to which the graph does not lead.
-        sharded = [
-            p
-            for optimizer in self._optimizers
-            for p in _parameters(optimizer)
-            if internals.shard_of(p) is not p
-        ]
-        leaves = [] if results else [*leaves_of(roots), *self._inner_leaves, *sharded]
-        sighting = (
-            self._lookout.among(results, "result") if results else self._lookout.among(leaves, "gradient")
-        )
+    def _judge_gradients(self, this: _Differentiation, is_suspect: bool) -> None:
+        if this.request.accumulates:
+            self._history.note_loss(this.step, this.loss)
+        if not is_suspect:
+            return
+        leaves = self._leaves(this) if this.request.accumulates else []
+        role: Role = "gradient" if this.request.accumulates else "result"
+        if spoilt := this.passage.spoilt:
+            # By now the program may have clipped or dropped them.
+            order = {id(leaf): position for position, leaf in enumerate(leaves)}
+            holder, value, _ = min(spoilt, key=lambda entry: order.get(id(entry[0]), math.inf))
+            origins = ranked(origin for *_, origins in spoilt for origin in origins)
+            sighting: Sighting | None = Sighting(value, role, holder, this.step, origins)
+            leaves += [leaf for leaf, *_ in spoilt if role == "gradient"]
+        else:
+            sighting = self._lookout.among(leaves if this.request.accumulates else this.results, role)
         held = self._held
         if self.scalers.active:
             self._raise(self.scalers.beyond_help(sighting))
-        elif sighting and leaves and may_wait:
-            held = held or _Held(sighting, [], self.watcher.inspections)
+        elif sighting and leaves and self._may_wait:
+            held = held or _Held(
+                sighting.resolved(), [], this.inspections if spoilt else self.watcher.inspections
+            )
             self._held = held._replace(leaves=list({id(t): t for t in (*held.leaves, *leaves)}.values()))
         else:
             # A bad loss whose gradients are sound gives the program nothing to skip.
             self._raise(sighting or (held.sighting if held and not held.leaves else None))
 
+    def _trained(self) -> list[torch.Tensor]:
+        return list(chain.from_iterable(map(_parameters, self._optimizers)))
+
+    def _leaves(self, this: _Differentiation) -> list[torch.Tensor]:
+        # FSDP leaves the gradients on shards, to which the graph does not lead.
+        sharded = [p for p in self._trained() if internals.shard_of(p) is not p]
+        return [*internals.leaves_of(this.request.roots), *self._inner_leaves, *sharded]
+
     def stepping(self, optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
-        if self.watcher.is_idle() or not self.watcher.is_active():
+        if self.light.is_inside(trains=True) or self.watcher.is_idle() or not self.watcher.is_active():
             return None
         self.policy.passing(True)
         self._optimizers.add(optimizer)
@@ -218,32 +320,45 @@ class _Alarm:
         if len(args) == 2 and callable(args[1]):
             return (args[0], partial(self._close_over, optimizer, args[1])), kwargs
         self._check_step(optimizer)
-        self.steps.starting(optimizer)
         return None
 
     def _close_over(self, optimizer: torch.optim.Optimizer, closure: Any, *args: Any, **kwargs: Any) -> Any:
+        self.steps.resume()
         loss = closure(*args, **kwargs)
         self._check_step(optimizer)
         return loss
 
     def _check_step(self, optimizer: torch.optim.Optimizer) -> None:
-        parameters = _parameters(optimizer)
-        with self.watcher.unwatched():
-            gradients = [gradient for p in parameters if (gradient := readable(p.grad)) is not None]
-            norm = math.hypot(*map(abs, read_scalars(internals.norms(gradients))))
+        watcher, (operations, measurement) = self.watcher, self._last or (-1, Measurement())
+        parameters = [p for p in _parameters(optimizer) if p.grad is not None]
+        with watcher.unwatched():
+            if operations != watcher.operations or measurement.leaves != set(map(id, parameters)):
+                gradients, measurement = readables([p.grad for p in parameters]), Measurement()
+                watcher.screen_later([], gradients, lambda _, norm: setattr(measurement, "norm", norm))
+            else:
+                gradients = parameters
+            watcher.settle()
             rates = tuple(dict.fromkeys(_rates(optimizer)))
+        self._judge()
+        norm = measurement.norm
         # A fused optimizer is handed the scaler's overflows, and skips the step by itself.
         if not math.isfinite(norm) and not self.scalers.will_cope():
             self._raise(self._lookout.among(parameters, "gradient"))
         self._review(stepping=True)
         self._history.note_gradients(self.watcher.step + 1, norm, rates)
+        self.light.before_weights_move()
+        if len(gradients) == len(parameters):
+            self.steps.starting(optimizer, parameters, norm)
 
     def stepped(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         self.steps.finished(optimizer)
         if self.watcher.is_idle() or not self.watcher.is_active():
             return
         self._skips = 0
-        self._check_state(_parameters(optimizer))
+        if self.light.is_on and self.watcher.is_behind:
+            self._unread_weights += _parameters(optimizer)
+        elif self._may_be_spoilt():
+            self._check_state(_parameters(optimizer))
         self.steps.close()
 
     def _review(self, *, stepping: bool) -> None:
@@ -270,15 +385,21 @@ class _Alarm:
         self.steps.resume()
         if self.watcher.is_idle():
             return
+        self._judge()
         self._review(stepping=False)
         if self._held and self.watcher.inspections == self._held.inspections:
             self._raise(self._held.sighting)
         self._let_go()
+        if note := self._history.parting_note():
+            self.policy.tell(note)
+
+    def _may_be_spoilt(self) -> bool:
+        self.watcher.settle()
+        return self.watcher.hits != self._hits_checked or bool(self.watcher.spoilt_leaves)
 
     def _check_state(self, parameters: Iterable[torch.Tensor]) -> None:
         watcher = self.watcher
-        watcher.settle()
-        if watcher.hits == self._hits_checked and not watcher.spoilt_leaves:
+        if not self._may_be_spoilt():
             return
         suspects = [*parameters, *watcher.spoilt_leaves.values()]
         watcher.spoilt_leaves.clear()
@@ -290,6 +411,10 @@ class _Alarm:
     def check_error(self, error: BaseException) -> None:
         self.steps.resume()
         if not (isinstance(error, NonFiniteError) or self._has_raised):
+            # After an assertion on a device, nothing there can be read.
+            with suppress(RuntimeError):
+                self._judge()
+                self.light.replay_failure()
             self._raise(self._held.sighting if self._held else self._lookout.behind(error))
 
     def _raise(self, sighting: Sighting | None) -> None:
@@ -297,12 +422,14 @@ class _Alarm:
         if sighting is None:
             return
         held, self._held = self._held, None
-        sighting = held.sighting if held else sighting
+        sighting = held.sighting if held else sighting.resolved()
         if not self.policy.keep_going or self._is_news(sighting, "sounded"):
-            trend, self._history = self._history.trend(), History()
+            history, self._history = self._history, History()
             with self.watcher.unwatched():
+                rates = (rate for optimizer in self._optimizers for rate in _rates(optimizer))
+                history.note_gradients(sighting.step, math.nan, tuple(dict.fromkeys(rates)))
                 self._has_raised = not self.policy.keep_going
-                self._sound(Incident.of(sighting, trend))
+                self._sound(Incident.of(sighting, history))
         if sighting.role == "parameter":
             self.watcher.ledger.dismissed.update(origin.identity for origin in sighting.origins[:1])
 
@@ -315,7 +442,7 @@ class _Alarm:
 
 
 def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    return list(chain.from_iterable(group["params"] for group in optimizer.param_groups))
 
 
 def _rates(optimizer: torch.optim.Optimizer) -> Iterator[float]:

@@ -1,32 +1,38 @@
-"""Keeping `torch.compile` eager, since a compiled graph hides its operations from the watcher."""
+"""Keeping `torch.compile` eager under the watcher, since a compiled graph hides its operations."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import FunctionType
 from typing import Any
 
 import torch
 
 from torchlint.runtime import internals
 from torchlint.runtime.patches import wrapped
+from torchlint.runtime.run.modules import ModuleCalls
 from torchlint.runtime.run.programs import when_imported
 from torchlint.runtime.tensors import tensors_in
-from torchlint.runtime.tracking.watcher import Watcher
+from torchlint.runtime.tracking.watcher import Watcher, lifted
 
 
 @contextmanager
-def eagerly(watcher: Watcher) -> Iterator[None]:
+def eagerly(watcher: Watcher, modules: ModuleCalls) -> Iterator[None]:
     def compile_(original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
         compiled = original(*args, **kwargs)
         name = internals.control_flow_in(sys._getframe(2).f_code.co_filename, args)
-        return _as_one_operation(watcher, name, compiled) if name else compiled
+        if name:
+            return _as_one_operation(watcher, name, compiled)
+        is_function = isinstance(compiled, FunctionType) and internals.uncompiled(compiled) is not compiled
+        return modules.as_model(compiled) if is_function else compiled
 
     def export(original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
-        with _unwatched_compiler():
+        with lifted(programs_stance=False):
             exporter = original(*args, **kwargs)
-        return _unwatched_compiler()(exporter) if callable(exporter) else exporter
+        return lifted(programs_stance=False)(exporter) if callable(exporter) else exporter
 
     def hold() -> None:
+        internals.never_compile_alone(modules.stand_in)
         stack.enter_context(internals.compiler_held_eager())
         stack.enter_context(wrapped(sys.modules[internals.COMPILER], "export", export))
 
@@ -38,25 +44,13 @@ def eagerly(watcher: Watcher) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _unwatched_compiler() -> Iterator[None]:
-    """For what is wrong unless it is compiled, which no mode may see."""
-    with ExitStack() as stack:
-        # To step aside is not enough: some releases of the compiler go by a flag that `__enter__` sets.
-        while isinstance(mode := internals.innermost_mode(), Watcher):
-            mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-            stack.callback(mode.__enter__)
-        stack.enter_context(internals.compiler_released())
-        yield
-
-
 def _as_one_operation(watcher: Watcher, name: str, compiled: internals.Operator) -> internals.Operator:
     """For `torch.cond` and its kin, which compile their functions."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         if internals.innermost_mode() is not watcher:
             return compiled(*args, **kwargs)
-        with _unwatched_compiler():
+        with lifted(programs_stance=False):
             result = compiled(*args, **kwargs)
         if not watcher.is_idle():
             operands = {f"operands{key}": tensor for key, tensor in tensors_in(args)}

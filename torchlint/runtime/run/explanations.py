@@ -41,7 +41,7 @@ def checked(linter: str, arguments: list[str], source: str = "", folder: Path | 
     return [finding for finding in json.loads(done.stdout) if finding["code"] >= "TL1"]
 
 
-def explained(filename: str, row: int, linter: str) -> list[str]:
+def explained(filename: str, row: int, linter: str, cell: str | None) -> list[str]:
     source = "".join(linecache.getlines(filename))
     if not source:
         return []
@@ -53,7 +53,10 @@ def explained(filename: str, row: int, linter: str) -> list[str]:
     here = [f for f in findings if f["location"]["row"] <= row <= f["end_location"]["row"]]
     # A formula is reported at its last operation, with the earlier ones as evidence.
     through = [f for f in findings if any(_is_at(step, f["filename"], row) for step in f["evidence"])]
-    return [line for finding in here or through for line in _lines(finding)]
+    lines = [line for finding in here or through for line in _lines(finding)]
+    if cell and findings:
+        return [line.replace(f"{findings[0]['filename']}:", f"{cell}, line ") for line in lines]
+    return lines
 
 
 def _is_at(evidence: dict[str, Any], filename: str, row: int) -> bool:

@@ -13,6 +13,8 @@ _RAISED = 10
 _LOSS_GROWTH = 1e3
 # A gradient also grows, more mildly, as an operand nears a singular point. That is the operation's fault.
 _NORM_GROWTH = 1e6
+_ABSURD_GROWTH = 1e6
+_ADVICE = "help: lower the learning rate, warm it up, or clip the gradients"
 _BARS = "▁▂▃▄▅▆▇█"
 _PLOT_WIDTH = 48
 
@@ -35,44 +37,66 @@ class Rise(NamedTuple):
 
 
 class Trend(NamedTuple):
-    rise: Rise
+    rise: Rise | None
+    """If training was diverging."""
     readings: tuple[Reading, ...]
 
     def lines(self) -> list[str]:
-        rise = self.rise
+        if (rise := self.rise) is None:
+            return _plotted(self.readings)
         shown = [r for r in self.readings if r.step >= rise.first - max(8, (rise.last - rise.first) // 2)]
-        lines = [
+        return [
             f"Training diverged: the {rise.what} grew from {rise.usual:.3g} to {rise.peak:.3g} "
-            f"in steps {rise.first} to {rise.last}."
+            f"in steps {rise.first} to {rise.last}.",
+            *_plotted(shown),
+            _ADVICE,
         ]
-        for name, series in _series(shown).items():
-            if values := [value for _, value in series]:
-                bars = sparkline([math.log(value) for value in values])
-                lines.append(f"  {name:<14}{bars}  {values[0]:.3g} to {values[-1]:.3g}")
-        lines.append(f"  {'':<14}steps {shown[0].step} to {shown[-1].step}, on a log scale")
-        if rates := [", ".join(f"{rate:.3g}" for rate in r.rates) for r in shown if r.rates]:
-            lines.append(f"  {'learning rate':<14}{' to '.join(dict.fromkeys((rates[0], rates[-1])))}")
-        return [*lines, "help: lower the learning rate, warm it up, or clip the gradients"]
+
+
+def _plotted(readings: Sequence[Reading]) -> list[str]:
+    lines = []
+    for name, series in _series(readings).items():
+        if values := [value for _, value in series]:
+            bars = sparkline([math.log(value) for value in values])
+            lines.append(f"  {name:<14}{bars}  {values[0]:.3g} to {values[-1]:.3g}")
+    if lines:
+        lines.append(f"  {'':<14}steps {readings[0].step} to {readings[-1].step}, on a log scale")
+    if rates := [", ".join(f"{rate:.3g}" for rate in r.rates) for r in readings if r.rates]:
+        lines.append(f"  {'learning rate':<14}{' to '.join(dict.fromkeys((rates[0], rates[-1])))}")
+    return lines
 
 
 class History:
     def __init__(self) -> None:
         self.readings: deque[Reading] = deque(maxlen=_STEPS_KEPT)
+        self._first_loss: float | None = None
 
     def note_loss(self, step: int, loss: float) -> None:
+        self._first_loss = loss if self._first_loss is None else self._first_loss
         reading = self._at(step)
         reading.loss = max(reading.loss or 0, loss)
 
     def note_gradients(self, step: int, norm: float, rates: tuple[float, ...]) -> None:
         reading = self._at(step)
-        reading.norm, reading.rates = max(reading.norm or 0, norm), rates
+        reading.norm, reading.rates = max(reading.norm or 0, norm), reading.rates or rates
 
-    def trend(self) -> Trend | None:
-        growths = _LOSS_GROWTH, _NORM_GROWTH
-        for (what, series), growth in zip(_series(self.readings).items(), growths, strict=True):
-            if rise := _rise(what, series, growth):
-                return Trend(rise, tuple(self.readings))
-        return None
+    def trend(self, *, overflowed: bool = False) -> Trend:
+        """An overflow at the end is itself the rise's last step, so fewer before it are enough."""
+        losses, norms = (series := _series(self.readings)).values()
+        rise = _rise("loss", losses, _LOSS_GROWTH) or _rise("gradient norm", norms, _NORM_GROWTH)
+        for what, growth in zip(
+            series, (10, 100) if overflowed else (_LOSS_GROWTH, _NORM_GROWTH), strict=True
+        ):
+            rise = rise or _blow_up(what, series[what], growth, overflowed)
+        return Trend(rise, tuple(self.readings))
+
+    def parting_note(self) -> str | None:
+        """For a run that has diverged, and has stayed finite."""
+        losses, first = _series(self.readings)["loss"], self._first_loss or 0
+        if not losses or losses[-1][1] < min(_ABSURD_GROWTH * max(first, 1), 1e20):
+            return None
+        heading = f"note: the loss is finite, but it ended at {losses[-1][1]:.3g}, from {first:.3g}."
+        return "\n".join([heading, *_plotted(self.readings), _ADVICE])
 
     def _at(self, step: int) -> Reading:
         if not self.readings or self.readings[-1].step != step:
@@ -80,10 +104,10 @@ class History:
         return self.readings[-1]
 
 
-def sparkline(values: Sequence[float], width: int = _PLOT_WIDTH) -> str:
+def sparkline(values: Sequence[float], width: int = _PLOT_WIDTH, least_span: float = 0) -> str:
     count = min(width, len(values))
     columns = [max(values[len(values) * i // count : len(values) * (i + 1) // count]) for i in range(count)]
-    low, span = min(columns), (max(columns) - min(columns)) or 1
+    low, span = min(columns), max(max(columns) - min(columns), least_span) or 1
     return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in columns)
 
 
@@ -114,3 +138,17 @@ def _rise(what: str, series: list[tuple[int, float]], growth: float) -> Rise | N
     while start and min(values[max(0, start - 4) : start]) < values[start] / 1.5:
         start -= 1
     return Rise(what, series[start][0], series[-1][0], values[start], peak)
+
+
+def _blow_up(what: str, series: list[tuple[int, float]], growth: float, overflowed: bool) -> Rise | None:
+    """A rise of a few steps, each higher than all before it. After steady training it takes two of them."""
+    values = [value for _, value in series]
+    start = len(values) - 1
+    while start > 0 and values[start] > 1.2 * max(values[max(0, start - 16) : start]):
+        start -= 1
+    steps = len(values) - 1 - start
+    if steps < (1 if overflowed and len(values) <= _FEWEST_STEPS + 1 else 2):
+        return None
+    if values[-1] < growth * max(values[max(0, start - 16) : start + 1]):
+        return None
+    return Rise(what, series[start][0], series[-1][0], values[start], values[-1])

@@ -2,7 +2,7 @@
 
 import linecache
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,14 +11,15 @@ import torch
 from torchlint.model.escaping import printable
 from torchlint.runtime.run import wording
 from torchlint.runtime.run.explanations import explained
-from torchlint.runtime.run.history import Trend
+from torchlint.runtime.run.history import History, Trend
+from torchlint.runtime.run.meanings import is_overflow
 from torchlint.runtime.run.names import Names
 from torchlint.runtime.run.reports import REPORT_VERSION, shown_path
 from torchlint.runtime.run.sightings import Role, Sighting
 from torchlint.runtime.storing import store
 from torchlint.runtime.tensors import Value, shape_and_dtype
 from torchlint.runtime.tracking.origins import Kind, Origin
-from torchlint.runtime.tracking.sites import Place, is_users_file
+from torchlint.runtime.tracking.sites import Place, cell_name, is_users_file
 
 Cause = Literal["operation", "data", "divergence", "uninitialized", "other-rank", "unknown"]
 _CAUSES: dict[Kind, Cause] = {
@@ -30,6 +31,7 @@ _CAUSES: dict[Kind, Cause] = {
     "uninitialised": "uninitialized",
     "remote": "other-rank",
     "unseen": "unknown",
+    "hidden": "unknown",
 }
 _OTHERS_SHOWN = 4
 
@@ -49,12 +51,12 @@ class Incident:
     module_class: str | None = None
     rank: int | None = None
     trend: Trend | None = None
-    """If training had been diverging."""
+    """The losses and gradient norms before it."""
     error: BaseException | None = None
     """What the code that refused the value raised."""
 
     @classmethod
-    def of(cls, sighting: Sighting, trend: Trend | None) -> "Incident":
+    def of(cls, sighting: Sighting, history: History | None) -> "Incident":
         value, role, holder, step, origins = sighting
         scope = origins[0].site.scope if origins and origins[0].kind != "remote" else None
         running = [
@@ -65,6 +67,12 @@ class Incident:
         tensor = names.of(holder) if names and named else None
         module = names.innermost(running) if names else None
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        trend = history.trend(overflowed=bool(origins) and is_overflow(origins[0])) if history else None
+        if trend and not (origins and _CAUSES[origins[0].kind] in ("operation", "unknown")):
+            trend = trend._replace(rise=None)
+        if trend and trend.rise:
+            # The samples on which it happened to overflow are innocent.
+            origins = replace(origins[0], sample=None), *origins[1:]
         rank = os.environ.get("RANK", "")
         return cls(
             value,
@@ -75,18 +83,32 @@ class Incident:
             names.of(module) if names and module is not None else None,
             None if module is None else type(module).__name__,
             torch.distributed.get_rank() if distributed else int(rank) if rank.isdecimal() else None,
-            trend if origins and _CAUSES[origins[0].kind] == "operation" else None,
+            trend,
             holder if role == "error" else None,
         )
 
     @property
+    def has_diverged(self) -> bool:
+        return bool(self.trend and self.trend.rise)
+
+    @property
     def cause(self) -> Cause:
-        return "divergence" if self.trend else _CAUSES[self.origins[0].kind] if self.origins else "unknown"
+        return (
+            "divergence"
+            if self.has_diverged
+            else _CAUSES[self.origins[0].kind]
+            if self.origins
+            else "unknown"
+        )
 
     @property
     def place(self) -> Place | None:
         """The line of the user's own code that is to blame."""
         return wording.blamed(self.origins[0]) if self.origins else None
+
+    @property
+    def is_unexplained(self) -> bool:
+        return self.place is None or self.origins[0].kind == "hidden"
 
     @property
     def headline(self) -> str:
@@ -97,10 +119,10 @@ class Incident:
         """`linter` is a Python in which torchlint's static half is installed."""
         if not self.origins:
             unknown = "Its origin is unknown: it was made outside torch, or before the watch began."
-            return f"{self.headline}\n{unknown}"
+            return "\n".join([self.headline, unknown, *self._before()])
         root, *others = self.origins
         lines = [""]
-        if self.trend:
+        if self.trend and self.has_diverged:
             lines += [*self.trend.lines(), "", "The operation that overflowed in the end is not the cause:"]
         lines.append(wording.birth(root) + (f" (step {root.step + 1})" if root.step + 1 != self.step else ""))
         lines += wording.excerpts(root)
@@ -108,8 +130,8 @@ class Incident:
             lines.append(
                 f"  module: {f'{self.module} ({self.module_class})' if self.module else self.module_class}"
             )
-        lines += wording.circumstances(root)
-        if not self.trend:
+        lines += wording.circumstances(root, with_batch=not self.has_diverged)
+        if not self.has_diverged:
             lines += wording.hints(root)
             others = [origin for origin in others if origin.kind != "literal"][:_OTHERS_SHOWN]
             if others:
@@ -118,15 +140,19 @@ class Incident:
                     "Also on the way:",
                     *(f"  {wording.where(o)}: {wording.birth(o)}" for o in others),
                 ]
-            lines += self._findings(linter)
+            lines += self._before() + self._findings(linter)
         return "\n".join([self.headline, *map(printable, lines)])
+
+    def _before(self) -> list[str]:
+        plots = self.trend.lines() if self.trend else []
+        return ["", "Until then:", *plots] if plots else []
 
     def _findings(self, linter: str) -> list[str]:
         """A library's line is not checked: to index the library would hold the report up for minutes."""
         place = self.place
         if place is None or not is_users_file(place.filename) or self.origins[0].kind == "remote":
             return []
-        findings = explained(place.filename, place.row, linter)
+        findings = explained(place.filename, place.row, linter, cell_name(place.filename))
         return ["", *findings] if findings else []
 
     def entry(self) -> dict[str, Any]:
@@ -165,10 +191,16 @@ class Incident:
             }
             for origin in self.origins
         ]
-        return store(folder, "operands", {"reached": self.reached, "step": self.step, "origins": origins})
+        contents = {"reached": self.reached, "step": self.step, "origins": origins}
+        tensors = self.origins[0].batch if self.origins else None
+        # A slice of the data set would take the whole of it along.
+        batch = tensors and {key: tensor.detach().to("cpu", copy=True) for key, tensor in tensors.items()}
+        return store(folder, "operands", contents | {"batch": batch})
 
 
 def _reached(role: Role, holder: Any, name: str | None) -> str:
+    if role == "exit":
+        return str(holder)
     if role == "error":
         return f"code that raised {type(holder).__name__}"
     if role in ("loss", "result"):

@@ -1,17 +1,21 @@
 """What the processes of one `torchlint run` share, in a temporary folder. Nothing here imports torch."""
 
 import json
+import math
 import os
+import shlex
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from torchlint.model.escaping import printable
 from torchlint.runtime.run import reports
 from torchlint.runtime.run.reports import Entry
 
@@ -28,11 +32,19 @@ class Orders:
     report: str | None = None
     keep_going: bool = False
     margins: bool = False
+    full_from: float = math.inf
+    """The first step in which every operation is watched."""
+    forward: bool = False
+    command: Sequence[str] = ()
+    """What follows the flags of `run`."""
     root: int = 0
     """The id of the first process."""
 
     def __str__(self) -> str:
         return json.dumps(asdict(self))
+
+    def rerun(self, step: int) -> str:
+        return printable(shlex.join(["torchlint", "run", "--from-step", str(step), *self.command]))
 
     @classmethod
     def parse(cls, text: str) -> "Orders":
@@ -81,6 +93,13 @@ class Job:
         with suppress(OSError):
             (self.folder / mark).touch()
 
+    def is_first_to_say(self, text: str) -> bool:
+        """Each rank comes to the same note."""
+        with suppress(OSError):
+            (self.folder / f"said-{zlib.crc32(text.encode())}").touch(exist_ok=False)
+            return True
+        return False
+
     def has(self, mark: Mark) -> bool:
         return (self.folder / mark).exists()
 
@@ -121,6 +140,8 @@ class Job:
                     say(record["text"])
             if len(echoes) == len(records) > 0:
                 say("no process on this machine saw it born. Look at the report of the other machines.")
+                if self.orders.full_from > (step := echoes[0]["step"]):
+                    say(f"if there are none, watch every operation: {self.orders.rerun(step)}")
             elif echoes:
                 ranks = ", ".join(str(echo["rank"]) for echo in sorted(echoes, key=lambda e: e["rank"] or 0))
                 say(f"rank{'s' * (len(echoes) > 1)} {ranks} only received the value.")

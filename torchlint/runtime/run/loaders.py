@@ -12,7 +12,7 @@ from torch.utils.data import Subset, get_worker_info
 
 from torchlint.runtime import internals
 from torchlint.runtime.tensors import Notes, Value, is_checkable, tensors_in, worst_value
-from torchlint.runtime.tracking.origins import Origin
+from torchlint.runtime.tracking.origins import Origin, next_serial
 from torchlint.runtime.tracking.scopes import Batch, Scope
 from torchlint.runtime.tracking.sites import Site
 from torchlint.runtime.tracking.watcher import Watcher
@@ -103,8 +103,8 @@ class Loaders:
         tensors = list(tensors_in(data))
         for position, (value, origins) in label.spoilt.items():
             if position < len(tensors):
-                here = [replace(origin, step=watcher.step) for origin in origins]
-                watcher.ledger.adopt(tensors[position][1], here, value)
+                here = [replace(origin, step=watcher.step, serial=next_serial()) for origin in origins]
+                watcher.ledger.taint(tensors[position][1], here, value)
         sizes = [tensor.size(0) for _, tensor in tensors if tensor.dim()]
         # A `collate_fn` may drop samples, or pack them into one.
         if label.indices and any(len(label.indices) in tensor.shape[:2] for _, tensor in tensors):
@@ -145,4 +145,4 @@ def _indices(dataset: Any, indices: Any) -> tuple[int, ...] | None:
 def _portable(origin: Origin, worker: int) -> Origin:
     site = Site(node=origin.site.node, elsewhere=tuple(origin.site.places()))
     source = origin.source and _portable(origin.source, worker)
-    return replace(origin, site=site, source=source, sample=None, captures=(), worker=worker)
+    return replace(origin, site=site, source=source, sample=None, batch=None, captures=(), worker=worker)

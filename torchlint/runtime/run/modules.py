@@ -1,10 +1,8 @@
 """Following the calls of `nn.Module`s: which is running, which buffers they own, and what a replay needs."""
 
-import copy
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any
 from weakref import ref
@@ -12,40 +10,27 @@ from weakref import ref
 import torch
 from torch import nn
 from torch.nn.modules.module import register_module_buffer_registration_hook
-from torch.utils.hooks import unserializable_hook
 
 from torchlint.runtime import internals
-from torchlint.runtime.run.replay.constructions import note_settings, noting_constructions
-from torchlint.runtime.tensors import is_checkable, tensors_in
+from torchlint.runtime.light.calls import Calls
+from torchlint.runtime.replay.captures import Capture
+from torchlint.runtime.replay.constructions import note_settings, noting_constructions
+from torchlint.runtime.replay.functions import FunctionCalls
+from torchlint.runtime.tensors import is_dense, tensors_in
 from torchlint.runtime.tracking.origins import next_serial
-from torchlint.runtime.tracking.scopes import Scope
+from torchlint.runtime.tracking.scopes import Scope, Tie
 from torchlint.runtime.tracking.watcher import Watcher
 
 
-@dataclass(eq=False)
-class Capture:
-    """One call of a module, as it began."""
-
-    module: nn.Module
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    versions: list[tuple[torch.Tensor, int]]
-    random: dict[str, torch.Tensor]
-    """The generator's state, by device."""
-    autocast: dict[str, torch.dtype]
-    grad: bool
-    buffers: dict[tuple[int, str], torch.Tensor]
-    """Copies from when the outermost call began, by the `id` of the owner and the name."""
-    upstream: dict[int, torch.Tensor] = field(default_factory=dict)
-    """The gradient that each result received."""
-
-    @property
-    def is_intact(self) -> bool:
-        return all(internals.version_of(tensor) == version for tensor, version in self.versions)
-
-
 class ModuleCalls:
-    def __init__(self, watcher: Watcher, *, capturing: bool) -> None:
+    def __init__(self, watcher: Watcher, light: Calls, *, capturing: bool) -> None:
+        self.on_result: Callable[[Any], None] | None = None
+        """Is shown what each outermost module returns."""
+        self._functions = FunctionCalls(watcher)
+        watcher.scopes.keeps_batches = capturing
+        watcher.scopes.on_loose_operation = self._functions.notice if capturing else None
+        self.stand_in: Any = None
+        self._light = light
         self._watcher = watcher
         self._capturing = capturing
         self._in_use: dict[int, tuple[ref[nn.Module], int]] = {}
@@ -68,51 +53,95 @@ class ModuleCalls:
                 yield from ((b, since) for b in internals.own_buffers(owner).values() if b is not None)
 
     def release(self) -> None:
+        self._functions.release()
+        self._release_inputs()
+
+    def _release_inputs(self) -> None:
         """Lets go of the inputs of the calls that have been differentiated."""
         while self._differentiated and internals.running_node() is None:
             self._differentiated.pop().clear()
 
     def _stand_in(self, original: internals.Operator) -> internals.Operator:
-        watcher, scopes, calls = self._watcher, self._watcher.scopes, self._watcher.scopes.calls
+        watcher = self._watcher
 
         @wraps(original)
         def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_compiling() or watcher.asleep:
                 return original(module, *args, **kwargs)
-            parent = calls.innermost
-            if parent is None and not watcher.is_active():
-                return original(module, *args, **kwargs)
-            batch = parent.batch if parent else self._enter_model(module, args, kwargs)
-            plain = args and type(args[0]) is torch.Tensor and not args[0].is_nested
-            scope = Scope(ref(module), parent, batch, args[0].shape if plain else None, id(sys._getframe()))
-            capture = self._capture(scope, module, args, kwargs) if self._capturing else None
-            calls.innermost = scope
-            try:
-                result = original(module, *args, **kwargs)
-            finally:
-                calls.innermost = parent
-            if capture:
-                self._keep_with_graph(capture, result)
-            if scopes.following and batch and not parent:
-                scopes.derive(batch, (tensor for _, tensor in tensors_in(result)))
-            return result
+            if watcher.replaying and isinstance(module, nn.parallel.DistributedDataParallel):
+                return module.module(*args, **kwargs)
+            return self._call(module, partial(original, module), args, kwargs)
 
+        self.stand_in = call
         return call
+
+    def as_model(self, compiled: internals.Operator) -> internals.Operator:
+        """A compiled function stays compiled, as long as its calls can be replayed."""
+
+        @wraps(compiled)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or self._watcher.asleep or not self._light.is_on:
+                return compiled(*args, **kwargs)
+            return self._call(compiled, compiled, args, kwargs)
+
+        internals.never_compile_alone(call)
+        return call
+
+    def _call(self, subject: Any, function: internals.Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        watcher, scopes = self._watcher, self._watcher.scopes
+        parent = scopes.calls.innermost
+        # Below a light backward pass, a checkpoint runs its modules again with no watcher.
+        if (parent is None or parent.open) and not watcher.is_active():
+            return function(*args, **kwargs)
+        module = subject if isinstance(subject, nn.Module) else None
+        batch = parent.batch if parent else self._enter_model(module, args, kwargs)
+        shape = args[0].shape if args and type(args[0]) is torch.Tensor and not args[0].is_nested else None
+        scope = Scope(None if module is None else ref(module), parent, batch, shape, id(sys._getframe()))
+        watched = partial(self._watch, scope, module, function, args, kwargs)
+        result = (
+            self._light.run(subject, function, args, kwargs, scope, watched)
+            if self._light.is_on
+            else watched()
+        )
+        if scopes.following and batch and not parent:
+            scopes.derive(batch, (tensor for _, tensor in tensors_in(result)))
+        if self.on_result and not parent:
+            self.on_result(result)
+        return result
+
+    def _watch(self, scope: Scope, module: nn.Module | None, function: Any, args: Any, kwargs: Any) -> Any:
+        calls = self._watcher.scopes.calls
+        capture = (
+            self._capture(scope, module, args, kwargs) if self._capturing and module is not None else None
+        )
+        for buffer in internals.own_buffers(module).values() if scope.batch else ():
+            if scope.batch and buffer is not None and is_dense(buffer):
+                scope.batch.ties[buffer.untyped_storage()] = Tie.NONE
+        calls.innermost = scope
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            calls.innermost = scope.parent
+        if capture:
+            self._keep_with_graph(capture, result)
+        return result
 
     def _built(self, module: nn.Module, *_: object) -> None:
         self._new[id(module)] = ref(module, partial(self._new.pop, id(module)))
 
-    def _enter_model(self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _enter_model(self, model: nn.Module | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._watcher.begin_forward()
-        if self._new or id(model) not in self._in_use:
+        if self._new or (model is not None and id(model) not in self._in_use):
             self._begin_using(model)
-        self.release()
+        self._release_inputs()
+        if self._capturing and internals.running_node() is None:
+            self._functions.notice()
         inputs = [pair for argument in args for pair in tensors_in(argument)]
         return self._watcher.scopes.enter_model([*inputs, *tensors_in(kwargs)])
 
-    def _begin_using(self, model: nn.Module) -> None:
+    def _begin_using(self, model: nn.Module | None) -> None:
         built, self._new = [module() for module in list(self._new.values())], {}
-        modules = [*built, *(() if id(model) in self._in_use else model.modules())]
+        modules = [*built, *(() if model is None or id(model) in self._in_use else model.modules())]
         new = [module for module in modules if module is not None and id(module) not in self._in_use]
         if new and not self._watcher.is_idle():
             self._watcher.settle()
@@ -126,27 +155,10 @@ class ModuleCalls:
     ) -> Capture | None:
         if self._watcher.is_idle():
             return None
-        inputs = [tensor for _, tensor in tensors_in((args, kwargs), depth=5)]
-        devices = {tensor.device for tensor in inputs if not tensor.is_cpu}
         outer = scope.parent and scope.parent.capture and scope.parent.capture()
-        with self._watcher.unwatched():
-            random = {
-                str(device): torch.get_device_module(device).get_rng_state(device) for device in devices
-            }
-            random["cpu"] = torch.get_rng_state()
-            buffers = outer.buffers if outer else _copied_buffers(module)
-        kinds = [kind for kind in {"cpu", *(d.type for d in devices)} if torch.is_autocast_enabled(kind)]
-        capture = Capture(
-            module,
-            # A model may take entries out of its batch.
-            tuple(copy.copy(argument) if type(argument) in (dict, list) else argument for argument in args),
-            dict(kwargs),
-            [(tensor, internals.version_of(tensor)) for tensor in inputs],
-            random,
-            {kind: torch.get_autocast_dtype(kind) for kind in kinds},
-            torch.is_grad_enabled(),
-            buffers,
-        )
+        grad = torch.is_grad_enabled()
+        with self._watcher.unwatched(), torch.set_grad_enabled(grad):
+            capture = Capture(module, args, kwargs, *((outer.state, outer.copies) if outer else ()))
         scope.capture = ref(capture)
         return capture
 
@@ -154,21 +166,12 @@ class ModuleCalls:
         """The hooks own the capture, until its graph dies or has been used."""
         holder = [capture]
 
-        def note(position: int, gradient: torch.Tensor | None) -> None:
-            if holder and gradient is not None and not torch.is_grad_enabled():
+        def note(position: int, slot: int, gradients: Any) -> None:
+            if holder and (gradient := gradients[slot]) is not None and not torch.is_grad_enabled():
                 holder[0].upstream[position] = gradient
                 self._differentiated.append(holder)
 
         for position, (_, output) in enumerate(tensors_in(result)):
             # A hook on an input would close a circle that the garbage collector cannot see.
-            if output.grad_fn is not None and not any(output is given for given, _ in capture.versions):
-                output.register_hook(unserializable_hook(partial(note, position)))  # type: ignore[no-untyped-call]
-
-
-def _copied_buffers(model: nn.Module) -> dict[tuple[int, str], torch.Tensor]:
-    return {
-        (id(module), name): buffer.clone()
-        for module in model.modules()
-        for name, buffer in internals.own_buffers(module).items()
-        if is_checkable(buffer)
-    }
+            if output.grad_fn is not None and not any(output is given for given in capture.given.tensors):
+                output.grad_fn.register_prehook(partial(note, position, output.output_nr))

@@ -131,7 +131,7 @@ class _Member:
             if not job.folder.is_dir():
                 return
             if job.orders.margins and not job.is_stopped:
-                from torchlint.runtime.run.margins.ranking import table
+                from torchlint.runtime.run.margins import table
 
                 say(table(job.notes("margins"), job.orders.linter))
             job.tell_the_rest()
@@ -169,8 +169,10 @@ class _Member:
 def _why_idle(job: Job) -> str:
     if job.has("unwatched-thread"):
         return _IN_ANOTHER_THREAD
+    if job.has("imported") and job.orders.forward:
+        return "no model was called, and no value left torch"
     if job.has("imported"):
-        return "no backward pass and no optimizer step ran"
+        return "no backward pass and no optimizer step ran. To watch an evaluation, pass --forward"
     return (
         "no process imported torch. A child is watched only if it keeps the environment, PYTHONPATH included"
     )

@@ -1,6 +1,6 @@
 """Knowing when a `GradScaler` is at work, since it overflows on purpose and skips that step."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -18,7 +18,9 @@ LOWEST_HEALTHY_SCALE = 2.0**-4
 
 
 class Scalers:
-    def __init__(self, watcher: Watcher, steps: OptimizerSteps) -> None:
+    def __init__(self, watcher: Watcher, steps: OptimizerSteps, judge: Callable[[], None]) -> None:
+        """`judge` looks at the backward passes that have not been read yet."""
+        self._judge = judge
         self._watcher = watcher
         self._steps = steps
         self._patches = ExitStack()
@@ -26,7 +28,7 @@ class Scalers:
         self.active: GradScaler | None = None
         """The one that has scaled a loss and has not yet been updated."""
         self._overflows: dict[object, Sighting] = {}
-        """The first of each origin, in the present run of skipped steps."""
+        """The first of each origin, in the present run of skipped steps. None has been replayed."""
         self._overflowed = False
 
     @contextmanager
@@ -49,8 +51,11 @@ class Scalers:
         if sighting is None:
             return None
         self._overflowed = True
-        first = self._overflows.setdefault(sighting.origins and sighting.origins[0].identity, sighting)
-        return None if self.will_cope() else sighting._replace(origins=first.origins)
+        self._overflows.setdefault(_root(sighting), sighting)
+        if self.will_cope():
+            return None
+        sighting, earlier = sighting.resolved(), map(Sighting.resolved, self._overflows.values())
+        return sighting._replace(origins=next(s.origins for s in earlier if _root(s) == _root(sighting)))
 
     def explains(self, origins: Iterable[Origin]) -> bool:
         """A gradient penalty puts a scaled gradient, and so its overflow, into the loss."""
@@ -85,11 +90,17 @@ class Scalers:
         """A step that is skipped has its number all the same."""
         self._steps.open(optimizer)
         result = original(scaler, optimizer, *args, **kwargs)
+        self._judge()
         self._steps.close()
         return result
 
     def _update(self, original: internals.Operator, *args: Any, **kwargs: Any) -> Any:
+        self._judge()
         if not self._overflowed:
             self._overflows.clear()
         self.active, self._overflowed = None, False
         return original(*args, **kwargs)
+
+
+def _root(sighting: Sighting) -> object:
+    return sighting.origins and sighting.origins[0].identity

@@ -1,17 +1,59 @@
 """The stretches of torch's own code that run unwatched, and whose results are checked afterwards."""
 
-import cmath
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import Notes, Value, is_checkable, worst_value
+from torchlint.runtime.run.sightings import readables
+from torchlint.runtime.tensors import Value, is_checkable, worst_value
 from torchlint.runtime.tracking.operations import MODE_SENSITIVE_NODES
-from torchlint.runtime.tracking.watcher import Watcher, totals
+from torchlint.runtime.tracking.sites import Site
+from torchlint.runtime.tracking.watcher import Spoilt, Watcher
+
+_WIDE = {torch.float32, torch.float64, torch.bfloat16}
+_HARMLESS_MOVE = 1e22
+"""Summed over any momentum, it is still less than what rounds the largest float32 up to Inf."""
+
+
+@dataclass
+class _Past:
+    values: dict[int, Value | None] = field(default_factory=dict)
+    """By the `id` of each parameter, its worst value before its first step."""
+    largest: float = 0
+    """Of the gradients' norms."""
+    conditions: object = None
+    """Those of the last step. When they change, the state may have been replaced or spoilt."""
+
+
+def is_built_in(optimizer: torch.optim.Optimizer) -> bool:
+    return type(optimizer).step.__module__.startswith("torch.optim.")
+
+
+def _is_bounded(optimizer: torch.optim.Optimizer, parameters: list[torch.Tensor], norm: float) -> bool:
+    """Whether the step cannot spoil a sound weight, so that the weights need not be read."""
+    if type(optimizer) not in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
+        return False
+    for group in optimizer.param_groups:
+        rate, decay, epsilon = group["lr"], group["weight_decay"], group.get("eps", 1)
+        momenta = group.get("betas") or (group["momentum"], group["dampening"])
+        if not all(isinstance(setting, (int, float)) for setting in (rate, decay, epsilon, *momenta)):
+            return False
+        if not (
+            0 <= rate <= 1 and 0 <= decay <= 1 and epsilon > 1e-30 and all(0 <= m <= 0.9999 for m in momenta)
+        ):
+            return False
+        # Adam squares the decay of a weight along with its gradient.
+        if (decay and type(optimizer) is torch.optim.Adam) or not norm < min(epsilon, 1e-7) * _HARMLESS_MOVE:
+            return False
+    return _WIDE.issuperset(map(attrgetter("dtype"), parameters))
 
 
 class OptimizerSteps:
@@ -21,8 +63,9 @@ class OptimizerSteps:
         self._watcher = watcher
         self._aside_in: int | None = None
         """The thread whose step is under way."""
-        self._values = Notes[Value | None]()
-        """For each parameter, its worst value before its first step."""
+        self._pasts = WeakKeyDictionary[torch.optim.Optimizer, _Past]()
+        self._shards: list[torch.Tensor] = []
+        """Those to be screened after the step."""
         self.differentiated = False
         """Whether a backward pass has run since the last step."""
         self._number = 0
@@ -44,19 +87,23 @@ class OptimizerSteps:
     def close(self) -> None:
         self._watcher.step, self.differentiated = self._number + 1, False
 
-    def starting(self, optimizer: torch.optim.Optimizer) -> None:
+    def starting(self, optimizer: torch.optim.Optimizer, parameters: list[torch.Tensor], norm: float) -> None:
+        """With those that have a gradient, and the norm of the gradients."""
         watcher = self._watcher
-        own_code = not type(optimizer).step.__module__.startswith("torch.optim.")
-        stepped = [parameter for _, parameter in _stepped(optimizer)]
-        if own_code or not all(is_checkable(internals.shard_of(t)) for p in stepped for t in (p, p.grad)):
+        # L-BFGS runs the model again.
+        if not is_built_in(optimizer) or isinstance(optimizer, torch.optim.LBFGS):
             return
-        if watcher.step_aside():
-            self._aside_in = threading.get_ident()
-            watcher.settle()
-            for parameter in stepped:
-                values = self._values.beside(shard := internals.shard_of(parameter))
-                if id(parameter) not in values:
-                    values[id(parameter)] = worst_value(shard)
+        past = self._pasts.get(optimizer) or self._pasts.setdefault(optimizer, _Past())
+        past.largest = norm if not norm <= past.largest else past.largest
+        conditions = id(optimizer.state), watcher.hits, list(map(id, parameters))
+        is_safe = conditions == past.conditions and _is_bounded(optimizer, parameters, past.largest)
+        shards = [] if is_safe else readables(parameters)
+        if not (is_safe or len(shards) == len(parameters)) or not watcher.step_aside():
+            return
+        self._aside_in, self._shards, past.conditions = threading.get_ident(), shards, conditions
+        for parameter, shard in zip(parameters, shards, strict=False):
+            if id(parameter) not in past.values:
+                past.values[id(parameter)] = worst_value(shard)
 
     def resume(self) -> bool:
         """A step that raises an error never reaches `finished`."""
@@ -69,36 +116,43 @@ class OptimizerSteps:
     def finished(self, optimizer: torch.optim.Optimizer) -> None:
         if self._aside_in != threading.get_ident():
             return
-        stepped = list(_stepped(optimizer))
-        with torch.no_grad():
-            shards = [internals.shard_of(parameter) for _, parameter in stepped]
-            for (group, parameter), shard, total in zip(stepped, shards, totals(shards), strict=True):
-                if cmath.isfinite(total):
-                    continue
-                if worst_value(shard) != self._values.beside(shard).get(id(parameter)):
-                    self._record(optimizer, group, parameter)
+        watcher, shards, self._shards = self._watcher, self._shards, []
+        if shards:
+            watcher.screen_later(
+                [], shards, partial(self._record, optimizer, watcher.locator.here(""), watcher.step)
+            )
         self.resume()
 
     def _record(
-        self, optimizer: torch.optim.Optimizer, group: dict[str, Any], parameter: torch.Tensor
+        self,
+        optimizer: torch.optim.Optimizer,
+        site: Site,
+        step: int,
+        spoilt: Spoilt,
+        _: float,
     ) -> None:
-        # Whatever is known to be non-finite already was made earlier, and keeps its origin.
-        shard = internals.shard_of(parameter)
-        known = self._watcher.origins(shard) if self._watcher.ledger.is_suspect(shard) else ()
-        if any(origin.kind != "literal" for origin in known) or (known and worst_value(shard) == "Inf"):
-            return
-        operands: dict[str, Any] = {"grad": internals.shard_of(parameter.grad)}
-        operands |= {name: value for name, value in group.items() if isinstance(value, float) and value}
-        state = optimizer.state.get(parameter, {})
-        operands |= {
-            name: value for name, value in state.items() if is_checkable(value) and not worst_value(value)
-        }
-        self._watcher.record(f"{type(optimizer).__name__}.step", operands, [shard])
-
-
-def _stepped(optimizer: torch.optim.Optimizer) -> Iterator[tuple[dict[str, Any], torch.Tensor]]:
-    for group in optimizer.param_groups:
-        yield from ((group, parameter) for parameter in group["params"] if parameter.grad is not None)
+        watcher, values = self._watcher, {id(shard.untyped_storage()): value for shard, value in spoilt}
+        for group, parameter in (
+            ((g, p) for g in optimizer.param_groups for p in g["params"]) if spoilt else ()
+        ):
+            shard = internals.shard_of(parameter)
+            value = (
+                worst_value(shard) if is_checkable(shard) and id(shard.untyped_storage()) in values else None
+            )
+            if value is None or value == self._pasts[optimizer].values.get(id(parameter), value):
+                continue
+            # Whatever is known to be non-finite already was made earlier, and keeps its origin.
+            known = watcher.ledger.origins(shard) if watcher.ledger.is_suspect(shard) else ()
+            if any(origin.kind != "literal" for origin in known) or (known and value == "Inf"):
+                continue
+            # If it is read late, the gradient is already that of the next step.
+            operands: dict[str, Any] = {"grad": internals.shard_of(parameter.grad)} if self._aside_in else {}
+            operands |= {name: item for name, item in group.items() if isinstance(item, float) and item}
+            state = optimizer.state.get(parameter, {})
+            operands |= {
+                name: item for name, item in state.items() if is_checkable(item) and not worst_value(item)
+            }
+            watcher.account(f"{type(optimizer).__name__}.step", operands, shard, site, step)
 
 
 @contextmanager

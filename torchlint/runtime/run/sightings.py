@@ -2,26 +2,31 @@
 
 import cmath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import torch
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import Value, is_checkable, is_freed, worst_value
+from torchlint.runtime.light.hidden import resolved
+from torchlint.runtime.tensors import Value, checkable, is_checkable, is_freed, tensors_in, worst_value
 from torchlint.runtime.tracking.origins import Origin, ranked
 from torchlint.runtime.tracking.watcher import Watcher, totals
 
-Role = Literal["loss", "result", "gradient", "parameter", "buffer", "error"]
+Role = Literal["loss", "result", "gradient", "parameter", "buffer", "error", "exit"]
 
 
 class Sighting(NamedTuple):
     value: Value
     role: Role
     holder: Any
-    """The tensor, the leaf whose gradient it is, or the error."""
+    """The tensor, the leaf whose gradient it is, the error, or where it left torch to."""
     step: int
     origins: tuple[Origin, ...]
+
+    def resolved(self) -> "Sighting":
+        """It may cost a replay."""
+        return self._replace(origins=resolved(self.origins))
 
 
 class Lookout:
@@ -47,8 +52,8 @@ class Lookout:
 
     def in_parameters(self, parameters: Iterable[torch.Tensor]) -> Sighting | None:
         """A parameter may hold -inf on purpose, as a CRF's forbidden transitions do."""
-        origins = self._watcher.origins
-        suspects = [p for p in parameters if any(o.kind != "literal" for o in origins(internals.shard_of(p)))]
+        traced = ((p, resolved(self._watcher.origins(internals.shard_of(p)))) for p in parameters)
+        suspects = [p for p, origins in traced if any(origin.kind != "literal" for origin in origins)]
         return self.among(suspects, "parameter")
 
     def in_buffers(self, buffers: Iterable[tuple[torch.Tensor, int]]) -> Sighting | None:
@@ -65,8 +70,21 @@ class Lookout:
         return any(
             origin.kind not in ("literal", "uninitialised")
             and (origin.sample is not None or (origin.serial > since and origin.kind != "number"))
-            for origin in origins
+            for origin in resolved(origins)
         )
+
+    def leaving(self, value: Any, destination: str) -> Sighting | None:
+        """Only a NaN counts: an Inf may be a mask, or the best score so far."""
+        with self._watcher.unwatched():
+            spoilt = [t for _, t in tensors_in(value, depth=6) if readable(t) is not None and t.isnan().any()]
+        sighting = self.among(spoilt, "exit")
+        root = sighting.origins[0] if sighting and sighting.origins else None
+        # Memory may be handed to NumPy to be filled, and a scaler's overflow may be logged.
+        if sighting is None or (
+            root and (root.scaled or (root.kind == "uninitialised" and "NumPy" in destination))
+        ):
+            return None
+        return sighting._replace(holder=destination)
 
     def behind(self, error: BaseException) -> Sighting | None:
         """A distribution, a kernel or the loop itself may refuse a NaN before it is back-propagated."""
@@ -79,10 +97,12 @@ class Lookout:
                 return None
             watcher.settle()
             origins = watcher.ledger.latest_nan
+        is_latest, origins = origins == watcher.ledger.latest_nan, resolved(origins)
         if all(origin.kind == "literal" for origin in origins):
             return None
-        value = "NaN" if origins == watcher.ledger.latest_nan else origins[0].value
-        return Sighting(value, "error", error, watcher.step + 1, ranked(origins))
+        return Sighting(
+            "NaN" if is_latest else origins[0].value, "error", error, watcher.step + 1, ranked(origins)
+        )
 
 
 def readable(value: Any) -> torch.Tensor | None:
@@ -91,16 +111,8 @@ def readable(value: Any) -> torch.Tensor | None:
     return local if is_checkable(local) and not is_freed(local) else None
 
 
-def leaves_of(roots: Sequence[Any]) -> list[torch.Tensor]:
-    return [node.variable for node in nodes_of(roots) if hasattr(node, "variable")]
-
-
-def nodes_of(roots: Sequence[Any]) -> list[Any]:
-    nodes = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    seen = set(nodes)
-    for node in nodes:
-        for following, _ in node.next_functions if node else ():
-            if following not in seen:
-                seen.add(following)
-                nodes.append(following)
-    return [node for node in nodes if node]
+def readables(values: list[Any]) -> list[torch.Tensor]:
+    """Of weights or gradients that an optimizer holds, which are never freed."""
+    if set(map(type, values)).issubset(internals.PLAIN_TYPES):
+        return checkable(values)
+    return [tensor for value in values if (tensor := readable(value)) is not None]

@@ -1,6 +1,8 @@
 """At an alarm `watch` raises an error, and `run` stops the program, unless they are to keep going."""
 
 import os
+import shlex
+import subprocess
 import sys
 import threading
 import time
@@ -12,12 +14,12 @@ import torch
 
 from torchlint.model.escaping import printable
 from torchlint.runtime.errors import NonFiniteError
+from torchlint.runtime.replay.writing import NoReplay, write_replay
 from torchlint.runtime.run import reports, wording
 from torchlint.runtime.run.alarms import Policy, alarmed
+from torchlint.runtime.run.gauges import Gauges
 from torchlint.runtime.run.incidents import Incident
 from torchlint.runtime.run.jobs import Job, flush, say
-from torchlint.runtime.run.margins.gauges import Gauges
-from torchlint.runtime.run.replay.writing import NoReplay, write_replay
 from torchlint.runtime.tracking.watcher import Watcher
 
 _PATIENCE = 10.0
@@ -29,18 +31,24 @@ Location = str | os.PathLike[str] | None
 
 
 @contextmanager
-def raising(save: Location, report: Location = None, keep_going: bool = False) -> Iterator[None]:
+def raising(
+    save: Location,
+    report: Location = None,
+    keep_going: bool = False,
+    full_from: float = 1,
+    forward: bool = False,
+) -> Iterator[None]:
     folder, file = (None if path is None else Path(path).absolute() for path in (save, report))
     if file:
         reports.start_report(file)
 
     def sound(incident: Incident) -> None:
         entry = incident.entry()
-        text = _composed(incident, entry, sys.executable, folder)
+        text = _composed(incident, entry, sys.executable, folder, full_from, "watch(from_step={})".format)
         if file:
             reports.publish(file, entry)
         if keep_going:
-            print(f"torchlint: {text}", file=sys.stderr)
+            tell(text)
             return
         if reports.is_echo(entry):
             _wait_until(lambda: bool(_birthplace(file)))
@@ -49,10 +57,18 @@ def raising(save: Location, report: Location = None, keep_going: bool = False) -
         error.incident = incident
         raise error
 
-    def skipped(incident: Incident) -> None:
-        print(f"torchlint: {_skipped(incident)}", file=sys.stderr)
+    def tell(text: str) -> None:
+        print(f"torchlint: {text}", file=sys.stderr)
 
-    with alarmed(sound, policy=Policy(keep_going, capturing=folder is not None, skipped=skipped)):
+    policy = Policy(
+        keep_going,
+        folder is not None,
+        skipped=lambda incident: tell(_skipped(incident)),
+        full_from=full_from,
+        tell=tell,
+        forward=forward,
+    )
+    with alarmed(sound, policy=policy):
         yield
 
 
@@ -79,7 +95,16 @@ class Stopper:
         orders, watcher = self._job.orders, Watcher()
         if orders.margins:
             watcher.observer = self._gauges = Gauges(watcher)
-        policy = Policy(orders.keep_going, bool(orders.save), True, self._skipped, self._passing)
+        policy = Policy(
+            orders.keep_going,
+            bool(orders.save),
+            True,
+            self._skipped,
+            self._passing,
+            orders.full_from,
+            self._tell,
+            orders.forward,
+        )
         self._watch.enter_context(alarmed(self._sound, watcher, policy))
 
     def forked(self) -> None:
@@ -111,6 +136,10 @@ class Stopper:
             if self._job.is_root:
                 self._job.mark("root-trained")
 
+    def _tell(self, text: str) -> None:
+        if self._job.is_first_to_say(text):
+            say(text)
+
     def _skipped(self, incident: Incident) -> None:
         if incident.cause != "other-rank":
             say(_skipped(incident))
@@ -136,7 +165,7 @@ class Stopper:
         at_once = orders.keep_going or job.is_root or job.has("root-trained")
         job.file(
             entry,
-            lambda: _composed(incident, entry, orders.linter, folder),
+            lambda: _composed(incident, entry, orders.linter, folder, orders.full_from, orders.rerun),
             at_once=(at_once and not echo) or job.is_over,
         )
         if not orders.keep_going:
@@ -173,9 +202,20 @@ def _skipped(incident: Incident) -> str:
     return f"note: {incident.headline}, and the program dropped or repaired those gradients by itself.{birth}"
 
 
-def _composed(incident: Incident, entry: reports.Entry, linter: str, folder: Path | None) -> str:
+def _composed(
+    incident: Incident,
+    entry: reports.Entry,
+    linter: str,
+    folder: Path | None,
+    full_from: float,
+    rerun: Callable[[int], str],
+) -> str:
     """The text of the report. It saves the files that it names, and adds the replay to `entry`."""
     report = incident.report(linter)
+    if incident.is_unexplained and full_from > entry["step"]:
+        report += (
+            f"\nhelp: to see where it is born, watch every operation from that step: {rerun(entry['step'])}"
+        )
     if folder is None:
         return report
     try:
@@ -183,10 +223,11 @@ def _composed(incident: Incident, entry: reports.Entry, linter: str, folder: Pat
     except OSError as error:
         return f"{report}\n\n{printable(f'The operands could not be saved: {error}')}"
     try:
-        replay = write_replay(incident, folder)
+        replay = write_replay(incident.origins[0] if incident.origins else None, incident.error, folder)
     except (NoReplay, OSError) as error:
         lines.append(f"There is no replay: {error}")
     else:
         entry["replay"] = reports.shown_path(replay.script)
-        lines.append(f"To repeat the call of {replay.module}: {replay.command}")
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        lines.append(f"To repeat the call of {replay.module}: {join(['python', entry['replay']])}")
     return "\n".join([report, "", *map(printable, lines)])

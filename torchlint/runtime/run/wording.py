@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from torchlint.runtime.run.meanings import drawn, meaning
 from torchlint.runtime.tensors import flattened, is_checkable, shape_and_dtype, summary, worst_value
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.tracking.sites import Place, is_users_file
@@ -49,6 +50,8 @@ def birth(origin: Origin) -> str:
         "unseen": f"{value} was written by a kernel out of torch's sight, into memory from {operation}",
         "remote": f"{value} came from another rank, through {operation}",
         "literal": f"Inf came from a mask, a constant or the data, and entered in {operation}",
+        "hidden": f"{value} came out of {'the backward pass' if origin.site.node else operation}, which ran "
+        f"unwatched. That call {origin.failure}",
     }[origin.kind]
 
 
@@ -75,7 +78,7 @@ def _marked(place: Place) -> Iterator[str]:
         yield f"   | {indent}{'^' * len(marked.decode(errors='replace'))}"
 
 
-def circumstances(origin: Origin) -> Iterator[str]:
+def circumstances(origin: Origin, *, with_batch: bool) -> Iterator[str]:
     if origin.worker is not None:
         yield f"  process: worker {origin.worker} of a DataLoader"
     if sample := origin.sample:
@@ -85,7 +88,8 @@ def circumstances(origin: Origin) -> Iterator[str]:
         yield f"  batch{sample.key or ''}: {rows}"
         if sample.indices:
             yield f"  data set: {'indices' if plural else 'index'} {_listed(sample.indices)}"
-    elif origin.site.scope and (batch := origin.site.scope.batch) and batch.indices:
+        yield from drawn(sample)
+    elif with_batch and origin.site.scope and (batch := origin.site.scope.batch) and batch.indices:
         yield f"  data set: the batch held indices {_listed(batch.indices)}"
     for name, operand in origin.operands.items():
         yield from (f"  {line}" for line in _operand(name, operand))
@@ -97,6 +101,8 @@ def _listed(numbers: Sequence[int]) -> str:
 
 
 def hints(origin: Origin) -> Iterator[str]:
+    if words := meaning(origin):
+        yield words
     if origin.source:
         yield f"The Inf is from a mask, a constant or the data, at {where(origin.source)}."
     if origin.kind == "unseen":

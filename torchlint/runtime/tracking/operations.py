@@ -88,7 +88,7 @@ class Operation:
             schema,
             internals.kernel_of(function),
             # `lift_fresh` is the view by which data from Python and NumPy enters.
-            inert=(schema.view and name != "lift_fresh") or name in _INERT,
+            inert=(schema.view and name != "lift_fresh") or name in _INERT or name.startswith("profiler."),
             allocates=name in _ALLOCATE,
             extracts=name == "_local_scalar_dense",
             unread=schema.outs + (("self",) if name in _IGNORE_SELF else ()),
@@ -130,4 +130,6 @@ class Execution:
     """What a collective gave to the other ranks."""
     imprint: torch.Tensor | None = None
     """Some of what newly allocated memory held."""
+    nearby: Iterable[torch.Tensor] = ()
+    """What the code that allocated it had at hand, and may give to a kernel of its own."""
     captures: tuple[Any, ...] = ()

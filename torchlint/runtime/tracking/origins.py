@@ -1,6 +1,7 @@
 """Following each NaN and Inf from the operation where it is born to the memory that holds it now."""
 
 import cmath
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -11,10 +12,12 @@ import torch
 
 from torchlint.runtime.tensors import Value, flattened, is_checkable, is_dense, worst_value
 from torchlint.runtime.tracking.operations import Execution
-from torchlint.runtime.tracking.scopes import Sample
+from torchlint.runtime.tracking.scopes import Sample, Tie
 from torchlint.runtime.tracking.sites import Site
 
-Kind = Literal["computed", "turned", "data", "number", "uninitialised", "unseen", "remote", "literal"]
+Kind = Literal[
+    "computed", "turned", "data", "number", "uninitialised", "unseen", "remote", "literal", "hidden"
+]
 """
 computed       born of finite operands, or a NaN born of an intended Inf
 turned         a NaN born of an Inf that has an origin of its own
@@ -24,6 +27,7 @@ uninitialised  in memory that was allocated and not written
 unseen         written into new memory by a kernel that bypasses the dispatcher
 remote         received from another rank
 literal        an Inf that was written on purpose, as in a mask
+hidden         it came out of code that ran unwatched
 """
 _RANK: dict[Kind, int] = {
     "computed": 0,
@@ -32,6 +36,7 @@ _RANK: dict[Kind, int] = {
     "unseen": 0,
     "remote": 0,
     "uninitialised": 1,
+    "hidden": 1,
     "turned": 2,
     "literal": 3,
 }
@@ -55,6 +60,12 @@ class Origin:
     source: "Origin | None" = None
     """The intended Inf that this NaN was made of."""
     sample: Sample | None = None
+    batch: dict[str, torch.Tensor] | None = None
+    """For `--save`."""
+    dtype: torch.dtype | None = None
+    """Of the result."""
+    cell: tuple[int, ...] | None = None
+    """For an elementwise operation, one place at which it was born."""
     found: bool = False
     """Whether it was in memory that no watched operation wrote. Such an Inf may be a mask or bad data."""
     scaled: bool = False
@@ -62,12 +73,17 @@ class Origin:
     """Of the modules that were running, innermost first."""
     worker: int | None = None
     """The `DataLoader`'s worker in which it was born."""
-    serial: int = field(default_factory=next_serial)
+    question: "Callable[[], tuple[Origin, ...] | str] | None" = None
+    """If it is hidden: a replay, which gives the real origins or says why it cannot."""
+    failure: str | None = None
+    """What that said."""
+    serial: float = field(default_factory=next_serial)
 
     @property
     def identity(self) -> tuple[object, ...]:
         """The same for each run of one operation in the source."""
-        return self.site.direction, self.kind, self.site.frames[:1] or self.site.elsewhere[:1]
+        site = self.site
+        return site.direction, self.kind, site.frames[:1] or site.elsewhere[:1], self.question
 
 
 @dataclass(frozen=True)
@@ -81,6 +97,8 @@ class _Taint:
     """A collective was the last to write here."""
     latent: bool = False
     """Its origin counts only if the memory turns out to be non-finite."""
+    nearby: tuple[Origin, ...] = ()
+    """Those of the bad values that were at hand when it was allocated."""
     written: bool = False
     """An operation put the value there."""
 
@@ -125,7 +143,9 @@ class Ledger:
 
     def allocated(self, run: Execution, output: torch.Tensor) -> None:
         origin = Origin("uninitialised", "NaN", run.operation.schema.name, run.site, run.step)
-        self._taints[output.untyped_storage()] = _Taint((origin,), "NaN", True, run.imprint, latent=True)
+        nearby = (o for t in run.nearby if self.is_suspect(t) for o in self.origins(t) if o.kind != "literal")
+        taint = _Taint((origin,), "NaN", True, run.imprint, latent=True, nearby=ranked(nearby))
+        self._taints[output.untyped_storage()] = taint
 
     def was_written(self, tensor: torch.Tensor) -> bool:
         """Whether its non-finite value was put there by an operation."""
@@ -136,10 +156,9 @@ class Ledger:
         taint = self._taints.get(tensor.untyped_storage())
         return bool(taint and not taint.latent)
 
-    def adopt(self, tensor: torch.Tensor, origins: Iterable[Origin], value: Value) -> None:
-        """For a tensor that was made in another process."""
-        own = ranked(replace(origin, serial=next_serial()) for origin in origins)
-        self._taints[tensor.untyped_storage()] = _Taint(own, value)
+    def taint(self, tensor: torch.Tensor, origins: Iterable[Origin], value: Value) -> None:
+        """For a tensor that was written unwatched, or in another process."""
+        self._taints[tensor.untyped_storage()] = _Taint(own := ranked(origins), value, written=True)
         if value == "NaN":
             self.latest_nan = own
 
@@ -179,7 +198,7 @@ class Ledger:
         if held is None:
             return None
         origin = replace(origin, value=held, serial=next_serial())
-        taint = self._taints[storage] = _Taint((origin,), held, received=taint.received)
+        taint = self._taints[storage] = _Taint((*taint.nearby, origin), held, received=taint.received)
         return taint
 
     def wrote_finite(self, output: torch.Tensor) -> None:
@@ -242,6 +261,11 @@ class Ledger:
                 source=source,
                 sample=_own_sample(run, result) if kind in ("computed", "turned") else None,
                 captures=run.captures,
+                batch=_batch_at(run),
+                dtype=output.dtype,
+                cell=_first(
+                    unexplained, result.isnan() if bad is not None and result is not None else None, bad
+                ),
             )
 
         bad = ~result.isfinite() if result is not None and operation.schema.pointwise else None
@@ -299,12 +323,30 @@ def _same_bits(imprint: torch.Tensor, tensor: torch.Tensor) -> bool:
     return torch.equal(imprint.view(torch.uint8), imprint_of(tensor).view(torch.uint8))
 
 
+def _batch_at(run: Execution) -> dict[str, torch.Tensor] | None:
+    return run.site.scope.batch.tensors if run.site.scope and run.site.scope.batch else None
+
+
+def _first(*masks: torch.Tensor | None) -> tuple[int, ...] | None:
+    """A place in the first of them that has any."""
+    mask = next((mask for mask in masks if mask is not None and mask.any()), None)
+    if mask is None:
+        return None
+    flat = int(mask.flatten().byte().argmax())
+    return tuple(flat // math.prod(mask.shape[dim + 1 :]) % size for dim, size in enumerate(mask.shape))
+
+
 def _own_sample(run: Execution, result: torch.Tensor | None) -> Sample | None:
     if result is None or run.site.scope is None:
         return None
     # A weight may have as many rows as the batch, by chance.
     if any(isinstance(arg, torch.nn.Parameter) and arg.shape == result.shape for arg in run.args):
         return None
+    # The gradient of what has no rows has none.
+    if run.site.node and (batch := run.site.scope.batch) and batch.size not in result.shape[:2]:
+        alike = [arg for arg in run.args if isinstance(arg, torch.Tensor) and arg.shape == result.shape]
+        if any(batch.tie(arg) is not Tie.ROWS for arg in alike):
+            return None
     return run.site.scope.sample(result)
 
 
@@ -334,8 +376,8 @@ def _met_in_batch(origins: tuple[Origin, ...], run: Execution, operand: torch.Te
 
     def met(origin: Origin) -> Origin:
         if _is_given(origin):
-            return replace(origin, sample=sample, step=run.step)
-        return replace(origin, sample=sample)
+            return replace(origin, sample=sample, batch=_batch_at(run), step=run.step)
+        return replace(origin, sample=sample, batch=_batch_at(run))
 
     return [met(origin) if is_open(origin) else origin for origin in origins]
 

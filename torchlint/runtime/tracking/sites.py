@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from enum import Enum, auto
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from threading import get_ident
@@ -44,7 +45,8 @@ class Place(NamedTuple):
     end_column: int
 
     def __str__(self) -> str:
-        return f"{self.filename}:{self.row}"
+        cell = cell_name(self.filename)
+        return f"{cell}, line {self.row}" if cell else f"{self.filename}:{self.row}"
 
 
 class Site(NamedTuple):
@@ -79,6 +81,7 @@ def place_of(code: CodeType, instruction: int) -> Place:
     return Place(code.co_filename, row, column or 0, end_row or row, end_column or 0)
 
 
+@cache
 def _owner(filename: str) -> _Owner:
     if filename.startswith((_TORCH, _TORCHLINT, "<frozen ")):
         return _Owner.MACHINERY
@@ -88,6 +91,31 @@ def _owner(filename: str) -> _Owner:
 
 def is_users_file(filename: str) -> bool:
     return _owner(filename) is _Owner.USER
+
+
+def users_frames(frame: FrameType | None, most: int) -> list[FrameType]:
+    frames: list[FrameType] = []
+    while frame and len(frames) < most:
+        frames += [frame] * is_users_file(frame.f_code.co_filename)
+        frame = frame.f_back
+    return frames
+
+
+def callers_variables() -> list[Any]:
+    """Those of the function that has called torch."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _owner(frame.f_code.co_filename) is _MACHINERY:
+        if frame.f_code.co_name == internals.ENGINE_ENTRY:
+            return []
+        frame = frame.f_back
+    return list(frame.f_locals.values()) if frame and frame.f_locals is not frame.f_globals else []
+
+
+def cell_name(filename: str) -> str | None:
+    """Such as `Cell In[3]`. A notebook runs each cell from a temporary file."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    label = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(filename)
+    return " ".join(label) if label else None
 
 
 _Making = tuple[Frames, Scope | None, str, int, int]
@@ -111,7 +139,6 @@ class Locator:
 
     def __init__(self) -> None:
         self.scopes = Scopes()
-        self._owners: dict[str, _Owner] = {}
         self._makings: dict[int, dict[int, _Making]] = {get_ident(): {}}
         self._next_node = {get_ident(): internals.next_node_number()}
         self._serials = count()
@@ -127,7 +154,7 @@ class Locator:
             return
         # The usual case: a forward operation has made one node.
         scope = self.scopes.calls.innermost
-        libraries, callers = self._walk(sys._getframe(1).f_back, scope)
+        libraries, callers = self.walk(sys._getframe(1).f_back, scope)
         making = libraries + callers, scope or self.scopes.outside, operation, -1, next(self._serials)
         self._makings[thread][expected % _NODES_KEPT], self._next_node[thread] = making, following
 
@@ -155,6 +182,11 @@ class Locator:
         self.last_write = here if writes else None
         return here
 
+    def skip(self) -> None:
+        """The nodes since the last operation were made unwatched."""
+        self._makings.setdefault(thread := get_ident(), {})
+        self._next_node[thread], self.last_write = internals.next_node_number(), None
+
     def maker(self, node: Any) -> Site:
         number = internals.node_number(node) % _NODES_KEPT
         rivals = [own[number] for own in list(self._makings.values()) if number in own]
@@ -165,22 +197,20 @@ class Locator:
         return Site(rivals[-1][0], None, rivals[-1][1]) if rivals else Site()
 
     def frames(self) -> Frames:
-        libraries, callers = self._walk(sys._getframe(1), self.scopes.calls.innermost)
+        libraries, callers = self.walk(sys._getframe(1), self.scopes.calls.innermost)
         return libraries + callers
 
-    def _walk(self, frame: FrameType | None, scope: Scope | None) -> tuple[Frames, Frames]:
+    def walk(self, frame: FrameType | None, scope: Scope | None) -> tuple[Frames, Frames]:
         """What lies outside a module's call cannot change during it, so that is walked only once."""
         libraries: Frames = ()
         callers: Frames = ()
-        owners, anchor = self._owners, scope.anchor if scope else None
+        anchor = scope.anchor if scope else None
         while frame:
             code = frame.f_code
-            owner = owners.get(code.co_filename) or owners.setdefault(
-                code.co_filename, _owner(code.co_filename)
-            )
+            owner = _owner(code.co_filename)
             if owner is _MACHINERY:
                 if scope and id(frame) == anchor:
-                    outer = scope.outer = scope.outer or self._walk(frame.f_back, scope.parent)
+                    outer = scope.outer = scope.outer or self.walk(frame.f_back, scope.parent)
                     if not callers:
                         libraries = (libraries + outer[0])[:_LIBRARY_FRAMES_KEPT]
                     return libraries, (callers + outer[1])[:_CALLERS_KEPT]

@@ -1,24 +1,44 @@
 """Screens the result of every ATen operation for NaN and Inf, and keeps the ledger of their origins."""
 
 import cmath
+import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import torch
 
 from torchlint.runtime import internals
-from torchlint.runtime.tensors import INEXACT, Value, flattened, is_checkable, is_freed, worst_value
+from torchlint.runtime.tensors import (
+    INEXACT,
+    Value,
+    checkable,
+    flattened,
+    is_checkable,
+    is_dense,
+    is_freed,
+    worst_value,
+)
 from torchlint.runtime.tracking.operations import Execution, Operation
 from torchlint.runtime.tracking.origins import Ledger, Origin, imprint_of
-from torchlint.runtime.tracking.sites import Locator
+from torchlint.runtime.tracking.sites import Locator, Site, callers_variables
 
 BATCH_OPERATIONS = 256
 BATCH_BYTES = 256 << 20
+_FEW = 4
 _CUDA_BUILT = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
+Spoilt = list[tuple[torch.Tensor, Value]]
+_is_cpu, _device = attrgetter("is_cpu"), attrgetter("device")
 _operations: dict[int, Operation] = {}
+
+
+class _Reading(NamedTuple):
+    size: int
+    then: Callable[[list[complex]], object]
 
 
 class Watcher(internals.DispatchMode):
@@ -51,9 +71,12 @@ class Watcher(internals.DispatchMode):
         """The last error that an operation raised on a non-finite operand, and that operand's origins."""
         self.scaled = False
         self.asleep = False
+        self.replaying = False
+        self.operations = 0
+        """How many have made values."""
         self.met_mode_sensitive = False
         self._prompt = not batch_on_cpu
-        self._pending: list[Execution] = []
+        self._pending: list[Execution | _Reading] = []
         self._sums: list[torch.Tensor] = []
         self._held_bytes = 0
         self._streams: set[torch.Stream] = set()
@@ -78,15 +101,19 @@ class Watcher(internals.DispatchMode):
         if types and any(map(internals.is_sharded_type, types)):
             # The subclass then works on its shard, and that comes back here.
             return NotImplemented
+        inside = self.scopes.calls.innermost
+        if inside is None and self.scopes.on_loose_operation and internals.running_node() is None:
+            self.scopes.on_loose_operation()
         if operation.inert:
             self.locator.passing(operation.schema.name)
             return operation.kernel(*args, **kwargs)
+        self.operations += not operation.extracts
+        if self.observer:
+            self.observer(operation, args, kwargs)
         if operation.communicates:
             return self._communicate(func, operation, args, kwargs)
         if self.between_steps and torch.is_grad_enabled() and any(map(_needs_gradient, args)):
             self.begin_forward()
-        if self.observer:
-            self.observer(operation, args, kwargs)
         if operation.inspects and (operation.schema.name != "aten.eq" or args[0] is args[1]):
             self._inspect(args[0])
         if operation.schema.written:
@@ -103,12 +130,18 @@ class Watcher(internals.DispatchMode):
         if operation.mode_sensitive:
             self.met_mode_sensitive = True
         outputs = _checkable(result[: operation.results] if isinstance(result, (tuple, list)) else (result,))
+        if inside and inside.batch and not operation.allocates and internals.running_node() is None:
+            for part in result if isinstance(result, (tuple, list)) else (result,):
+                if type(part) is torch.Tensor and internals.has_storage(part) and not part.is_nested:
+                    inside.batch.derive(flattened(args), part)
         if operation.fills_finite:
             return result
         if outputs and (operation.allocates or not self._plainly_finite(operation, args, outputs)):
             site = self.locator.here(operation.schema.name)
             run = Execution(operation, args, kwargs, site, self.step, outputs, {}, self.scaled)
             run.imprint = imprint_of(outputs[0]) if operation.allocates and outputs[0].numel() else None
+            if operation.allocates and (self.hits or self._pending):
+                run.nearby = _checkable([*args[:1], *callers_variables()])
             self.screen(run)
         elif operation.extracts and isinstance(result, (float, complex)) and not cmath.isfinite(result):
             self.ledger.extracted = self.origins(args[0])
@@ -140,7 +173,7 @@ class Watcher(internals.DispatchMode):
         if any(word in operation.schema.name for word in ("recv", "broadcast")):
             # Only the source's values count. Anywhere else this memory is about to be overwritten.
             sent = [tensor for tensor in sent if self.origins(tensor) and self.ledger.is_suspect(tensor)]
-        sums = list(map(_sum, sent))
+        sums = list(map(total_of, sent))
         result = func(*args, **kwargs)
         received = received or _checkable([result])
         if received and "send" not in operation.schema.name:
@@ -165,6 +198,10 @@ class Watcher(internals.DispatchMode):
         if not operation.unread and self.copies_before(operation, args):
             before = {id(output): output.clone() for output in outputs}
         result = operation.kernel(*args, **kwargs)
+        if (inside := self.scopes.calls.innermost) and inside.batch:
+            for target in flattened(args[:1]):
+                if isinstance(target, torch.Tensor) and is_dense(target):
+                    inside.batch.derive(flattened(args[1:]), target, in_place=True)
         written = outputs
         if not (len(outputs) == 1 and result is outputs[0]):
             outputs = outputs + _checkable(result if isinstance(result, (tuple, list)) else (result,))
@@ -185,8 +222,10 @@ class Watcher(internals.DispatchMode):
             return False
         if operation.carries and self._screened(args[0]):
             return True
+        if len(outputs) > _FEW:
+            return all(map(cmath.isfinite, totals(outputs)))
         for output in outputs:  # noqa: SIM110 (a generator would cost as much as a small sum)
-            if not cmath.isfinite(_sum(output).item()):
+            if not cmath.isfinite(total_of(output).item()):
                 return False
         return True
 
@@ -216,19 +255,69 @@ class Watcher(internals.DispatchMode):
 
     def screen(self, run: Execution, sums: list[torch.Tensor] | None = None) -> None:
         if sums is None:
-            sums = [] if run.operation.allocates else list(map(_sum, run.outputs))
+            sums = [] if run.operation.allocates else _screens(run.outputs)
         if (scope := run.site.scope) and scope.capture:
             run.captures = tuple(held for s in scope.outwards() if s.capture and (held := s.capture()))
+        self._queue(run, sums, run.outputs)
+
+    def _queue(self, entry: Execution | _Reading, sums: list[torch.Tensor], held: Sequence[Any]) -> None:
         with self._lock:
-            self._pending.append(run)
+            self._pending.append(entry)
             self._sums += sums
-            for output in run.outputs:
-                if not (self._prompt and output.is_cpu):
-                    self._held_bytes += output.nbytes + 1
-                if output.is_cuda:
-                    self._streams.add(torch.accelerator.current_stream(output.get_device()))
+            for tensor in held:
+                if not (self._prompt and tensor.is_cpu):
+                    self._held_bytes += tensor.nbytes + 1
+                if tensor.is_cuda:
+                    self._streams.add(torch.accelerator.current_stream(tensor.get_device()))
             if not 0 < self._held_bytes < BATCH_BYTES or len(self._pending) >= BATCH_OPERATIONS:
                 self._settle()
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._pending)
+
+    def later(self, scalars: list[torch.Tensor], then: Callable[[list[complex]], object]) -> None:
+        """Reads them with the next batch, and calls `then` with the ledger as of now. Call it unwatched."""
+        if self._is_prompt(scalars):
+            then(read_scalars(scalars))
+        else:
+            self._queue(_Reading(len(scalars), then), scalars, [*scalars[:1], *scalars[-1:]])
+
+    def _is_prompt(self, tensors: list[torch.Tensor]) -> bool:
+        return self._prompt and not self._pending and all(map(_is_cpu, tensors))
+
+    def screen_later(
+        self, results: list[torch.Tensor], state: list[torch.Tensor], then: Callable[[Spoilt, float], object]
+    ) -> None:
+        """For what unwatched code has written. `then` is given the non-finite, and the norm of `state`."""
+        tensors = results + state
+        with self.unwatched():
+            prompt = self._is_prompt(tensors)
+            versions = None if prompt else list(map(internals.version_of, tensors))
+
+            def read(sums: list[complex]) -> None:
+                suspects = () if cmath.isfinite(sum(sums)) else enumerate(zip(tensors, sums, strict=True))
+                values = ((t, _held_then(t, versions and versions[at], total)) for at, (t, total) in suspects)
+                then(
+                    [(t, value) for t, value in values if value], math.hypot(*map(abs, sums[len(results) :]))
+                )
+
+            sums = _screens(results) + internals.norms(state)
+            if prompt:
+                read(read_scalars(sums))
+            else:
+                self._queue(_Reading(len(sums), read), sums, [*results, *sums[-1:]])
+
+    def spoil(self, tensor: torch.Tensor, origins: Iterable[Origin], value: Value) -> None:
+        self.hits += 1
+        self.ledger.taint(tensor, origins, value)
+
+    def account(
+        self, name: str, operands: dict[str, Any], output: torch.Tensor, site: Site, step: int
+    ) -> None:
+        """As `record`, from within a reading, for a result that is known to be non-finite."""
+        run = Execution(Operation.opaque(name, operands), (), operands, site, step, [output], {})
+        self._examine(run, output, cmath.inf, [])
 
     def origins(self, tensor: torch.Tensor) -> tuple[Origin, ...]:
         self.settle()
@@ -240,26 +329,21 @@ class Watcher(internals.DispatchMode):
             with self._lock, self.unwatched():
                 self._settle()
 
-    @contextmanager
-    def unwatched(self) -> Iterator[None]:
-        """For this thread, unless another mode lies on top of the watcher."""
-        aside = self.step_aside()
-        sleeps = not (aside or self.asleep) and self.is_active()
-        self.asleep |= sleeps
-        try:
-            with torch.no_grad(), internals.outside_transforms():
-                yield
-        finally:
-            self.asleep &= not sleeps
-            if aside:
-                self.step_in()
+    def unwatched(self) -> "_Unwatched":
+        """For this thread, unless another mode lies on top of the watcher. Autograd is off too."""
+        return _Unwatched(self)
 
     def _settle(self) -> None:
         while self._streams:
-            self._streams.pop().synchronize()
+            # The read itself waits for the current stream.
+            if (stream := self._streams.pop()) != torch.accelerator.current_stream(stream.device_index):
+                stream.synchronize()
         pending, sums = self._pending, iter(read_scalars(self._sums))
         self._pending, self._sums, self._held_bytes = [], [], 0
         for index, run in enumerate(pending):
+            if isinstance(run, _Reading):
+                run.then(list(islice(sums, run.size)))
+                continue
             if run.operation.communicates:
                 self.ledger.exchanged(run, [tensor for tensor in run.sent if not cmath.isfinite(next(sums))])
                 continue
@@ -271,7 +355,7 @@ class Watcher(internals.DispatchMode):
                 elif run.operation.schema.written:
                     self.ledger.wrote_finite(output)
 
-    def _examine(self, run: Execution, output: torch.Tensor, total: complex, later: list[Execution]) -> None:
+    def _examine(self, run: Execution, output: torch.Tensor, total: complex, later: list[Any]) -> None:
         if cmath.isnan(total) and self.ledger.passed_on(run, output):
             return
         since, itself = _written(later), _written([run])
@@ -291,6 +375,31 @@ class Watcher(internals.DispatchMode):
             self.spoilt_leaves[id(output)] = output
 
 
+class _Unwatched:
+    """A generator and `torch.no_grad` would cost several times as much, and a step enters this often."""
+
+    __slots__ = ("_aside", "_grad", "_sleeps", "_transforms", "_watcher")
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+
+    def __enter__(self) -> None:
+        watcher = self._watcher
+        self._aside = watcher.step_aside()
+        self._sleeps = not (self._aside or watcher.asleep) and watcher.is_active()
+        watcher.asleep |= self._sleeps
+        self._grad, self._transforms = torch.is_grad_enabled(), internals.outside_transforms()
+        internals.set_grad_enabled(False)
+        self._transforms.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        self._transforms.__exit__(*error)
+        internals.set_grad_enabled(self._grad)
+        self._watcher.asleep &= not self._sleeps
+        if self._aside:
+            self._watcher.step_in()
+
+
 def _needs_gradient(argument: Any) -> bool:
     return isinstance(argument, torch.Tensor) and argument.requires_grad
 
@@ -307,10 +416,23 @@ def operation_of(function: internals.Operator) -> Operation:
 
 def totals(tensors: Iterable[torch.Tensor]) -> list[complex]:
     """A finite sum shows that a tensor is finite. It costs one transfer from each device."""
-    return read_scalars(list(map(_sum, tensors)))
+    return read_scalars(_screens(list(tensors)))
 
 
-def _sum(tensor: torch.Tensor) -> torch.Tensor:
+def _screens(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """For each a scalar, which is finite only if all of it is."""
+    return internals.norms(tensors) if len(tensors) > _FEW else list(map(total_of, tensors))
+
+
+def _held_then(tensor: torch.Tensor, version: object, total: complex) -> Value | None:
+    if cmath.isfinite(total):
+        return None
+    # An infinite total may be a mere overflow, so it proves nothing of an overwritten tensor.
+    lost = is_freed(tensor) or version not in (None, internals.version_of(tensor))
+    return "NaN" if lost and cmath.isnan(total) else None if is_freed(tensor) else worst_value(tensor)
+
+
+def total_of(tensor: torch.Tensor) -> torch.Tensor:
     # float16 would overflow in the sum of healthy values.
     return tensor.sum(dtype=torch.float32) if tensor.dtype is torch.float16 else tensor.sum()
 
@@ -319,6 +441,8 @@ def read_scalars(scalars: list[torch.Tensor]) -> list[complex]:
     """With one transfer from each device."""
     if len(scalars) == 1:
         return [scalars[0].item()]
+    if scalars and (all(map(_is_cpu, scalars)) or len(set(map(_device, scalars))) == 1):
+        return torch.stack(scalars).tolist()
     by_device = defaultdict(list)
     for scalar in scalars:
         by_device[scalar.device].append(scalar)
@@ -326,11 +450,11 @@ def read_scalars(scalars: list[torch.Tensor]) -> list[complex]:
     return [next(read[scalar.device]) for scalar in scalars]
 
 
-def _written(runs: list[Execution]) -> set[int]:
+def _written(runs: list[Any]) -> set[int]:
     return {
         id(output.untyped_storage())
         for run in runs
-        if run.operation.schema.written or run.operation.communicates
+        if isinstance(run, Execution) and (run.operation.schema.written or run.operation.communicates)
         for output in run.outputs
     }
 
@@ -340,4 +464,21 @@ def _checkable(values: Any) -> list[Any]:
         # The usual case, for which the full test would be a tenth of the watcher's cost.
         dense = value.layout is torch.strided and not (value.is_meta or value.is_nested)
         return [value] if dense and value.dtype in INEXACT else []
-    return [value for value in flattened(values) if is_checkable(value)]
+    return checkable(flattened(values))
+
+
+@contextmanager
+def lifted(*, programs_stance: bool) -> Iterator[None]:
+    """No watcher sees this block, so it may be compiled."""
+    modes = []
+    # To step aside is not enough: some releases of the compiler go by a flag that `__enter__` sets.
+    while isinstance(mode := internals.innermost_mode(), Watcher):
+        modes.append(mode)
+        mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+    stance = internals.release_compiler(programs_stance=programs_stance)
+    try:
+        yield
+    finally:
+        internals.hold_compiler(stance)
+        for mode in reversed(modes):
+            mode.__enter__()  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""Repeats one call of a module, forward and backward, on the inputs and weights with which it failed.
+"""Repeats one call of a module or a function, forward and backward, on the values with which it failed.
 
 The code is read from your files as they are now. The status is 1 while the call gives a NaN or an Inf,
 0 once it is finite, and 2 if it cannot be run. The `.pt` file beside it holds pickles, which run code.
@@ -207,7 +207,8 @@ def failures(saved: Saved) -> list[str]:
         masks = tensor.isneginf() if contents["value"] == "NaN" and tensor.is_floating_point() else False
         return not (tensor.isfinite() | masks).all()
 
-    sound = {name for name, buffer in module.named_buffers() if not is_bad(buffer)}
+    owner = module if isinstance(module, torch.nn.Module) else torch.nn.Module()
+    sound = {name for name, buffer in owner.named_buffers() if not is_bad(buffer)}
     for device, state in contents["random"].items():
         if device == "cpu":
             torch.set_rng_state(state)
@@ -218,13 +219,21 @@ def failures(saved: Saved) -> list[str]:
         for kind, dtype in contents["autocast"].items():
             modes.enter_context(torch.autocast(usable(kind), dtype))
         results = list(results_in(module(*args, **kwargs)))
-    found = [(f"result {position}", result) for position, result in enumerate(results)]
-    found += [(f"the buffer {name}", buffer) for name, buffer in module.named_buffers() if name in sound]
-    roots = {position: result for position, result in enumerate(results) if result.requires_grad}
-    if roots:
-        upstream = [received(contents["upstream"].get(position), root) for position, root in roots.items()]
-        torch.autograd.backward(list(roots.values()), upstream)
-    names = {id(parameter): name for name, parameter in module.named_parameters()}
+    # As in the run, a result counts only as far as the loss uses it.
+    gradients = contents["upstream"]
+    used = {
+        at: result
+        for at, result in enumerate(results)
+        if at in gradients or not (gradients and result.requires_grad)
+    }
+    upstream = {
+        at: received(gradients.get(at), result) for at, result in used.items() if result.requires_grad
+    }
+    found = [(f"result {at}", r[upstream[at] != 0] if at in upstream else r) for at, r in used.items()]
+    found += [(f"the buffer {name}", buffer) for name, buffer in owner.named_buffers() if name in sound]
+    if upstream:
+        torch.autograd.backward([results[at] for at in upstream], list(upstream.values()))
+    names = {id(parameter): name for name, parameter in owner.named_parameters()}
     for leaf in saved.leaves:
         if leaf.grad is not None:
             found.append((f"the gradient of {names.get(id(leaf), 'an input')}", leaf.grad))
@@ -233,16 +242,20 @@ def failures(saved: Saved) -> list[str]:
 
 def received(gradient: torch.Tensor | None, result: torch.Tensor) -> torch.Tensor:
     """The result's gradient in the run. Failing that an uneven one, or a softmax's would be all zero."""
-    if gradient is None or gradient.shape != result.shape:
-        gradient = (torch.rand(result.shape) + 0.5) / max(result.numel(), 1)
-    return gradient.to(result.device, result.dtype)
+    uneven = (torch.rand(result.shape) + 0.5) / max(result.numel(), 1)
+    if gradient is not None and gradient.shape == result.shape:
+        uneven = gradient.where(gradient.isfinite(), uneven)
+    return uneven.to(result.device, result.dtype)
 
 
 def main() -> int:
+    refusal = None
     try:
-        spoilt = failures(Saved(Path(__file__).with_suffix(".pt")))
+        saved = Saved(Path(__file__).with_suffix(".pt"))
+        refusal = saved.contents.get("error")
+        spoilt = failures(saved)
     except Exception as error:
-        if re.search(r"\bnan\b|non-finite", str(error), re.IGNORECASE):
+        if str(error) == refusal or re.search(r"\bnan\b|non-finite", str(error), re.IGNORECASE):
             print(f"It still fails, with {type(error).__name__}: {error}", file=sys.stderr)
             return 1
         traceback.print_exc()

@@ -1,11 +1,11 @@
 """How each of the user's modules was built, so that a replay can follow a repair to its constructor."""
 
-import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
+from weakref import ref
 
 import torch
 from torch import nn
@@ -13,6 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from torchlint.runtime import internals
 from torchlint.runtime.patches import wrapped
+from torchlint.runtime.replay.frames import arguments_of
 from torchlint.runtime.tracking.sites import is_users_file
 
 _PLAIN = (int, float, bool, str, type(None), torch.dtype, torch.device)
@@ -34,8 +35,10 @@ def is_setting(value: Any) -> bool:
 
 
 def construction_of(module: nn.Module) -> Construction | None:
-    found: Construction | None = _constructions.get(module)
-    return found
+    if (found := _constructions.get(module)) is None:
+        return None
+    kwargs = {name: _revived(value) for name, value in found.kwargs.items()}
+    return Construction(tuple(map(_revived, found.args)), kwargs, found.settings)
 
 
 def note_settings(module: nn.Module) -> None:
@@ -62,10 +65,18 @@ def _initialise(original: internals.Operator, module: nn.Module, *args: Any, **k
         frame = frame.f_back
     if frame is None:
         return
-    signature = inspect.signature(constructor, follow_wrapped=False)
-    _, *parameters = signature.parameters.values()
-    given = {
-        p.name: value for p in parameters if (value := frame.f_locals.get(p.name, p.default)) is not p.default
-    }
-    bound = inspect.BoundArguments(signature.replace(parameters=parameters), given)
-    _constructions[module] = Construction(bound.args, bound.kwargs, {})
+    given = arguments_of(constructor, frame, skipped=1)
+    args, kwargs = tuple(map(_weakened, given.args)), {name: _weakened(v) for name, v in given.kwargs.items()}
+    _constructions[module] = Construction(args, kwargs, {})
+
+
+class _Module(ref[nn.Module]):
+    """A parent may pass itself to its child, and must still be freed."""
+
+
+def _weakened(value: Any) -> Any:
+    return _Module(value) if isinstance(value, nn.Module) else value
+
+
+def _revived(value: Any) -> Any:
+    return value() if isinstance(value, _Module) else value

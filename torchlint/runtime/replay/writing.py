@@ -4,13 +4,9 @@ import ast
 import inspect
 import io
 import linecache
-import os
 import pickle
-import shlex
-import subprocess
 import sys
 from collections import OrderedDict
-from collections.abc import Iterator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -19,13 +15,12 @@ import torch
 from torch import nn
 
 from torchlint.runtime import internals
-from torchlint.runtime.run.incidents import Incident
-from torchlint.runtime.run.modules import Capture
-from torchlint.runtime.run.replay import script
-from torchlint.runtime.run.replay.constructions import Construction, construction_of, is_setting
-from torchlint.runtime.run.reports import shown_path
+from torchlint.runtime.replay import script
+from torchlint.runtime.replay.captures import Capture, name_of
+from torchlint.runtime.replay.constructions import construction_of, is_setting
 from torchlint.runtime.storing import store
-from torchlint.runtime.tensors import is_checkable, is_dense, is_freed, worst_value
+from torchlint.runtime.tensors import is_checkable, is_dense, is_freed
+from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.tracking.sites import is_users_file
 
 _OWN = sys.prefix, sys.base_prefix
@@ -41,41 +36,51 @@ class Replay(NamedTuple):
     script: Path
     module: str
 
-    @property
-    def command(self) -> str:
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        return join(["python", shown_path(self.script)])
 
-
-def write_replay(incident: Incident, folder: Path) -> Replay:
-    """Of the innermost module that can be saved and that the user wrote, since the repair belongs there."""
-    captures: list[Capture] = list(incident.origins[0].captures) if incident.origins else []
-    own = [capture for capture in captures if is_users_file(_file_of(type(capture.module)) or torch.__file__)]
-    libraries = [capture for capture in captures if not type(capture.module).__module__.startswith("torch.")]
-    reason = "the value was not born in a call of a module in this process"
+def write_replay(root: Origin | None, error: BaseException | None, folder: Path) -> Replay:
+    """Of the innermost call that can be saved and that the user wrote, since the repair belongs there."""
+    if root is None or root.kind == "hidden":
+        raise NoReplay("the value's birth was not seen")
+    if root.operation.endswith(".step"):
+        raise NoReplay("it was born in torch's own optimizer, which has no code of yours to repair")
+    captures: list[Capture] = list(root.captures)
+    own = [capture for capture in captures if is_users_file(_file_of(_definition(capture)) or torch.__file__)]
+    libraries = [capture for capture in captures if not _definition(capture).__module__.startswith("torch.")]
+    reason = "the value was not born in a call of a module, or of a function of tensors, in this process"
     for capture in dict.fromkeys([*own, *libraries, *captures]):
         try:
-            contents = _contents(capture, incident)
+            contents = _contents(capture, root) | ({"error": str(error)} if error else {})
         except NoReplay as obstacle:
             reason = str(obstacle)
             continue
         path = store(folder, "replay", contents).with_suffix(".py")
         # No text of the user's goes into the script. It is all in the file beside it.
         path.write_text(inspect.getsource(script), "utf-8")
-        return Replay(path, type(capture.module).__name__)
+        return Replay(path, name_of(capture.subject))
     raise NoReplay(reason)
 
 
-def _contents(capture: Capture, incident: Incident) -> dict[str, Any]:
-    name, root = type(capture.module).__name__, incident.origins[0]
+def _definition(capture: Capture) -> Any:
+    return type(capture.subject) if isinstance(capture.subject, nn.Module) else capture.subject
+
+
+def _contents(capture: Capture, root: Origin) -> dict[str, Any]:
+    name = name_of(capture.subject)
     if not capture.is_intact:
         raise NoReplay(f"an input of {name} was overwritten")
-    for parameter in capture.module.parameters():
+    modules = [
+        m
+        for root in (capture.subject, *capture.given.modules)
+        if isinstance(root, nn.Module)
+        for m in root.modules()
+    ]
+    for parameter in (parameter for module in modules for parameter in module.parameters(False)):
         if not is_dense(parameter) or is_freed(parameter):
             raise NoReplay(f"the weights of {name} are sharded, or of a kind that cannot be saved")
-    packer = _Packer(capture)
+    packer = _Packer(capture, modules)
     try:
-        call = packer.packed((capture.module, capture.args, capture.kwargs))
+        with capture.given.restored():
+            call = packer.packed((capture.subject, capture.args, capture.kwargs))
     except Exception as error:
         raise NoReplay(f"{name} or an input of it cannot be saved: {error}") from error
     constructions = packer.constructions()
@@ -89,14 +94,14 @@ def _contents(capture: Capture, incident: Incident) -> dict[str, Any]:
         "path": [
             folder for folder in (str(Path(f).absolute()) for f in sys.path) if not folder.startswith(_OWN)
         ],
-        "random": capture.random,
+        "random": capture.dice.torch,
         "autocast": capture.autocast,
         "default_dtype": torch.get_default_dtype(),
         "grad": capture.grad or root.site.direction == "backward",
         "upstream": {
             position: gradient.detach().clone()
             for position, gradient in capture.upstream.items()
-            if is_checkable(gradient) and not worst_value(gradient)
+            if is_checkable(gradient)
         },
         "value": root.value,
         "step": root.step + 1,
@@ -106,16 +111,17 @@ def _contents(capture: Capture, incident: Incident) -> dict[str, Any]:
 class _Packer:
     """Pickles with each tensor, and each definition from a script, set aside under a reference."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: Capture, modules: list[nn.Module]) -> None:
         self.tensors: list[torch.Tensor] = []
         self.traits: list[tuple[str, bool, bool]] = []
         """Of each tensor: its device, whether it is a parameter, and whether it needs a gradient."""
         self.packages: dict[str, str] = {}
         """That of each script."""
         self._capture = capture
+        self._buffers = capture.copies.by_id()
         self._numbers: dict[int, tuple[int, torch.Tensor]] = {}
         self._scripts: dict[str, tuple[dict[str, Any], set[str]]] = {}
-        self._members = {id(module) for module in capture.module.modules()}
+        self._members = set(map(id, modules))
 
     def packed(self, value: Any) -> bytes:
         file = io.BytesIO()
@@ -141,7 +147,11 @@ class _Packer:
             raise pickle.PicklingError(f"{value.__qualname__} has no definition that a file holds")
         if not trial:
             self.packages[file] = namespace.get("__package__") or ""
-            self._scripts.setdefault(file, (namespace, set()))[1].add(value.__qualname__.partition(".")[0])
+            variables, roots = self._scripts.setdefault(file, (dict(namespace), set()))
+            roots.add(value.__qualname__.partition(".")[0])
+            if isinstance(value, FunctionType):
+                variables |= (free := inspect.getclosurevars(value).nonlocals)
+                roots.update(free)
         return "definition", file, value.__qualname__
 
     def _number(self, tensor: torch.Tensor) -> int:
@@ -162,19 +172,17 @@ class _Packer:
                 state[name] = value
             elif not hasattr(type(module), name):
                 state[name] = None
-        copies, buffers = self._capture.buffers, internals.own_buffers(module)
-        return state | {
-            "_buffers": {name: copies.get((id(module), name), now) for name, now in buffers.items()}
-        }
+        buffers = self._capture.state.held_by(internals.own_buffers(module))
+        return state | {"_buffers": {name: self._buffers.get(id(old), old) for name, old in buffers.items()}}
 
     def is_member(self, module: nn.Module) -> bool:
         return id(module) in self._members
 
     def constructions(self) -> dict[str, bytes]:
         """For the user's modules, by name: the arguments, and the settings that the constructor left."""
-        found: Iterator[tuple[str, Construction | None]] = (
-            (name, construction_of(module)) for name, module in self._capture.module.named_modules()
-        )
+        subject = self._capture.subject
+        modules = subject.named_modules() if isinstance(subject, nn.Module) else ()
+        found = ((name, construction_of(module)) for name, module in modules)
         return {
             name: self.packed(tuple(construction))
             for name, construction in found

@@ -4,14 +4,18 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial, reduce
 from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import get_worker_info
 
+from torchlint.ops import OPERATIONS, OpSpec, Setting, bind
+from torchlint.ops.spec import settings_of
+from torchlint.ops.table import overloads
 from torchlint.runtime import internals
-from torchlint.runtime.run.margins.ranking import Scale
+from torchlint.runtime.run.margins import Scale
 from torchlint.runtime.tensors import is_dense
 from torchlint.runtime.tracking.operations import Operation
 from torchlint.runtime.tracking.sites import is_users_file, place_of
@@ -31,16 +35,56 @@ def _from_zero(x: Any) -> Distance | None:
     return Distance("zero", x.abs().amin(), x) if _has_values(x) else None
 
 
-def _above(x: Any, bound: int = 0) -> Distance | None:
-    if x.is_complex():
-        return _from_zero(x - bound)
-    return Distance("edge", x.amin() - bound, x) if bound else Distance("zero", x.amin(), x)
+def _from_domain(spec: OpSpec, arguments: dict[str, Any], *, shifted: bool = False) -> Distance | None:
+    """How far the operands are from the values that the table of operations forbids."""
+
+    def setting(name: str) -> Setting:
+        value = arguments.get(name)
+        return Setting(...) if isinstance(value, torch.Tensor) else Setting.of(value)
+
+    needs = [
+        need
+        for need in spec.requires
+        if _has_values(arguments.get(need.operand))
+        and not (need.unless and need.unless(**{name: setting(name) for name in settings_of(need.unless)}))
+    ]
+    if not needs:
+        return None
+    x = arguments[needs[0].operand]
+    bad = [need.bad for need in needs if need.operand == needs[0].operand]
+    floors = {} if x.is_complex() else {round(one.high, 9) for one in bad if one.minus_inf or one.low < -1e30}
+    ceilings = {} if x.is_complex() else {round(one.low, 9) for one in bad if one.plus_inf or one.high > 1e30}
+    points = {one.point for one in bad if one.point is not None}.difference(floors, ceilings)
+    distances = [x.amin() - floor for floor in floors] + [ceiling - x.amax() for ceiling in ceilings]
+    distances += [(x - point).abs().amin() for point in points]
+    at_zero = not (shifted or any({*floors, *ceilings, *points}))
+    return Distance("zero" if at_zero else "edge", reduce(torch.minimum, distances), x) if distances else None
 
 
-def _power(base: Any, exponent: Any, *_: Any) -> Distance | None:
-    if isinstance(exponent, (int, float)) and exponent >= 0 and (exponent >= 1 or exponent == 0):
-        return None if exponent == int(exponent) else _above(base)
-    return _from_zero(base) if isinstance(exponent, (int, float)) and exponent % 1 == 0 else _above(base)
+def _by_table(name: str, args: Any, kwargs: Any) -> Distance | None:
+    call = bind("torch", name, args, kwargs, lambda value: ... if isinstance(value, torch.Tensor) else value)
+    if call is None or call.spelling.expand is None:
+        return _from_domain(call.spec, call.arguments) if call else None
+    found: list[Distance | None] = []
+    shifted: list[Any] = []
+
+    def make(op: str, *operands: Any) -> Any:
+        """For a shorthand, such as `log1p`. A part is computed only as far as another needs it."""
+        spec, values = OPERATIONS[op], [operand() if callable(operand) else operand for operand in operands]
+        named = {operand.name: value for operand, value in zip(spec.signature.operands, values, strict=False)}
+        found.append(
+            _from_domain(
+                spec, named, shifted=any(operand in shifted for operand in operands if callable(operand))
+            )
+        )
+        part = partial(getattr(torch, op), *values)
+        if op == "add" and not all(isinstance(value, torch.Tensor) for value in values):
+            shifted.append(part)
+        return part
+
+    operands = {operand.name for operand in call.signature.operands}
+    call.spelling.expand(make, **{name: value for name, value in call.arguments.items() if name in operands})
+    return next(filter(None, reversed(found)), None)
 
 
 def _headroom(x: Any) -> Distance | None:
@@ -62,24 +106,23 @@ def _unmasked(x: torch.Tensor, dim: int, *_: Any) -> Distance:
 
 
 _FAMILIES: dict[str, Callable[..., Distance | None]] = {
-    "log log2 log10 sqrt rsqrt": lambda x, *_: _above(x),
-    "log1p": lambda x: _above(x, -1),
-    "acosh": lambda x: _above(x, 1),
-    "xlogy": lambda _, y: _from_zero(y),
-    "reciprocal angle": _from_zero,
-    "div remainder fmod": lambda _, y, *__: _from_zero(y),
+    "angle": _from_zero,
+    "remainder fmod": lambda _, y: _from_zero(y),
     "addcdiv": lambda _, __, y: _from_zero(y),
     "atan2": lambda y, x: _from_zero(torch.maximum(x.abs(), y.abs())),
-    "pow": _power,
-    "acos asin atanh erfinv": lambda x: Distance("edge", 1 - x.abs().amax(), x),
-    "logit": lambda x, *_: Distance("edge", torch.minimum(x, 1 - x).amin(), x),
     "exp expm1": _headroom,
     "sinh cosh": lambda x: _headroom(x.abs()),
     "mean": lambda x, dims=None, *_: Distance("count", _reduced(x, dims), x),
     "std var std_mean var_mean": lambda x, dims=None, *_: Distance("count", _reduced(x, dims) - 1, x),
     "_softmax _log_softmax": _unmasked,
 }
+"""The hazards that are no `Requires` in the table."""
 _GAUGES = {name: gauge for names, gauge in _FAMILIES.items() for name in names.split()}
+
+
+@cache
+def _has_domain(name: str) -> bool:
+    return any(spec.requires for spec, _ in overloads("torch", name))
 
 
 def _has_values(value: Any) -> bool:
@@ -173,13 +216,12 @@ class Gauges:
             return
         site = self._site(*frames[0])
         name = operation.schema.name.removeprefix("aten.").removesuffix("_")
-        if not (site.is_users and (gauge := _GAUGES.get(name))):
-            return
-        if not (_has_values(args[0]) or name in ("div", "xlogy", "mean")):
+        gauge = _GAUGES.get(name)
+        if not (site.is_users and (_has_values(args[0]) or name == "mean" if gauge else _has_domain(name))):
             return
         try:
-            distance = gauge(*args)
-        except (RuntimeError, TypeError, IndexError):
+            distance = gauge(*args) if gauge else _by_table(name, args, kwargs)
+        except (RuntimeError, TypeError, LookupError, AttributeError):
             return  # An unusual dtype or signature. If the arguments are wrong, the operation will say so.
         if distance is None:
             return

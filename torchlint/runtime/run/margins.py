@@ -6,6 +6,7 @@ import os
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -75,11 +76,14 @@ class Gauge:
             return None
         third = len(levels) // 3
         early, middle, late = map(statistics.median, (levels[:third], levels[third:-third], levels[-third:]))
-        words = "steady" if abs(late - early) < _NOTICEABLE else "receding" if late > early else "closing in"
+        noise = statistics.median(abs(b - a) for a, b in pairwise(levels))
+        moves = abs(late - early) > max(_NOTICEABLE, 2 * noise)
+        words = "steady" if not moves else "receding" if late > early else "closing in"
         if words == "closing in" and middle - late > _NOTICEABLE / 2 and self.least > 0 and self.step:
             left = (levels[-1] - self._floor) / (middle - late) * self.steps / 3
             words += f", and about {float(f'{left:.2g}'):,.0f} steps away at this rate"
-        return f"{sparkline(levels, 24)}  {words}"
+        # Scaled to its own range, a steady curve would look as steep as any other.
+        return f"{sparkline(levels, 24, 0 if moves else 4 * (max(levels) - min(levels)))}  {words}"
 
 
 class _Row(NamedTuple):
@@ -90,8 +94,8 @@ class _Row(NamedTuple):
 
     @property
     def precedence(self) -> tuple[object, ...]:
-        idle = not self.gradient and "gradient" in self.finding["message"]
-        return not self.reached, idle, self.gauge.margin if self.gauge else math.inf
+        # What no gradient flows through is most often only logged.
+        return not self.reached, not self.gradient, self.gauge.margin if self.gauge else math.inf
 
     def lines(self) -> Iterator[str]:
         finding = self.finding

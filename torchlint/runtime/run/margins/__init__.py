@@ -1,1 +1,0 @@
-"""`run --margins`: how near a healthy run came to each static finding."""

@@ -1,1 +1,0 @@
-"""`--save`: a script that repeats the failing call of a module."""
