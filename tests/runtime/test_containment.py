@@ -75,7 +75,7 @@ BY_THE_KERNEL = {
 }
 DRIVER = """\
 import ast, json, os, pathlib, sys
-from torchlint.runtime.confirm import containment, landlock
+from torchlint.runtime.confirm.bench import containment, landlock
 root, way, prelude, deeds = pathlib.Path(sys.argv[1]), sys.argv[2], sys.argv[3], json.loads(sys.argv[4])
 exec(prelude)
 if way == "python":

@@ -85,6 +85,14 @@ def test_a_blow_up_of_a_few_steps_is_divergence(losses, overflowed, diverged):
     assert bool(history.trend(overflowed=overflowed).rise) == diverged
 
 
+def test_a_loss_that_merely_starts_near_0_has_not_diverged():
+    history = History()
+    for step, loss in enumerate([1e-7, 0.06, 0.12], 1):
+        history.note_loss(step, loss)
+        history.note_gradients(step, 27, ())
+    assert history.trend().rise is None
+
+
 def test_divergence_blames_no_sample():
     def program():
         train(linear(), DataLoader(table(value=1), batch_size=4), lambda m, x: m(x).cosh().mean(), lr=2)

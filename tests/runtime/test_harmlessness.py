@@ -27,6 +27,7 @@ def nested():
 
 WATCHES = {
     "plain": torchlint.watch,
+    "full": lambda: torchlint.watch(full=True),
     "saving": lambda: alarmed(pytest.fail, policy=Policy(capturing=True)),
     "batched": lambda: alarmed(pytest.fail, Watcher(batch_on_cpu=True)),
     "nested": nested,

@@ -12,7 +12,7 @@ from torchlint.engine.catalogue import all_rules
 from torchlint.model.findings import Confidence, Edit, Finding, Fix, Position, Span
 from torchlint.model.options import Options
 from torchlint.program.project import Project
-from torchlint.runtime.confirm.requests import Plan, Session, Setting
+from torchlint.runtime.confirm.bench.requests import Plan, Session, Setting
 from torchlint.runtime.confirm.serving import Server
 from torchlint.runtime.confirm.targets import target_of
 

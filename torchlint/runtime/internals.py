@@ -274,29 +274,6 @@ def around_backward(wrapper: Callable[[Backward], Any]) -> AbstractContextManage
     return wrapped(torch.autograd, ENGINE_ENTRY, enter)
 
 
-@contextmanager
-def profiler_hidden_from(mode: DispatchMode) -> Iterator[None]:
-    """An optimizer marks each of its methods for the profiler, and to show a mode those marks is costly."""
-
-    def aside(original: Operator) -> Operator:
-        def mark(*args: Any) -> Any:
-            if torch.compiler.is_compiling() or not mode.step_aside():
-                return original(*args)
-            try:
-                return original(*args)
-            finally:
-                mode.step_in()
-
-        return mark
-
-    marks = torch.autograd.profiler.record_function
-    with (
-        replaced(marks, "__enter__", aside(marks.__enter__)),
-        replaced(marks, "__exit__", aside(marks.__exit__)),
-    ):
-        yield
-
-
 def around_module_calls(make: Callable[[Operator], Operator]) -> AbstractContextManager[None]:
     """`make(original)` gives what stands in. A global hook would put every module on its slow path."""
     return replaced(torch.nn.Module, "_call_impl", make(torch.nn.Module._call_impl))

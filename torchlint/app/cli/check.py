@@ -40,7 +40,7 @@ def check(**flags: Any) -> None:
     if flags["write_baseline"] and flags["since"] is not None:
         raise UserError("`--write-baseline` saves all the findings, so it cannot be used with `--since`")
     if flags["confirm"]:
-        from torchlint.runtime.confirming import require_containment
+        from torchlint.runtime.confirm.confirming import require_containment
 
         require_containment()
         if reads_stdin(flags):
@@ -104,7 +104,7 @@ def _unread(outcome: Outcome) -> list[str]:
 
 
 def _confirm(outcome: Outcome, flags: Flags) -> None:
-    from torchlint.runtime.confirming import CannotConfirm, confirm_findings
+    from torchlint.runtime.confirm.confirming import CannotConfirm, confirm_findings
 
     try:
         confirmations = confirm_findings(outcome.findings, quiet=flags["quiet"])

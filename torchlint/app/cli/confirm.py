@@ -13,8 +13,8 @@ from torchlint.app.cli.flags import output_flags, selection_flags
 from torchlint.app.cli.gathering import gather, reads_stdin
 from torchlint.app.cli.reporting import exit_status, nothing_was_run, report
 from torchlint.model.errors import UserError
-from torchlint.runtime.confirm.requests import DTYPES
-from torchlint.runtime.confirming import CannotConfirm, Plan, confirm_findings, require_containment
+from torchlint.runtime.confirm.bench.requests import DTYPES
+from torchlint.runtime.confirm.confirming import CannotConfirm, Plan, confirm_findings, require_containment
 
 
 @click.command()

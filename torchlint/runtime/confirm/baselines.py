@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from torchlint.runtime.confirm.calls import Call
+from torchlint.runtime.confirm.bench.calls import Call
+from torchlint.runtime.confirm.bench.requests import Target
+from torchlint.runtime.confirm.bench.trials import Bench, Outcome, is_own
 from torchlint.runtime.confirm.inputs.entries import Entry, entries_for, entry_at
 from torchlint.runtime.confirm.inputs.factories import factory_calls
 from torchlint.runtime.confirm.inputs.inventing import attempts, openings, standing
 from torchlint.runtime.confirm.inputs.signatures import signatures
-from torchlint.runtime.confirm.requests import Target
-from torchlint.runtime.confirm.trials import Bench, Outcome, is_own
 
 _FOR_EACH_OPENING = 6
 _OF_EACH_RANK = 2

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchlint.runtime.confirm.roles import Domain
+from torchlint.runtime.confirm.bench.roles import Domain
 
 SATURATING_SCALES = (10, 100, 1e3, 1e4)
 SEEDS = 4

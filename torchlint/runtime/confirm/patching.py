@@ -12,9 +12,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from unittest import mock
 
-from torchlint.runtime.confirm.loading import compiled
-from torchlint.runtime.confirm.regions import parsed
-from torchlint.runtime.confirm.replay import is_inert
+from torchlint.runtime.confirm.bench.regions import parsed
+from torchlint.runtime.replay.definitions import compiled, is_inert
 
 
 @contextmanager

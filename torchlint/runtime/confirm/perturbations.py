@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from torchlint.runtime.confirm import changes
-from torchlint.runtime.confirm.calls import Call, seed_for
+from torchlint.runtime.confirm.bench.calls import Call, seed_for
+from torchlint.runtime.confirm.bench.regions import enclosing, parsed
+from torchlint.runtime.confirm.bench.requests import Target
+from torchlint.runtime.confirm.bench.roles import TARGET, Domain, named_domain, says
+from torchlint.runtime.confirm.bench.trials import Bench, Outcome
 from torchlint.runtime.confirm.changes import Change
-from torchlint.runtime.confirm.regions import enclosing, parsed
-from torchlint.runtime.confirm.requests import Target
-from torchlint.runtime.confirm.roles import TARGET, Domain, named_domain, says
-from torchlint.runtime.confirm.trials import Bench, Outcome
 
 _MOST_ARGUMENTS = 8
 _MOST_PAIRED = 5

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.runtime.confirm import roles
 from torchlint.runtime.confirm.baselines import Baselines
-from torchlint.runtime.confirm.calls import Call
+from torchlint.runtime.confirm.bench import roles
+from torchlint.runtime.confirm.bench.calls import Call
+from torchlint.runtime.confirm.bench.regions import Region
+from torchlint.runtime.confirm.bench.requests import Target
+from torchlint.runtime.confirm.bench.trials import GRADIENT, Bench, Outcome, OutOfTime, described, is_own
 from torchlint.runtime.confirm.patching import patched
 from torchlint.runtime.confirm.perturbations import Perturbation, perturbations
-from torchlint.runtime.confirm.regions import Region
-from torchlint.runtime.confirm.requests import Target
-from torchlint.runtime.confirm.trials import GRADIENT, Bench, Outcome, OutOfTime, described, is_own
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.verdicts import Confirmation, Verdict
 

@@ -16,16 +16,16 @@ import torch
 
 from torchlint.runtime import devices
 from torchlint.runtime.confirm.baselines import Baselines
-from torchlint.runtime.confirm.containment import contain
+from torchlint.runtime.confirm.bench.containment import contain
+from torchlint.runtime.confirm.bench.loading import Importer, place_in_package
+from torchlint.runtime.confirm.bench.regions import Region
+from torchlint.runtime.confirm.bench.requests import CannotConfirm, Session, Setting, Target
+from torchlint.runtime.confirm.bench.trials import Bench, described
 from torchlint.runtime.confirm.inputs.captures import captured_call
 from torchlint.runtime.confirm.inputs.factories import check_names, read_factories
-from torchlint.runtime.confirm.loading import Importer, place_in_package
-from torchlint.runtime.confirm.regions import Region
-from torchlint.runtime.confirm.requests import CannotConfirm, Session, Setting, Target
 from torchlint.runtime.confirm.scripts import saved
 from torchlint.runtime.confirm.searching import SUPPLY, Hit, Search
 from torchlint.runtime.confirm.tracing import traced
-from torchlint.runtime.confirm.trials import Bench, described
 from torchlint.runtime.verdicts import Confirmation
 
 Reply = tuple[str, Any]

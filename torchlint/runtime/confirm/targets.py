@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchlint.model.findings import Edit, Finding, Span
-from torchlint.runtime.confirm.requests import Extent, Target, Version
+from torchlint.runtime.confirm.bench.requests import Extent, Target, Version
 from torchlint.source.rows import Rows
 
 

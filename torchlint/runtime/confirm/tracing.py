@@ -8,9 +8,9 @@ import torch
 import torch.fx
 
 from torchlint.runtime import internals
-from torchlint.runtime.confirm import replay
-from torchlint.runtime.confirm.calls import Call
-from torchlint.runtime.confirm.trials import Bench, lies_in
+from torchlint.runtime.confirm.bench import replay
+from torchlint.runtime.confirm.bench.calls import Call
+from torchlint.runtime.confirm.bench.trials import Bench, lies_in
 from torchlint.runtime.tensors import Value, flattened, is_checkable, worst_value
 from torchlint.runtime.tracking.origins import Origin
 from torchlint.runtime.tracking.sites import Locator, Site

@@ -11,7 +11,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from torchlint.runtime.confirm.requests import Session
+from torchlint.runtime.confirm.bench.requests import Session
 from torchlint.runtime.interpreters import launching
 
 # Scripted and compiled functions hide their operations, so the worker runs them as plain Python.

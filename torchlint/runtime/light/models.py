@@ -10,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from torchlint.runtime import internals
 from torchlint.runtime.light.hidden import MOST_BYTES
+from torchlint.runtime.replay.captures import name_of
 from torchlint.runtime.replay.snapshots import Snapshot
 from torchlint.runtime.tensors import is_dense
 
@@ -64,8 +65,7 @@ def objection_to(subject: Any, given: Any) -> str | None:
     state = Snapshot([subject, given])
     if not isinstance(internals.uncompiled(subject), nn.Module):
         # The compiler would trace the watch's own hooks.
-        names = Snapshot(subject).names
-        if not names or names & {"backward", "step"}:
+        if {name_of(subject), *Snapshot(subject).names} & {"backward", "step"}:
             return "is a compiled function that may run a backward pass or an optimizer's step"
     elif any(
         isinstance(module, torch.jit.ScriptModule) for module in internals.uncompiled(subject).modules()

@@ -10,7 +10,6 @@ import io
 import pickle
 import re
 import sys
-import tokenize
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -19,43 +18,36 @@ from typing import Any
 
 import torch
 
+from torchlint.runtime.replay.definitions import (
+    DEFINITIONS,
+    IMPORTS,
+    WORK,
+    Abridged,
+    bound_by,
+    own_nodes,
+    source_of,
+)
+
 VERSION = 1
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-IMPORTS = (ast.Import, ast.ImportFrom)
 
 
-def binders(tree: ast.Module) -> dict[str, list[ast.stmt]]:
-    """The statements at the top of a file that bind each name."""
+def binders(body: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
+    """The statements that bind each name. Of a loop or a main block, only its definitions can be run."""
     found: dict[str, list[ast.stmt]] = {}
-    for statement in tree.body:
-        for name in dict.fromkeys(bound_by(statement)):
-            found.setdefault(name, []).append(statement)
+    for statement in body:
+        nodes = list(own_nodes(statement))
+        is_main = isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
+        is_work = is_main or any(isinstance(node, WORK) for node in nodes)
+        for name in bound_by(statement):
+            found.setdefault(name, []).append(ast.Pass(lineno=1, col_offset=0) if is_work else statement)
+        for node in nodes:
+            if isinstance(node, (*DEFINITIONS, *IMPORTS)):
+                names = (
+                    [node.name] if isinstance(node, DEFINITIONS) else [a.asname or a.name for a in node.names]
+                )
+                for name in names:
+                    found.setdefault(name.partition(".")[0], []).append(node if is_work else statement)
     return found
-
-
-def bound_by(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, DEFINITIONS):
-        yield node.name
-        yield from (name for inner in ast.walk(node) if isinstance(inner, ast.Global) for name in inner.names)
-    elif isinstance(node, IMPORTS):
-        yield from (alias.asname or alias.name.partition(".")[0] for alias in node.names)
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    else:
-        for child in ast.iter_child_nodes(node):
-            yield from bound_by(child)
-
-
-def is_declaration(node: ast.AST) -> bool:
-    """Whether it only imports, defines and assigns, under whatever conditions."""
-    if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
-        return False
-    if isinstance(node, (ast.If, ast.Try, ast.ExceptHandler)):
-        inner = [
-            child for child in ast.iter_child_nodes(node) if isinstance(child, (ast.stmt, ast.ExceptHandler))
-        ]
-        return all(map(is_declaration, inner))
-    return isinstance(node, (*DEFINITIONS, *IMPORTS, ast.Assign, ast.AnnAssign, ast.Pass))
 
 
 class Script(dict[str, Any]):
@@ -66,25 +58,22 @@ class Script(dict[str, Any]):
 
     def __init__(self, file: str, saved: "Saved") -> None:
         super().__init__(vars(builtins))
-        with tokenize.open(file) as source:
-            self.tree = ast.parse(source.read(), file)
-        self.file, self.saved, self.binders = file, saved, binders(self.tree)
+        self.loader = Abridged(__name__, Path(file), source_of(file))
+        self.saved, self.binders = saved, binders(self.loader.body)
         self.variables = saved.contents["globals"].get(file, {})
-        package = saved.contents["packages"].get(file, "")
-        self.names: dict[str, Any] = {"__name__": __name__, "__file__": file, "__package__": package}
-        self.names["__builtins__"] = self
+        self.names, package = self.loader.namespace, saved.contents["packages"].get(file, "")
+        self.names.update(__name__=__name__, __file__=file, __package__=package, __builtins__=self)
         self.ran: list[ast.stmt] = []
         for name in self.binders.keys() & self.keys():
             del self[name]
-        self.futures = [
-            s for s in self.tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"
-        ]
 
     def __missing__(self, name: str) -> Any:
         statements = self.binders.get(name, [])
         if name not in self.variables or (self.variables[name][0] and self.is_constant(name)):
             for statement in statements or self.binders.get("*", []):
-                self.declare(statement, name)
+                if statement not in self.ran:
+                    self.ran.append(statement)
+                    self.loader.run(statement, {name})
         if name not in self.names and name in self.variables:
             self.names[name] = self.saved.unpickled(self.variables[name][1])
         return self.names[name]
@@ -95,28 +84,18 @@ class Script(dict[str, Any]):
         called = [call.func for s in statements for call in ast.walk(s) if isinstance(call, ast.Call)]
         used = {node.id for function in called for node in ast.walk(function) if isinstance(node, ast.Name)}
         own = any(not isinstance(s, IMPORTS) for other in used for s in self.binders.get(other, ()))
-        return len(statements) == 1 and not (own or isinstance(statements[0], DEFINITIONS))
-
-    def declare(self, statement: ast.stmt, name: str) -> None:
-        if is_declaration(statement):
-            self.run(statement)
-            return
-        for node in ast.walk(statement):
-            if isinstance(node, (*DEFINITIONS, *IMPORTS)) and name in bound_by(node):
-                self.run(node)
-
-    def run(self, statement: ast.stmt) -> None:
-        if statement not in self.ran:
-            self.ran.append(statement)
-            exec(compile(ast.Module([*self.futures, statement], []), self.file, "exec"), self.names)
+        rebound = any(
+            name in n.names for s in self.loader.body for n in ast.walk(s) if isinstance(n, ast.Global)
+        )
+        return len(statements) == 1 and not (own or rebound or isinstance(statements[0], DEFINITIONS))
 
     def find(self, qualified: str) -> Any:
         """What a function defines is taken out of it, with the definitions and imports beside it."""
         function, _, path = qualified.rpartition(".<locals>.")
         first, *rest = path.split(".")
-        for node in ast.walk(self.tree) if function else ():
+        for node in ast.walk(ast.Module(self.loader.body, [])) if function else ():
             if isinstance(node, DEFINITIONS) and node.name == function.rpartition(".")[2]:
-                for name, statements in binders(ast.Module(node.body, [])).items():
+                for name, statements in binders(node.body).items():
                     own = [s for s in statements if not isinstance(s, (ast.Assign, ast.AnnAssign))]
                     self.binders.setdefault(name, own)
         found = self.names[first] if first in self.names else self[first]

@@ -11,6 +11,7 @@ from itertools import chain
 from operator import is_not
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
+from weakref import ProxyTypes
 
 import torch
 from torch import nn
@@ -22,7 +23,7 @@ _DEPTH = 6
 _MOST_OBJECTS = 4096
 _LONGEST = 1024
 """A longer container is taken for a data set or a log. Of a list, only the length is kept."""
-ATOMS = frozenset({int, float, bool, str, bytes, type(None), torch.dtype, torch.device, ModuleType})
+_ATOMS = {int, float, bool, str, bytes, type(None), torch.dtype, torch.device, ModuleType, *ProxyTypes}
 _ABSENT: Any = object()
 Substitute = Callable[[torch.Tensor], torch.Tensor]
 
@@ -72,7 +73,7 @@ class Snapshot:
     def _visit(self, values: Iterable[Any], depth: int, foreign: bool) -> None:
         seen = self._seen
         for value in values:
-            if type(value) in ATOMS or id(value) in seen:
+            if type(value) in _ATOMS or id(value) in seen:
                 continue
             if isinstance(value, tuple):
                 self._visit(value[:_LONGEST], depth, foreign)

@@ -15,9 +15,10 @@ import torch
 from torch import nn
 
 from torchlint.runtime import internals
-from torchlint.runtime.replay import script
+from torchlint.runtime.replay import definitions, script
 from torchlint.runtime.replay.captures import Capture, name_of
 from torchlint.runtime.replay.constructions import construction_of, is_setting
+from torchlint.runtime.replay.standalone import joined
 from torchlint.runtime.storing import store
 from torchlint.runtime.tensors import is_checkable, is_dense, is_freed
 from torchlint.runtime.tracking.origins import Origin
@@ -55,7 +56,7 @@ def write_replay(root: Origin | None, error: BaseException | None, folder: Path)
             continue
         path = store(folder, "replay", contents).with_suffix(".py")
         # No text of the user's goes into the script. It is all in the file beside it.
-        path.write_text(inspect.getsource(script), "utf-8")
+        path.write_text(f'"""{script.__doc__}"""\n\n{joined([definitions, script])}', "utf-8")
         return Replay(path, name_of(capture.subject))
     raise NoReplay(reason)
 
@@ -256,12 +257,12 @@ def _file_of(definition: Any) -> str | None:
 
 def _names_read(file: str, roots: set[str], namespace: dict[str, Any]) -> list[str]:
     """By those definitions, by the ones that they use, and by the statements that compute their settings."""
-    binders = script.binders(ast.parse("".join(linecache.getlines(file))))
+    binders = script.binders(ast.parse("".join(linecache.getlines(file))).body)
     names = list(roots)
     for name in names:
         value = namespace.get(name)
         if is_setting(value) or isinstance(value, (type, FunctionType)):
-            for statement in filter(script.is_declaration, binders.get(name, ())):
+            for statement in binders.get(name, ()):
                 read = (node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
                 names += [other for other in dict.fromkeys(read) if other not in names]
     return names

@@ -81,7 +81,6 @@ def alarmed(
         for following in (alarm.scalers, alarm.modules, alarm.light, Loaders(alarm.watcher)):
             stack.enter_context(following.followed())
         stack.enter_context(eagerly(alarm.watcher, alarm.modules))
-        stack.enter_context(internals.profiler_hidden_from(alarm.watcher))
         stack.enter_context(internals.around_backward(alarm.backward))
         stack.enter_context(wrapped(torch.optim.Optimizer, "add_param_group", alarm.constructing))
         stack.enter_context(wrapped(torch.utils, "swap_tensors", alarm.swapping))

@@ -84,10 +84,11 @@ class History:
         """An overflow at the end is itself the rise's last step, so fewer before it are enough."""
         losses, norms = (series := _series(self.readings)).values()
         rise = _rise("loss", losses, _LOSS_GROWTH) or _rise("gradient norm", norms, _NORM_GROWTH)
-        for what, growth in zip(
-            series, (10, 100) if overflowed else (_LOSS_GROWTH, _NORM_GROWTH), strict=True
-        ):
-            rise = rise or _blow_up(what, series[what], growth, overflowed)
+        # A loss may also grow manyfold by starting near 0, but then its gradients stay as they were.
+        if not rise and (len(norms) < 2 or norms[-1][1] > 3 * min(norm for _, norm in norms[-4:])):
+            least = (10, 100) if overflowed else (_LOSS_GROWTH, _NORM_GROWTH)
+            rises = (_blow_up(*named, growth, overflowed) for named, growth in zip(series.items(), least, strict=True))
+            rise = next(filter(None, rises), None)
         return Trend(rise, tuple(self.readings))
 
     def parting_note(self) -> str | None:

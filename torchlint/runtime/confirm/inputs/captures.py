@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from torchlint.runtime.confirm.calls import Call, call_of, variable
+from torchlint.runtime.confirm.bench.calls import Call, call_of, variable
+from torchlint.runtime.confirm.bench.loading import Importer
+from torchlint.runtime.confirm.bench.requests import Target
 from torchlint.runtime.confirm.inputs.entries import entry_at
 from torchlint.runtime.confirm.inputs.excerpts import excerpt_for
 from torchlint.runtime.confirm.inputs.snapshots import snapshot_path, thawed
-from torchlint.runtime.confirm.loading import Importer
-from torchlint.runtime.confirm.replay import source_of
-from torchlint.runtime.confirm.requests import Target
+from torchlint.runtime.replay.definitions import source_of
 
 
 def captured_call(folder: Path, target: Target, module: ModuleType, importer: Importer) -> Call | None:

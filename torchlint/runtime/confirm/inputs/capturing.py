@@ -12,8 +12,8 @@ from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from torchlint.runtime.confirm.containment import contain
-from torchlint.runtime.confirm.requests import Session, Target
+from torchlint.runtime.confirm.bench.containment import contain
+from torchlint.runtime.confirm.bench.requests import Session, Target
 from torchlint.runtime.run.programs import run_as_main, when_imported
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.runtime.confirm.regions import enclosing, parsed
-from torchlint.runtime.confirm.requests import Extent, Target
+from torchlint.runtime.confirm.bench.regions import enclosing, parsed
+from torchlint.runtime.confirm.bench.requests import Extent, Target
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 CALLED = ("forward", "__call__")

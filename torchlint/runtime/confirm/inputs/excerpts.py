@@ -3,10 +3,10 @@
 import ast
 from typing import NamedTuple
 
+from torchlint.runtime.confirm.bench.regions import enclosing, extent_of, parsed
+from torchlint.runtime.confirm.bench.replay import blocks_of
+from torchlint.runtime.confirm.bench.requests import Target
 from torchlint.runtime.confirm.inputs.entries import entry_at
-from torchlint.runtime.confirm.regions import enclosing, extent_of, parsed
-from torchlint.runtime.confirm.replay import blocks_of
-from torchlint.runtime.confirm.requests import Target
 
 
 class Excerpt(NamedTuple):

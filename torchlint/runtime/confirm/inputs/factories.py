@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from torchlint.runtime.confirm import roles
-from torchlint.runtime.confirm.calls import Call, call_of, seed_for
-from torchlint.runtime.confirm.replay import tensors_in
-from torchlint.runtime.confirm.requests import CannotConfirm
-from torchlint.runtime.confirm.trials import described
+from torchlint.runtime.confirm.bench import roles
+from torchlint.runtime.confirm.bench.calls import Call, call_of, seed_for
+from torchlint.runtime.confirm.bench.replay import tensors_in
+from torchlint.runtime.confirm.bench.requests import CannotConfirm
+from torchlint.runtime.confirm.bench.trials import described
 
 
 def read_factories(path: Path) -> Mapping[str, Callable[[], Any]]:

@@ -10,7 +10,8 @@ from types import ModuleType
 
 import torch
 
-from torchlint.runtime.confirm import roles
+from torchlint.runtime.confirm.bench import roles
+from torchlint.runtime.confirm.bench.roles import says
 from torchlint.runtime.confirm.inputs.choices import (
     FORMS,
     Choice,
@@ -21,7 +22,6 @@ from torchlint.runtime.confirm.inputs.choices import (
     Omitted,
     Record,
 )
-from torchlint.runtime.confirm.roles import says
 
 
 def _constants(*sources: str) -> list[Choice]:

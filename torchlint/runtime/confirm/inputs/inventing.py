@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, count, islice, product
 
-from torchlint.runtime.confirm.calls import Call
+from torchlint.runtime.confirm.bench.calls import Call
+from torchlint.runtime.confirm.bench.regions import enclosing
+from torchlint.runtime.confirm.bench.trials import Bench, Outcome
 from torchlint.runtime.confirm.inputs.choices import (
     FILLS,
     LARGE_SHAPES,
@@ -22,8 +24,6 @@ from torchlint.runtime.confirm.inputs.choices import (
     Shape,
 )
 from torchlint.runtime.confirm.inputs.signatures import Recipe, Signature
-from torchlint.runtime.confirm.regions import enclosing
-from torchlint.runtime.confirm.trials import Bench, Outcome
 
 _ATTEMPTS = 900
 _ATTEMPTS_AFTER_SUCCESS = 120

@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from torchlint.runtime.confirm import roles
-from torchlint.runtime.confirm.calls import Call, seed_for, variable
+from torchlint.runtime.confirm.bench import roles
+from torchlint.runtime.confirm.bench.calls import Call, seed_for, variable
+from torchlint.runtime.confirm.bench.regions import parsed
 from torchlint.runtime.confirm.inputs.choices import Choice, Context, Data, Omitted, Record, Shape
 from torchlint.runtime.confirm.inputs.entries import CALLED, Entry
 from torchlint.runtime.confirm.inputs.guessing import Guess, Uses, guess
-from torchlint.runtime.confirm.regions import parsed
 
 _MOST_SUBCLASSES = 2
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from torchlint.runtime.confirm.requests import Target
+from torchlint.runtime.confirm.bench.requests import Target
 
 
 def snapshot_path(folder: Path, target: Target) -> Path:

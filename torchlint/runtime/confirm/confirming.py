@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from torchlint.model.findings import Finding
-from torchlint.runtime.confirm.requests import CannotConfirm, Plan, Session, Setting, Target
+from torchlint.runtime.confirm.bench.requests import CannotConfirm, Plan, Session, Setting, Target
 from torchlint.runtime.confirm.targets import target_of
 from torchlint.runtime.confirm.workers import EAGER, Worker, WorkerLost
 from torchlint.runtime.interpreters import NoInterpreter, interpreter, launching, require_posix

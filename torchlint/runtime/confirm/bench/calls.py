@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 import torch
 
-from torchlint.runtime.confirm.replay import tensors_in
-from torchlint.runtime.confirm.requests import Setting
+from torchlint.runtime.confirm.bench.replay import tensors_in
+from torchlint.runtime.confirm.bench.requests import Setting
 from torchlint.runtime.tensors import is_dense, shape_and_dtype
 
 Source = Literal["factory", "captured", "made-up"]

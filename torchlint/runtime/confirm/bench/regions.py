@@ -4,7 +4,7 @@ import ast
 from functools import lru_cache
 from pathlib import Path
 
-from torchlint.runtime.confirm.requests import Extent, Target, Version
+from torchlint.runtime.confirm.bench.requests import Extent, Target, Version
 
 Located = ast.expr | ast.stmt
 

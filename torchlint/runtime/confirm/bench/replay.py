@@ -1,14 +1,10 @@
-"""What the worker and a saved script both do. A script gets a copy of the functions that it needs.
+"""What the worker and a saved script both do. A script gets a copy of this.
 
-So these use only torch and the standard library.
+So it uses only torch and the standard library.
 """
 
 import ast
 import copy
-import importlib.util
-import json
-import sys
-import tokenize
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -96,36 +92,6 @@ def blocks_of(tree: ast.Module) -> list[list[ast.stmt]]:
         value for value in fields if isinstance(value, list) and value and isinstance(value[0], ast.stmt)
     ]
     return [[s for s in block if not isinstance(s, (ast.Import, ast.ImportFrom))] for block in blocks]
-
-
-def source_of(path: str) -> str:
-    with tokenize.open(path) as file:
-        if not path.endswith(".ipynb"):
-            return file.read()
-        cells = ["".join(cell["source"]) for cell in json.load(file)["cells"] if cell["cell_type"] == "code"]
-    lines = [line for cell in cells if not cell.startswith("%%") for line in cell.split("\n")]
-    return "\n".join(line for line in lines if not line.startswith(("%", "!")))
-
-
-def is_inert(statement: ast.stmt) -> bool:
-    """Whether it is a definition, or calls nothing."""
-    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-        return True
-    return not any(isinstance(node, (ast.Call, ast.While, ast.Raise)) for node in ast.walk(statement))
-
-
-def load_definitions(name: str, path: str, constants: list[str]) -> None:
-    """Imports a script without running it."""
-    spec: Any = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, path))
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    for statement in ast.parse(source_of(path)).body:
-        if is_inert(statement) or ast.unparse(statement) in constants:
-            try:
-                exec(compile(ast.Module([statement], []), path, "exec"), vars(module))
-            except Exception:
-                # Anything but an import may rest on a statement that was skipped.
-                if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                    raise
 
 
 def complaint(found: list[tuple[str, torch.Tensor]]) -> str | None:

@@ -20,8 +20,8 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote, unquote
 
-from torchlint.runtime.confirm.landlock import ANY_CHANGE, WRITE_FILE, restrict
-from torchlint.runtime.confirm.overlay import Overlay
+from torchlint.runtime.confirm.bench.landlock import ANY_CHANGE, WRITE_FILE, restrict
+from torchlint.runtime.confirm.bench.overlay import Overlay
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # What is compiled into these folders is then loaded by C code, which would not find a diverted file.

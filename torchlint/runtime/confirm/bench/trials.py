@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torchlint.runtime.confirm import replay
-from torchlint.runtime.confirm.calls import Call, autocast_dtype, storage_dtype
-from torchlint.runtime.confirm.regions import Region
-from torchlint.runtime.confirm.requests import Extent, Setting
-from torchlint.runtime.confirm.restraint import Restrained, restrained_call
+from torchlint.runtime.confirm.bench import replay
+from torchlint.runtime.confirm.bench.calls import Call, autocast_dtype, storage_dtype
+from torchlint.runtime.confirm.bench.regions import Region
+from torchlint.runtime.confirm.bench.requests import Extent, Setting
+from torchlint.runtime.confirm.bench.restraint import Restrained, restrained_call
 from torchlint.runtime.tensors import is_checkable, worst_value
 from torchlint.runtime.tracking.operations import Operation
 from torchlint.runtime.tracking.origins import Origin

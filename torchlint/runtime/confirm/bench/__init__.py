@@ -1,0 +1,1 @@
+"""Loading the user's code, and calling it once, within bounds."""
