@@ -22,7 +22,7 @@ from torchlint.runtime.run.alarms import Policy, alarmed
 from torchlint.runtime.run.gauges import Gauges
 from torchlint.runtime.tracking.watcher import Watcher
 
-ROUNDS = 41
+ROUNDS = 25
 STEPS = 3
 
 

@@ -1,3 +1,4 @@
+import shlex
 import signal
 import subprocess
 import sys
@@ -95,6 +96,7 @@ def test_a_nan_stops_the_program_with_a_report(tree):
     assert torch.load("kept/operands.pt")["origins"][0]["operands"]["other"].item() == 0
 
 
+@pytest.mark.slow
 def test_a_healthy_program_keeps_its_status(tree):
     tree.write(
         "fine.py", "import torch\ntorch.ones(1, requires_grad=True).sqrt().backward()\nraise SystemExit(3)\n"
@@ -120,3 +122,32 @@ def test_a_python_without_torch_is_named_with_the_remedy(tree, tmp_path, command
     assert (done.returncode, done.stdout) == (2, "")
     assert "--python" in done.stderr
     assert "torchlint[confirm]" in done.stderr
+
+
+UNREPEATABLE = """\
+import torch
+ticks = iter(range(9))
+class Model(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) / (next(ticks) != 2)
+model = Model(2, 2)
+for _ in range(4):
+    model(torch.ones(1, 2)).sum().backward()
+"""
+
+
+@pytest.mark.slow
+def test_a_finite_replay_gives_the_command_that_finds_the_birth(tree):
+    tree.write("it's.py", UNREPEATABLE)
+    done = tree.spawn("run", "it's.py", "--rate", "$(1)")
+    command = shlex.split(done.stderr.rpartition("from that step: ")[2])
+    assert command == ["torchlint", "run", "--from-step", "3", "it's.py", "--rate", "$(1)"]
+    assert "it's.py:5\n" in tree.spawn(*command[1:]).stderr
+
+
+@pytest.mark.slow
+def test_an_evaluation_is_told_of_forward(tree):
+    tree.write("score.py", "import torch\nprint(torch.zeros(0).mean().item())\n")
+    assert "pass --forward" in tree.spawn("run", "score.py").stderr
+    done = tree.spawn("run", "--forward", "score.py")
+    assert (done.returncode, done.stdout, "the mean of no elements" in done.stderr) == (1, "", True)

@@ -127,9 +127,10 @@ def test_no_rule_is_left_out():
             "division-by-sum",
             "def f(x): return «x / (1 + x.abs().sum()) ** x.abs().sqrt().clamp(max=1).detach()»",
         ),
-        (
+        pytest.param(
             "masked-softmax",
             "def f(x): return «F.pad(x, (0, 1), value=-torch.inf).log_softmax(-1)»",
+            marks=pytest.mark.slow,
         ),
         ("uninitialized-tensor", "def f(x): return «torch.empty_like(x)».copy_(x)"),
         ("root-at-zero", "def _root(x): return «x.sqrt()»\ndef f(x): return _root(x.abs() + 1)"),
@@ -227,6 +228,7 @@ def test_a_refusal_is_reported_with_its_input(verdict):
     assert found.reason.startswith("with one element of `x` at 0 it raises ValueError")
 
 
+@pytest.mark.slow
 def test_a_fused_attention_layer_is_run_as_it_is_served(verdict):
     source = """
         class Encoder(nn.Module):

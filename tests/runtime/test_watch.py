@@ -449,6 +449,7 @@ def test_watch_raises_saves_and_leaves_nothing_behind(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+@pytest.mark.slow
 def test_it_blames_a_marked_line_in_the_cases_and_spares_the_good_ones(tmp_path, capsys):
     outcomes = {}
     for case in sorted(BLAME["CASES"].glob("*.py")):

@@ -87,7 +87,10 @@ class History:
         # A loss may also grow manyfold by starting near 0, but then its gradients stay as they were.
         if not rise and (len(norms) < 2 or norms[-1][1] > 3 * min(norm for _, norm in norms[-4:])):
             least = (10, 100) if overflowed else (_LOSS_GROWTH, _NORM_GROWTH)
-            rises = (_blow_up(*named, growth, overflowed) for named, growth in zip(series.items(), least, strict=True))
+            rises = (
+                _blow_up(*named, growth, overflowed)
+                for named, growth in zip(series.items(), least, strict=True)
+            )
             rise = next(filter(None, rises), None)
         return Trend(rise, tuple(self.readings))
 
