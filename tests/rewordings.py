@@ -39,7 +39,7 @@ def _calls(text, argument):
         elif isinstance(node, ast.ClassDef):
             methods = {one.name: one for one in node.body if isinstance(one, ast.FunctionDef)}
             made = (
-                call(methods["__init__"], 1).replace(argument, "lib.size") if "__init__" in methods else "()"
+                call(methods["__init__"], 1).replace(argument, "lib.made") if "__init__" in methods else "()"
             )
             for name, method in methods.items():
                 if name != "__init__":
