@@ -21,7 +21,7 @@ SITES = {
 }
 """The rules whose guards can be told in public code."""
 _RESULTS = (Sign.EXACT_HIT, Sign.UNEXPLAINED, Sign.LEARNED)
-_LIMITED = "clamped or saturating value"
+LIMITED = "clamped or saturating value"
 _FORMS: dict[Reason, str] = {
     "count": "count",
     "norm": "norm",
@@ -33,8 +33,8 @@ _FORMS: dict[Reason, str] = {
     "magnitude": "magnitude",
     "difference": "difference",
     "cancellation": "difference",
-    **dict.fromkeys(("rectifier", "clamp", "lost-epsilon", "underflow", "product"), _LIMITED),
-    **dict.fromkeys(("softmax", "sigmoid", "tanh", "cosine"), _LIMITED),
+    **dict.fromkeys(("rectifier", "clamp", "lost-epsilon", "underflow", "product"), LIMITED),
+    **dict.fromkeys(("softmax", "sigmoid", "tanh", "cosine"), LIMITED),
     "mask": "mask",
 }
 

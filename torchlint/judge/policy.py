@@ -4,21 +4,22 @@ from typing import NamedTuple
 
 from torchlint.explain.evidence import Evidence
 from torchlint.explain.signs import Need, Sign, birth_of
-from torchlint.judge.kinds import SITES, Kind, Table, kind_of, rate_of
+from torchlint.judge.kinds import LIMITED, SITES, Kind, Table, kind_of, rate_of
 from torchlint.judge.rates import RATES
 from torchlint.model.findings import Confidence
 
 HIGH, MEDIUM, LOW = Confidence.HIGH, Confidence.MEDIUM, Confidence.LOW
 
-COMMON = 0.2
+COMMON = 0.25
 """A kind of site that authors guard at least so often is shown."""
 _INVITING = (Sign.STABLE_FORM, Sign.FORESEEN, Sign.LENGTH)
 """With one of these an input is enough to make a finding high."""
-_PLAIN = {
-    "data": ("root-at-zero", "unguarded-log", "division-by-sum"),
-    "result": ("angle-at-zero",),  # A whole band around 0 is bad, so it takes no exact hit.
+_PLAIN: set[tuple[str, ...]] = {
+    *(("data", rule) for rule in ("root-at-zero", "unguarded-log", "division-by-sum")),
+    ("data", "unguarded-division", LIMITED),
+    ("result", "angle-at-zero"),  # A whole band around 0 is bad, so it takes no exact hit.
 }
-"""These are shown whatever their rate."""
+"""Kinds that start so are shown whatever their rate."""
 
 
 class Verdict(NamedTuple):
@@ -49,4 +50,4 @@ def is_shown(kind: Kind, table: Table, common: float = COMMON) -> bool:
     """Where the table has no rate, an input must be enough."""
     rate = rate_of(kind, table)
     is_common = rate.share >= common if rate else kind.birth == "data"
-    return is_common or kind.rule in _PLAIN.get(kind.birth, ())
+    return is_common or not _PLAIN.isdisjoint((kind[:2], kind))
