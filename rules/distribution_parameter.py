@@ -30,7 +30,6 @@ Unsafe: a parameter that can only fall to 0 gets a floor of 1e-6, or 1e-4 in flo
 would stop its training: it needs a `softplus`.
 """
 
-from dataclasses import replace
 from functools import partial
 
 from torchlint.domains.facts import Source
@@ -161,8 +160,8 @@ def _at_an_edge(found: Singularity, inference: Inference) -> Evidence:
     # `(action + 1) / 2` says that the action reaches -1.
     is_rescaled = cause.steps[0].reason == "input" and [one.op for one in cause.path[-2:]] in _RESCALINGS
     return (
-        replace(evidence, signs=evidence.signs - {Sign.EXACT_HIT} | {Sign.ARBITRARY})
-        if is_rescaled
+        Evidence.seen(Sign.PARTICULAR, *cause.steps)
+        if is_rescaled and Sign.TESTED not in cause.signs
         else evidence
     )
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from linting import function, is_finite, lint, load, observe, trainable
+from linting import function, is_finite, lint, load, observe, trainable, verdicts
 
 ONES, ZEROS, MISSING = torch.ones(2), torch.zeros(2), torch.tensor([1.0, math.nan])
 FLAT_BOX = torch.tensor([[0.0, 1, 2, 1]])
@@ -38,13 +38,6 @@ PAIRS = [
     ("exp-overflow", "(x - y).sum(0).exp()", "(x - y).sum(0).clamp(max=20).exp()", ONES * 50, ZEROS),
     ("unguarded-division", "(1 / x.float()).nan_to_num()", "1 / x.abs().clamp_min(1e-6)", ZEROS, ZEROS),
     (
-        "unguarded-division",
-        "y[0] / (x[:, 3] - x[:, 1]).float()",
-        "y[0] / (x[:, 3] - x[:, 1]).clamp(min=1)",
-        FLAT_BOX,
-        ONES,
-    ),
-    (
         "division-by-sum",
         "y / x.norm(dim=1).prod(0)",
         "y / x.norm(dim=1).prod(0).clamp(min=1e-6)",
@@ -66,7 +59,7 @@ def test_the_first_fails_and_is_found_and_the_second_does_neither(rule, bad, goo
     for body, is_sound in ((bad, False), (good, True)):
         source = function(body, "x: torch.Tensor, y: torch.Tensor")
         assert is_finite(observe(load(source).f, *trainable(x), y)) == is_sound
-        assert [finding.name for finding in lint(source, low=not is_sound)] == [rule] * (not is_sound)
+        assert [finding.name for finding in lint(source)] == [rule] * (not is_sound)
 
 
 def test_repairing_an_entropy_afterwards_leaves_its_gradient():
@@ -126,10 +119,13 @@ def test_a_hole_in_the_labels_reaches_the_gradient_of_a_classification_loss():
     assert [finding.name for finding in lint(source)] == ["where-gradient"]
 
 
-def test_two_quantiles_of_one_tensor_can_be_equal():
-    source = function("return x / (x.quantile(0.75) - x.quantile(0.25))", "x: torch.Tensor")
-    assert load(source).f(ONES).isinf().all()
-    assert [finding.name for finding in lint(source, low=True)] == ["unguarded-division"]
+@pytest.mark.parametrize(
+    ("width", "x"), [("x.quantile(0.75) - x.quantile(0.25)", ONES), ("x[:, 3] - x[:, 1]", FLAT_BOX)]
+)
+def test_a_width_can_be_0_though_authors_seldom_guard_a_difference(width, x):
+    source = function(f"return 1 / ({width})", "x: torch.Tensor")
+    assert load(source).f(x).isinf().any()
+    assert verdicts(source, low=True) == ["unguarded-division low"]
 
 
 @pytest.mark.parametrize(("columns", "is_found"), [(":len(row)", True), (":", False)])
