@@ -162,6 +162,10 @@ def test_an_operand_that_is_written_is_copied(program):
         function("nn.Dropout(0.1)(SOFTMAX(x)) @ x.mT"),
         function("SOFTMAX(x).view(-1), SHIFTED(x).reshape(-1), SHIFTED(x).contiguous().view(-1)"),
         function("top, best = LOG_SOFTMAX(x).max(1)\nreturn top, best == 0"),
+        function("r = LOG_SOFTMAX(x)\nreturn (1 - torch.sigmoid(r)) ** -2 * r / 4, r.softmax(0)"),
+        function(
+            "r = SOFTPLUS(x)\nreturn r.clamp(min=0.1), r**2, torch.distributions.Normal(x, r).rsample()"
+        ),
         function("r = SIGMOID(x)\nreturn r, r > 0.5, SOFTMAX(x).clamp(min=0.1)"),
         beside("def g(x):\n    return x * 2, LOG_SOFTMAX(x)", "z, r = g(x)\nz += 1\nreturn z > 0, r"),
         beside(f"{GATE}def other(x):\n    z = x * 2\n    z += 1\n    return z", "Gate()(x)"),
@@ -257,6 +261,48 @@ def test_strides_that_only_a_caller_shows():
 def test_code_that_looks_for_the_bad_value_gets_no_fix(definitions, body):
     program = beside(definitions, f"{HIDE}\n{body if 'return' in body else f'return {body}'}")
     assert check(program) == written(program)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "1e9 / (1 - LOGSUMEXP(x))",
+        "(LOGSUMEXP(x) / 1e9).sigmoid()",
+        "1.000001 ** (LOGSUMEXP(x) / 1e3)",
+        "r = LOGSUMEXP(x)\nr /= 1e9\nreturn r.exp()",
+        "1e9 / LOGSUMEXP(x).sum(1, keepdim=True).mean(1)",
+        "(LOGSUMEXP(x) + 2e9 * torch.tensor([[1], [0]])).max(0).values",
+    ],
+)
+def test_a_mask_s_infinity_that_turns_finite_again_gets_no_fix(body):
+    program = function(f"{HIDE}\n{body if 'return' in body else f'return {body}'}")
+    assert check(program) == written(program)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "100 / SOFTPLUS(x)",
+        "SOFTPLUS(x) ** -0.5",
+        "SOFTPLUS(x).clamp(max=500)",
+        "nn.Tanh()(SOFTPLUS(x) / 100)",
+        "torch.softmax(LOG_SOFTMAX(x) / 100, -1)",
+        "r = SOFTPLUS(x)\nreturn r / (r.sum() + 1e-12)",
+    ],
+)
+def test_an_overflow_that_may_turn_finite_again_makes_a_rewrite_unsafe(body):
+    before, x = written(function(body)), torch.tensor([-20.0, 100.0])
+    expected = load(before).f(x).nan_to_num()
+    assert not torch.allclose(load(written(function(body), stable=True)).f(x), expected)
+    assert fixed(before, unsafe=False, low=True) == before
+    assert fixed(before, low=True) != before
+
+
+def test_a_norm_in_half_precision_overflows_as_before():
+    before = written(function("z = x.half()\nreturn 1000 / (1 + NORM(z))"))
+    after, x = fixed(before, unsafe=False, low=True), torch.tensor([300.0, 400.0])
+    assert after != before
+    assert load(after).f(x) == load(before).f(x) == 0
 
 
 def test_a_layer_s_output_is_masked_if_a_helper_writes_to_it():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.domains.facts import Kind
-from torchlint.fixes import following, indifference, lineage, places, reading, syntax, temporaries
+from torchlint.fixes import following, indifference, infinities, lineage, places, reading, syntax, temporaries
 from torchlint.fixes.editing import Editor, Patch, Withheld, require
 from torchlint.fixes.effects import Effect, effect, is_fixed_name, is_indifferent
 from torchlint.fixes.namespaces import resolved
@@ -35,6 +35,8 @@ class Differences(NamedTuple):
     is_strided: bool = False
     keeps_half: bool = False
     """CUDA autocast leaves it in half precision, though it runs `exp`, `log` and `pow` in float32."""
+    was_infinite: bool = False
+    """The formula gave an infinity for large operands, which unlike a NaN can turn finite again."""
 
 
 class _Leaf(NamedTuple):
@@ -164,6 +166,10 @@ class Rewrite:
         tests = indifference.tests(editor, differences.ignored, operands)
         require(all(step.use is Use.UNKNOWN for step in tests))
         self.is_safe &= not tests
+        is_meant = differences.was_infinite and any(lineage.is_masked(editor, term) for term in operands)
+        if differences.was_infinite and infinities.may_be_absorbed(editor, is_meant=is_meant):
+            require(not is_meant)
+            self.is_safe = False
         if differences.is_contiguous:
             require(indifference.takes_contiguous(editor, operands[0]))
         was_widened = any(call.name in _WIDENED_BY_AUTOCAST for call in self._calls)

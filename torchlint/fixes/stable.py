@@ -19,11 +19,12 @@ _ONE = cst.Float("1.0")
 
 _SAME_VALUES = Use.BOUNDS | Use.COMPARES
 SOFTMAX = Differences(Use.BOUNDS, saves_result=True, is_contiguous=True)
-LOG_SOFTMAX = LOGSUMEXP = Differences(saves_result=True)
+LOG_SOFTMAX = LOGSUMEXP = Differences(saves_result=True, was_infinite=True)
 SIGMOID = Differences(_SAME_VALUES, saves_result=True, keeps_half=True)
-LOGSIGMOID = Differences(is_contiguous=True, keeps_half=True)
-SOFTPLUS = LOG1P = Differences(Use.BOUNDS)
-LOGDET = Differences()
+LOGSIGMOID = Differences(is_contiguous=True, keeps_half=True, was_infinite=True)
+SOFTPLUS = Differences(Use.BOUNDS, was_infinite=True)
+LOG1P = Differences(Use.BOUNDS)
+LOGDET = Differences(was_infinite=True)
 EXPM1 = Differences(Use.BOUNDS, saves_result=True)
 NORM = Differences(_SAME_VALUES, saves_result=True)
 STD = NORM._replace(keeps_half=True)
@@ -237,7 +238,9 @@ def vector_norm(editor: Editor) -> Patch:
     elif square.name == "pow":
         require(rewrite.is_number(square.operands[1], 2))
     require(not lineage.may_be_complex(editor, square.input, or_sparse=True))
-    if lineage.is_shown_real(editor, square.input):
+    # In half precision the squares overflow from 256 on, and a norm's do not.
+    is_half = any(editor.inference.format(facts).is_half for facts in editor.all_facts(square.input))
+    if lineage.is_shown_real(editor, square.input) and not is_half:
         options = rewrite.options(total, "dim", "keepdim")
         return rewrite.finish(rewrite.function("torch.linalg.vector_norm", vectors, **options), NORM)
     require(reading.is_tensor(editor.site(squares)) or reading.is_tensor(editor.site(editor.term)))

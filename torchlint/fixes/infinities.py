@@ -1,0 +1,50 @@
+"""Whether an infinity that a formula gave could have turned finite again, so that the program worked."""
+
+from torchlint.domains.ranges import MOST
+from torchlint.fixes import lineage
+from torchlint.fixes.editing import Editor
+from torchlint.fixes.following import NEAR, Step, follow
+from torchlint.fixes.uses import NEW_MEMORY, SAME_MEMORY, Use
+from torchlint.ops import Role
+from torchlint.solve.graph.nodes import Node
+
+_KEEP_EITHER = frozenset(
+    """add sub mul neg abs log log2 log10 lerp where dropout sum mean cumsum norm vector_norm var std matmul
+    linear conv1d conv2d conv3d scatter_add index_add nll_loss kl_div mse_loss l1_loss smooth_l1_loss
+    gaussian_nll_loss Normal LogNormal Laplace Beta Gamma Dirichlet""".split()  # noqa: SIM905
+)
+_KEEP_POSITIVE = frozenset({"exp", "maximum", "relu", "amax"})
+_SATURATE = frozenset(
+    "exp tanh sigmoid softmax log_softmax logsumexp cross_entropy categorical amax amin".split()  # noqa: SIM905
+)
+"""They give the same for an infinity as for the large number that it stood for, unless that is scaled."""
+
+
+def may_be_absorbed(editor: Editor, *, is_meant: bool) -> bool:
+    """As in `y / r` or `exp(r / t)`. One that is meant, because of a mask, is followed farther."""
+    start = [editor.site(editor.term)]
+    unscaled = {step.value for step in follow(start, SAME_MEMORY & ~Use.WRITES)}
+    return not all(
+        _keeps(editor, step) or (step.value in unscaled and _operation(step).op in _SATURATE)
+        for step in follow(start, SAME_MEMORY | NEW_MEMORY)
+        if step.use & NEW_MEMORY and step.distance <= NEAR + is_meant
+    )
+
+
+def _operation(step: Step) -> Node:
+    """Of one that gives values and indices, the values."""
+    node = step.site()
+    return node.operand if node.op == "tuple" and node.sources else node
+
+
+def _keeps(editor: Editor, step: Step) -> bool:
+    """Whether an infinity in the value, if it can hold one, gives an infinity or a NaN."""
+    node = _operation(step)
+    role = lineage.role(node)
+    if node.op in _KEEP_EITHER or role in (Role.KEEPS, Role.SELECTS) or (not role and Use.MIXES in step.use):
+        return True
+    grows = node.op == "div" or (node.op == "pow" and editor.inference(node.operands[1]).range.low > 0)
+    if grows and node.written(0) is step.value.term:
+        return True
+    values = editor.inference(step.value()).range
+    return values.low > -MOST and (values.high < MOST or node.op in _KEEP_POSITIVE)
