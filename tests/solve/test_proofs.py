@@ -282,3 +282,10 @@ def test_rounding_takes_no_component_past_1(dtype):
     x = torch.randn(200_000, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 1e-4, 1e-6])
     x = x.to(dtype)
     assert 0.999 < (x / x.norm(dim=-1, keepdim=True)).abs().max().item() <= 1
+
+
+def test_a_model_that_its_own_file_only_tries_out_is_trained_elsewhere():
+    model = "class Net(nn.Module):\n    def forward(self, x):\n        return mag(self.layer(x))\n"
+    use = "print(Net()(torch.randn(3, 2)))\n"
+    assert is_found(f"{model}if __name__ == '__main__':\n    {use}")
+    assert not is_found(model + use)

@@ -114,6 +114,8 @@ class _Walk:
         self._returned = returned or self._to_callers
 
     def run(self, held: _Held) -> End:
+        if _is_a_trial(self._start, self._workspace):
+            return held.lost
         questions, ends = [], End.NONE
         for step in self.steps(held):
             if isinstance(step, End):
@@ -279,6 +281,17 @@ class _Walk:
     def _ask(self, key: Hashable, compute: Callable[[], End], held: _Held) -> End:
         answer = self._workspace.queries.ask(key, compute)
         return answer if isinstance(answer, End) else held.lost
+
+
+def _is_a_trial(site: Site, workspace: Workspace) -> bool:
+    """Whether a model's own file runs it under `__main__`, which does not show how it is trained."""
+    guard = site.term.guard if site.unit.body.definition is None else None
+    while guard and not any(one.name == "__name__" for one in guard.test.operands):
+        guard = guard.outer
+    place = call_site(site) if guard and isinstance(site.term, ir.Call) else None
+    callees = (one.function for one in workspace.project.possible_callees(place)) if place else ()
+    own = (workspace.definition(one) for one in callees if one.path == site.unit.module.path)
+    return any(one and one.name == "forward" for one in own)
 
 
 def _operated(result: Term, spec: OpSpec | None, held: _Held) -> Iterator[_Step]:
