@@ -170,7 +170,7 @@ def test_a_root_of_all_the_squares_still_takes_a_sparse_tensor():
 @pytest.mark.parametrize(
     "logits", ["torch.randn(3) * 200", "torch.tensor([0.0, 200.0])", "SCALE * torch.ones(3)"]
 )
-def test_a_softmax_with_a_safe_rewrite_is_shown_by_default(formula, logits):
+def test_a_softmax_is_shown_by_default_even_of_constants(formula, logits):
     source = f"{IMPORTS}from settings import SCALE\nz = {logits}\ny = {formula}\n"
     (finding,) = lint(source)
     assert finding.has_safe_fix

@@ -28,7 +28,9 @@ def overflow(formula: ExponentialSum, inference: Inference, *, or_underflow: boo
     is_data = inference((unbounded or culprits)[0]).source is Source.DATA
     if not unbounded:
         overflows_half = dtype.is_half and overflowing and is_data
-        return Evidence.seen(Sign.FAR_OUT if overflows_half else Sign.BOUNDED, *steps)
+        return Evidence.seen(Sign.FAR_OUT if overflows_half else Sign.BOUNDED, *steps).noting(
+            Sign.CONFIGURED, not is_data
+        )
     if overflowing:
         return Evidence.seen(Sign.MADE, *steps)
     return Evidence.seen(Sign.ALL_AT_ONCE, *steps, elements="all")

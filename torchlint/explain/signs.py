@@ -45,8 +45,8 @@ class Sign(Enum):
     TESTED = "a test or a stand-in may rule the bad value out", Need.SETTING
     HIDDEN_OPTION = "it rests on an option or an exponent that is not in view", Need.SETTING
     EXPECTED_POSITIVE = "the code expects a value from elsewhere to be in range", Need.SETTING
-    BOUNDED = "the input of the curve is bounded", Need.SETTING
     CONFIGURED = "the bad value would have to come from a setting, a constant or stored state", Need.SETTING
+    BOUNDED = "the input of the curve is bounded", Need.SETTING
     FILLED_IN = "the zeros are padding, which is often cut off or masked", Need.SETTING
     CONSTRAINED = "other code keeps the parameter in range", Need.SETTING
     RARE_ZERO = "the operand is 0 only by underflow or by a random draw", Need.SETTING
