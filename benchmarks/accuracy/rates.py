@@ -154,7 +154,7 @@ def main() -> None:
     TABLE.write_text(HEAD.format(len(teachers)) + rows.replace("'", '"') + "}\n", encoding="utf-8")
     judged = list(held_out(taught))
     print("| Shown from a rate of | Formulas shown | Guarded sites shown | Of those shown, guarded |")
-    for common in sorted({0.1, policy.COMMON, 0.3, 0.5}):
+    for common in sorted({0.1, policy.COMMON, 0.4, 0.6}):
         print("", f"{common:.0%}", *figures(judged, common), "", sep=" | ")
     written = [pair for pair in judged if pair[0].safeguard not in ("normalize", "cosine")]
     print("", f"{policy.COMMON:.0%}, without library calls", *figures(written, policy.COMMON), "", sep=" | ")
