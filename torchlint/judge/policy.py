@@ -10,7 +10,7 @@ from torchlint.model.findings import Confidence
 
 HIGH, MEDIUM, LOW = Confidence.HIGH, Confidence.MEDIUM, Confidence.LOW
 
-COMMON = 0.25
+COMMON = 0.3
 """A kind of site that authors guard at least so often is shown."""
 _INVITING = (Sign.STABLE_FORM, Sign.FORESEEN, Sign.LENGTH)
 """With one of these an input is enough to make a finding high."""
