@@ -15,6 +15,8 @@ MOST_CHARACTERS = 600_000
 MOST_CHARACTERS_IN_A_LIBRARY = 60_000
 """Beside the file itself. Its public functions have unknown callers anyway, so others can only raise them."""
 _MOST_NEIGHBOURS = 64
+_IN_A_SAVED_SCRIPT = 'f"NaN or Inf in: {'
+"""Of those that `confirm --save` and `run --save` write, in every release."""
 
 
 class Member(NamedTuple):
@@ -117,7 +119,9 @@ class Scopes:
         return file.imports_by_name and not file.imported_words.isdisjoint((own, path.parent.name))
 
     def _is_left_to_pytest(self, path: Path) -> bool:
-        """By pytest's conventions, unless the program itself imports it."""
+        """By pytest's conventions, unless the program itself imports it. A saved trigger is a test too."""
+        if _IN_A_SAVED_SCRIPT in self._files[path].text:
+            return True
         is_named = self._layout.is_named_as_a_test
         importers = (one for one in self._importers(path) if not is_named(one))
         return is_named(path) and not any(path in self.imported(one) for one in importers)
