@@ -179,3 +179,10 @@ def test_relu_stops_the_nan_only_outside_torchscript():
 
     assert gradient(load(body).f).isfinite().all()
     assert not gradient(torch.jit.CompilationUnit(body).f).isfinite().all()
+
+
+@pytest.mark.parametrize("operation", ["acos", "log"])
+def test_no_guard_changes_the_gradient_of_an_operand_that_is_later_written_through_data(operation):
+    later = function(f"y = torch.{operation}(x)\nx.data.mul_(0.5)\nreturn y", "x: torch.Tensor")
+    earlier = function(f"x.data.mul_(0.5)\nreturn torch.{operation}(x)", "x: torch.Tensor")
+    assert (fixed(later) == later, fixed(earlier) == earlier) == (True, False)

@@ -128,6 +128,8 @@ def _clamped(editor: Editor, term: Term, *, as_operand: bool = True, **bounds: C
     if is_newly_saved and editor.facts(term).gradient and not indifference.is_only_read(editor, term):
         require(operands.is_tensor(editor, term) and not in_place)
         code = syntax.method(code, "clone")
+    elif editor.facts(term).gradient:
+        require(not indifference.is_changed_unnoticed(editor, term))
     if not operands.is_tensor(editor, term):
         require(not in_place)
         return syntax.method(code, "clip", **bounds)

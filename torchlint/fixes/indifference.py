@@ -95,12 +95,28 @@ def is_only_read(editor: Editor, term: Term) -> bool:
     origins = [here] if term is here.term else following.origins(editor.site(term))
     for origin in origins:
         steps = in_view(origin, SAME_MEMORY, _A_WRITE)
-        for step in _writes(editor, steps):
-            if _may_be(step, origin) and (step.distance or _may_follow(step.site, here, origin)):
-                return False
+        if _later_writes(editor, steps, origin):
+            return False
         if any(IN_PLACE_LAYER.search(one.site.unit.module.source.code) for one in steps if one.use & LEAVES):
             return False
     return all(map(following.is_fresh, origins)) or _shared_tensors_are_only_read(editor)
+
+
+def is_changed_unnoticed(editor: Editor, term: Term) -> bool:
+    """Through `.data`, so that the backward pass of an operation that saved it uses the new values."""
+    for origin in following.origins(editor.site(term)):
+        aliases = [one.site for one in follow([origin], SAME_MEMORY) if one.site.term.name == "data"]
+        if _later_writes(editor, follow(aliases, SAME_MEMORY), origin):
+            return True
+    return False
+
+
+def _later_writes(editor: Editor, steps: list[Step], origin: Site) -> bool:
+    here = editor.site(editor.term)
+    return any(
+        _may_be(step, origin) and (step.distance or _may_follow(step.site, here, origin))
+        for step in _writes(editor, steps)
+    )
 
 
 def _may_be(step: Step, origin: Site) -> bool:
