@@ -4,9 +4,9 @@
 set -eu
 cd "$(dirname "$0")"
 
+python rates.py
 python score.py repos fresh.tsv
-python score.py repos repos.tsv
-python score.py repos more_repos.tsv
+python score.py repos shipped.tsv
 python score.py commits commits.tsv
 python score.py cases ../../tests/cases
 python score.py cases ../../tests/cases/indirect
