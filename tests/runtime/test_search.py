@@ -98,6 +98,7 @@ TRIGGERS = [
     ),
     ("zero-times-inf", "def f(x, mask): return «mask * x.masked_fill(~mask, -torch.inf)»", "`mask`"),
     ("empty-mean", "def f(x, labels): return «F.cross_entropy(x, labels)»", "`labels` all -100"),
+    ("nan-placeholder", "def f(x): return «x.masked_fill(x == 0, torch.nan).mean()»", "at 0"),
     ("std-of-one", "def f(x): return «x.std(0)»", "a batch of 1"),
     ("half-precision", "def f(x): return «(x.half() + 1e-8).log()»", "at 0"),
     ("uninitialized-tensor", "def f(x): return x + «torch.empty(1)»", "left in the memory"),

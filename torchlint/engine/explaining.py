@@ -26,7 +26,7 @@ from torchlint.solve.solver import Solver
 from torchlint.source.depth import on_a_deep_stack
 
 _MOST_SHOWN = 5
-_OF_SOUND_OPERATIONS = frozenset({"second-derivative", "where-gradient", "half-precision"})
+_OF_SOUND_OPERATIONS = frozenset({"second-derivative", "where-gradient", "half-precision", "nan-placeholder"})
 """What only these rules look at, such as `norm` or `where`, is not risky until it has a finding."""
 _WORST_FIRST = ("not proved", "assumed safe", "proved safe")
 

@@ -17,6 +17,7 @@ _INVITING = (Sign.STABLE_FORM, Sign.FORESEEN, Sign.LENGTH)
 _PLAIN: set[tuple[str, ...]] = {
     *(("data", rule) for rule in ("root-at-zero", "unguarded-log", "division-by-sum")),
     ("data", "unguarded-division", LIMITED),
+    ("result", "root-at-zero"),  # A parameter often starts at exactly 0.
     ("result", "angle-at-zero"),  # A whole band around 0 is bad, so it takes no exact hit.
 }
 """Kinds that start so are shown whatever their rate."""

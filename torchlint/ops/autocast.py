@@ -34,7 +34,7 @@ CUDA = Lists(
         softmax softmin log_softmax gumbel_softmax sum cumsum cumprod logsumexp norm vector_norm matrix_norm
         normalize cosine_similarity dist pdist pairwise_distance interpolate interpolate:nearest
         interpolate:nearest-exact interpolate:linear interpolate:bilinear interpolate:trilinear
-        interpolate:bicubic""",
+        interpolate:bicubic erfinv""",
     ),
 )
 CPU = Lists(

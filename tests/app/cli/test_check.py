@@ -7,7 +7,7 @@ from samples import CLEAN, HEAD, LOG, ROOT, SAFE_HEAD, SOFTMAX, USES_HEAD
 
 from torchlint.app.settings.keys import FORMATS
 from torchlint.engine import text
-from torchlint.runtime import confirming
+from torchlint.runtime.confirm import confirming
 from torchlint.runtime.verdicts import Confirmation
 
 confirms = pytest.mark.skipif(os.name != "posix", reason="`--confirm` needs POSIX")

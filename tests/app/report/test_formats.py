@@ -101,7 +101,7 @@ def test_copies_of_a_formula_share_a_group_and_are_shown_once(tree):
         "also: a.py:4:9",
         "also: a.py:7:39",
     ]
-    assert "note: medium, because nothing rules the bad value out, and nothing" in shown.stdout
+    assert "note: medium, because nothing rules the bad value out; authors guard" in shown.stdout
     assert "7 findings in 1 file. 2 repeat a formula." in shown.stderr
     assert len(tree.found()) == 7
 

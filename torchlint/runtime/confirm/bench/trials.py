@@ -79,7 +79,7 @@ def lies_in(region: Region, site: Site) -> bool:
 
 def is_own(region: Region, origin: Origin) -> bool:
     # A NaN made of another operation's Inf is that operation's fault, unless the two are one formula.
-    kinds = ("computed", "uninitialised", "turned") if region.whole else ("computed",)
+    kinds = ("computed", "uninitialised", "turned", "number") if region.whole else ("computed",)
     return origin.kind in kinds and lies_in(region, origin.site)
 
 
