@@ -24,7 +24,7 @@ from torchlint.solve.graph.graphs import Graph, Workspace, graph_of
 from torchlint.solve.graph.identities import call_site, identity, parameter_of
 from torchlint.solve.graph.nodes import Node, Site
 
-_FARTHEST = 400
+_FARTHEST = 200
 _DEEPEST_NESTING = 3
 _ANY_KEY = ...
 _GROWING = ("append", "extend")
@@ -78,6 +78,10 @@ def ends_of(site: Site, form: Form) -> End:
         outer = outer.unit.caller
     if outer is None:
         return _Held(form).lost
+    return graph_of(outer).workspace.once(_ends_of, site, outer, form)
+
+
+def _ends_of(site: Site, outer: Site, form: Form) -> End:
     workspace = graph_of(outer).workspace
 
     def onward(start: Site | None, held: _Held) -> End:
