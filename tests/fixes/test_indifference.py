@@ -373,3 +373,20 @@ def test_an_unseen_caller_s_complex_numbers_change_nothing_in_silence():
     after = fixed(written(function("NORM(x)")), unsafe=False)
     with pytest.raises(RuntimeError, match="complex"):
         load(after).f(torch.tensor([1j, 1]))
+
+
+@pytest.mark.parametrize(
+    ("formula", "result"), [("torch.exp(x * 0.75) - 1.0", "1 / t"), ("torch.log(torch.softmax(x, -1))", "t")]
+)
+def test_a_hook_on_the_result_sees_the_same_second_derivative(formula, result):
+    def seen(source):
+        x, log = torch.tensor([0.5, 1.0, 2.0], requires_grad=True), []
+        (slope,) = torch.autograd.grad(load(source).f(x, log).sum(), x, create_graph=True)
+        slope.square().sum().backward()
+        return torch.stack(log).detach()
+
+    source = function(f"t = {formula}\nt.register_hook(log.append)\nreturn {result}", "x: torch.Tensor, log")
+    after = fixed(source, unsafe=False)
+    assert after != source
+    torch.testing.assert_close(seen(after), seen(source), rtol=1e-4, atol=1e-4)
+    assert not torch.allclose(seen(after.replace(".clone()", "")), seen(source), rtol=1e-3)

@@ -201,6 +201,11 @@ def may_be_bypassed(step: Site) -> bool:
     return not (_others(steps, ~(Use.WATCHES | Use.UNKNOWN)) or _others(own, ~(Use.RETURNS | Use.HANDS_ON)))
 
 
+def is_watched(editor: Editor, term: Term) -> bool:
+    """A second derivative sends a gradient to whatever the first has saved, and a hook would see it."""
+    return any(Use.WATCHES in step.use for step in follow([editor.site(term)], SAME_MEMORY))
+
+
 def is_private(editor: Editor, term: Term) -> bool:
     """Whether a tensor is made in this function, and nothing else gets hold of it before the fix."""
     here, made = editor.term, following.origins(editor.site(term))

@@ -175,9 +175,10 @@ class Rewrite:
         was_widened = any(call.name in _WIDENED_BY_AUTOCAST for call in self._calls)
         require(not (was_widened and differences.keeps_half and _may_be_under_autocast(here)))
         is_saved = differences.saves_result and not self.target.no_grad
-        if (is_saved and not indifference.is_only_read(editor, self.target)) or (
-            differences.is_strided and not indifference.takes_a_slice(editor)
-        ):
+        is_touched = is_saved and (
+            indifference.is_watched(editor, self.target) or not indifference.is_only_read(editor, self.target)
+        )
+        if is_touched or (differences.is_strided and not indifference.takes_a_slice(editor)):
             code = syntax.method(code, "clone")
         editor.replace(self.target, code)
         return editor.patch("use {}", code, safe=self.is_safe)
