@@ -69,9 +69,10 @@ def _own(case: Case, solver: Solver) -> Report | None:
 def _raised(case: Case, alone: Report | None) -> Report | None:
     callers, best = Callers(case.site), alone
     graph_of(case.site).workspace.queries.renew_budget()
-    may_rise = _may_rise(case, alone, callers)
+    if not _may_rise(case, alone, callers):
+        return alone
     graph_of(case.site).workspace.queries.renew_budget(_STEPS_TO_RAISE)
-    for graph in islice(callers.distinct(case.inference), _MOST_CONTEXTS if may_rise else 0):
+    for graph in islice(callers.distinct(case.inference), _MOST_CONTEXTS):
         called = report_on(Site(graph, case.site.term), case.inference, case.rules)
         if called and (not best or called.confidence > best.confidence):
             best = called.on(replace(called.evidence, call=graph.caller))
